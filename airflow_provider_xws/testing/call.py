@@ -1,0 +1,49 @@
+"""One authenticated call to an endpoint, and the jobs and runs that its caller may reach."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .identities import Identity
+from .jobs import Job, Permission
+from .messages import ApiError, Arguments
+from .runs import Run
+
+if TYPE_CHECKING:
+    from .workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    workspace: Workspace
+    caller: Identity
+    arguments: Arguments
+    version: str
+
+    def job(self, permission: Permission = "CAN_VIEW") -> Job:
+        job_id = self.arguments.required_number("job_id")
+        job = self.workspace.jobs.get(job_id)
+        if job is None or (job.deleted and self.caller.admin):
+            raise self.missing(f"Job {job_id}")
+        self._require(job, permission)
+        return job
+
+    def run(self, permission: Permission = "CAN_VIEW") -> Run:
+        run_id = self.arguments.required_number("run_id")
+        run = self.workspace.runs.get(run_id)
+        if run is None or not run.exists:
+            raise self.missing(f"Run {run_id}")
+        self._require(run.job, permission)
+        return run
+
+    def missing(self, what: str) -> ApiError:
+        if self.workspace.quirks.missing_is_404:
+            return ApiError(f"{what} does not exist.", 404, "RESOURCE_DOES_NOT_EXIST")
+        return ApiError(f"{what} does not exist.")
+
+    def _require(self, job: Job, permission: Permission) -> None:
+        # A deleted job takes its permissions with it, so to all but admins it looks forbidden.
+        if job.deleted or not job.allows(self.caller, permission):
+            message = f"User {self.caller.name} does not have {permission} on job {job.job_id}."
+            raise ApiError(message, 403, "PERMISSION_DENIED")

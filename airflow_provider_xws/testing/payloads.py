@@ -1,0 +1,148 @@
+"""Jobs and runs in the shapes of the API."""
+
+from .jobs import Job
+from .messages import Json, page_token
+from .quirks import Quirks
+from .runs import SUCCESS_CODES, Attempt, Run, Status
+
+ARRAY_PAGE = 100
+
+# Termination code: legacy life cycle and result. Any other code is an ordinary failure.
+LEGACY_ENDS = {
+    "SUCCESS": ("TERMINATED", "SUCCESS"),
+    "SUCCESS_WITH_FAILURES": ("TERMINATED", "SUCCESS_WITH_FAILURES"),
+    "USER_CANCELED": ("TERMINATED", "CANCELED"),
+    "CANCELED": ("TERMINATED", "TIMEDOUT"),
+    "MAX_CONCURRENT_RUNS_EXCEEDED": ("SKIPPED", "MAXIMUM_CONCURRENT_RUNS_REACHED"),
+    "SKIPPED": ("SKIPPED", None),
+    "INTERNAL_ERROR": ("INTERNAL_ERROR", None),
+}
+TERMINATION_TYPES = {
+    **dict.fromkeys((*SUCCESS_CODES, "USER_CANCELED"), "SUCCESS"),
+    "INTERNAL_ERROR": "INTERNAL_ERROR",
+    "CLOUD_FAILURE": "CLOUD_FAILURE",
+}
+
+
+def sparse(quirks: Quirks, fields: Json) -> Json:
+    return (
+        fields
+        if quirks.explicit_nulls
+        else {key: value for key, value in fields.items() if value is not None}
+    )
+
+
+def run_payload(run: Run, *, tasks: bool, repairs: bool = False) -> Json:
+    job, workspace = run.job, run.job.workspace
+    quirks = workspace.quirks
+    attempts = run.shown_attempts()
+    status = attempts[-1].status
+    start_ms = run.key[0]
+    parameters = [
+        sparse(
+            quirks,
+            {"name": name, "default": job.parameters.get(name), "value": run.given_parameters.get(name)},
+        )
+        for name in run.parameters
+    ]
+    payload = {
+        "job_id": job.job_id,
+        "run_id": run.run_id,
+        "number_in_job": run.run_id,
+        "original_attempt_run_id": run.run_id,
+        "run_name": job.name,
+        "run_type": "JOB_RUN",
+        "run_page_url": f"{workspace.url}/?o={workspace.workspace_id}#job/{job.job_id}/run/{run.run_id}",
+        "creator_user_name": job.run_as,
+        "trigger": "PERIODIC" if job.schedule and not run.launched else "ONE_TIME",
+        "start_time": start_ms,
+        "end_time": status.end_ms or 0,
+        "run_duration": max(0, status.end_ms - start_ms) if status.end_ms else None,
+        **_states(quirks, status),
+        "job_parameters": parameters or None,
+        "tasks": _tasks(run, attempts) if tasks else None,
+        "repair_history": [_repair(quirks, run, attempt) for attempt in attempts] if repairs else None,
+    }
+    return sparse(quirks, payload)
+
+
+def job_payload(job: Job, *, tasks: bool) -> Json:
+    quirks = job.workspace.quirks
+    pause = {"pause_status": "PAUSED" if job.paused else "UNPAUSED"}
+    schedule = {"quartz_cron_expression": job.schedule, "timezone_id": "UTC", **pause}
+    settings = {
+        "name": job.name,
+        "format": "MULTI_TASK",
+        "max_concurrent_runs": job.max_concurrent_runs,
+        "schedule": schedule if job.schedule else None,
+        "trigger": job.trigger | pause if job.trigger else None,
+        "continuous": pause if job.continuous else None,
+        "parameters": [{"name": name, "default": value} for name, value in job.parameters.items()] or None,
+        "tasks": list(job.tasks.values()) if tasks else None,
+    }
+    return {
+        "job_id": job.job_id,
+        "created_time": job.created_ms,
+        "creator_user_name": job.workspace.admin.name,
+        "settings": sparse(quirks, settings),
+    }
+
+
+def cut_arrays(holder: Json, offset: int = 0) -> str | None:
+    """Cut each array in ``holder`` down to one page, and return the next page's token, if there is one."""
+    arrays = {key: value for key, value in holder.items() if isinstance(value, list)}
+    end = offset + ARRAY_PAGE
+    for key, array in arrays.items():
+        holder[key] = array[offset:end]
+        if not holder[key]:
+            del holder[key]
+    return page_token(end) if any(len(array) > end for array in arrays.values()) else None
+
+
+def _tasks(run: Run, shown: list[Attempt]) -> list[Json]:
+    quirks = run.job.workspace.quirks
+    tasks = run.tasks
+    if len(shown) < len(run.attempts):
+        tasks = [task for task in tasks if task.number == 0 or task.start_ms < run.attempts[-1].start_ms]
+    begun = shown[-1].status.state not in ("QUEUED", "PENDING", "BLOCKED")
+    return [
+        {
+            "task_key": task.task_key,
+            "run_id": task.id,
+            "attempt_number": task.number,
+            **_span(quirks, task, task.status if begun or task.status.end_ms else Status("PENDING")),
+        }
+        for task in tasks
+    ]
+
+
+def _repair(quirks: Quirks, run: Run, attempt: Attempt) -> Json:
+    kind = {"type": "ORIGINAL"} if attempt is run.attempts[0] else {"type": "REPAIR", "id": attempt.id}
+    return kind | _span(quirks, attempt, attempt.status)
+
+
+def _span(quirks: Quirks, attempt: Attempt, status: Status) -> Json:
+    times = {"start_time": attempt.start_ms, "end_time": status.end_ms or 0}
+    return sparse(quirks, times | _states(quirks, status))
+
+
+def _states(quirks: Quirks, status: Status) -> Json:
+    state, code, message, end_ms = status
+    life_cycle, result = "WAITING_FOR_RETRY" if state == "WAITING" else state, None
+    details = None
+    if code is not None:
+        details = {"code": code, "type": TERMINATION_TYPES.get(code, "CLIENT_ERROR"), "message": message}
+        failure = ("INTERNAL_ERROR" if quirks.failure_is_internal_error else "TERMINATED", "FAILED")
+        final_life_cycle, result = LEGACY_ENDS.get(code, failure)
+        life_cycle = life_cycle if end_ms is None else final_life_cycle
+    legacy = {
+        "life_cycle_state": life_cycle,
+        "result_state": result,
+        "state_message": message,
+        "user_cancelled_or_timedout": code in ("USER_CANCELED", "CANCELED"),
+    }
+    current = {"state": "WAITING" if state == "WAITING_FOR_RETRY" else state, "termination_details": details}
+    return {
+        "state": sparse(quirks, legacy),
+        "status": None if quirks.legacy_state_only else sparse(quirks, current),
+    }
