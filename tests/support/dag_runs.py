@@ -1,0 +1,175 @@
+"""Run a DAG through `dag.test()`, and report what happened.
+
+`dag.test()` only runs DAGs from the DAG folder, returns no errors, sits out retry delays and cannot resume a
+run. The patches here make up for that. They touch Airflow's test loop alone, never the provider.
+"""
+
+import runpy
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from airflow.dag_processing.bundles.manager import DagBundlesManager
+from airflow.dag_processing.collection import update_dag_parsing_results_in_db
+from airflow.models.dagrun import DagRun
+from airflow.models.taskinstance import TaskInstance, clear_task_instances
+from airflow.models.xcom import XComModel
+from airflow.sdk import DAG
+from airflow.sdk.definitions import dag as dag_module
+from airflow.sdk.definitions._internal.contextmanager import DagContext
+from airflow.sdk.execution_time import supervisor
+from airflow.sdk.serde import deserialize
+from airflow.serialization.definitions.dag import SerializedDAG
+from airflow.serialization.serialized_objects import LazyDeserializedDAG
+from airflow.utils.session import create_session
+from airflow.utils.state import DagRunState
+from sqlalchemy import select
+
+from tests.support.log_capture import captured_log
+
+EXAMPLE_DAGS = Path(__file__).parents[2] / "example_dags"
+
+
+def load_example(name):
+    """The one DAG of `example_dags/<name>.py`, parsed afresh."""
+    with patch.multiple(DagContext, current_autoregister_module_name=__name__, autoregistered_dags=set()):
+        runpy.run_path(str(EXAMPLE_DAGS / f"{name.removesuffix('.py')}.py"))
+        [(dag, _module)] = DagContext.autoregistered_dags
+    return dag
+
+
+def run_dag(dag, *, on_defer=None, **test_arguments):
+    """Run a DAG, or the example of that name, to its end. Other keywords go to `dag.test()`.
+
+    `on_defer(trigger)` is called each time a task has deferred, just before its trigger runs.
+    """
+    dag = dag if isinstance(dag, DAG) else load_example(dag)
+    _register(dag)
+    return DagResult(dag, on_defer, test_arguments)
+
+
+class DagResult:
+    """A finished DAG run. Tasks are named by id, and mapped ones as `id[index]`.
+
+    `log`, `errors` and `triggers` cover this pass alone, and not the one before a `clear`.
+    """
+
+    def __init__(self, dag, on_defer, test_arguments):
+        self.dag = dag
+        self._errors = defaultdict(list)
+        self._triggers = defaultdict(list)
+        with captured_log() as log, self._observed(on_defer):
+            run = dag.test(**test_arguments)
+        self.log = log.getvalue()
+        self.run_id = run.run_id
+        self.state = str(run.state)
+        with create_session() as session:
+            instances = session.scalars(self._rows(TaskInstance)).all()
+            self.states = {_name(ti): ti.state and str(ti.state) for ti in instances}
+            self._tries = {_name(ti): ti.try_number for ti in instances}
+            self._xcoms = {(_name(x), x.key): x.value for x in session.scalars(self._rows(XComModel))}
+
+    def __repr__(self):
+        return f"<{self.state} run: {self.states}, errors: {dict(self._errors)}>"
+
+    def xcom(self, task_id, key="return_value"):
+        """The value, or None if the task pushed none."""
+        return deserialize(self._xcoms.get((self._known(task_id), key)))
+
+    def errors(self, task_id):
+        """The exception of each try that raised one, in the task or in its trigger."""
+        return self._errors.get(self._known(task_id), [])
+
+    def error(self, task_id):
+        """The last exception, or None."""
+        return next(reversed(self.errors(task_id)), None)
+
+    def tries(self, task_id):
+        return self._tries[task_id]
+
+    def triggers(self, task_id):
+        """The trigger of each deferral, rebuilt from its serialised form."""
+        return self._triggers.get(self._known(task_id), [])
+
+    def clear(self, *task_ids, dag=None, on_defer=None):
+        """Clear these tasks (all, if none is named), run them again in this DAG run and return the result.
+
+        `dag` is a changed version of the DAG to run them with.
+        """
+        dag = dag or self.dag
+        _register(dag)
+        names = [self._known(name) for name in task_ids or self.states]
+        with create_session() as session:
+            cleared = [ti for ti in session.scalars(self._rows(TaskInstance)) if _name(ti) in names]
+            clear_task_instances(cleared, session, dag_run_state=DagRunState.RUNNING)
+
+        def same_run(*, dag, session, **_):
+            run = session.scalars(self._rows(DagRun)).one()
+            run.dag = dag
+            return run
+
+        with patch("airflow.models.dagrun.get_or_create_dagrun", same_run):
+            return DagResult(dag, on_defer, {})
+
+    def _known(self, task_id):
+        if task_id not in self.states:
+            raise KeyError(f"No task {task_id!r} among {sorted(self.states)}")
+        return task_id
+
+    def _rows(self, model):
+        return select(model).where(model.dag_id == self.dag.dag_id, model.run_id == self.run_id)
+
+    def _observed(self, on_defer):
+        run_task, run_trigger = supervisor.run_task_in_process, dag_module._run_inline_trigger
+
+        def observed_task(ti, task):
+            result = run_task(ti=ti, task=task)
+            if isinstance(result.error, pytest.fail.Exception):  # The test's own time-out: never retry it.
+                raise result.error
+            if result.error:
+                self._errors[_name(ti)].append(result.error)
+            return result
+
+        def observed_trigger(trigger, ti):
+            self._triggers[_name(ti)].append(trigger)
+            if on_defer:
+                try:
+                    on_defer(trigger)
+                except Exception as error:  # Airflow would take it for a failure of the task.
+                    pytest.fail(f"on_defer raised {error!r}")
+            try:
+                return run_trigger(trigger, ti)
+            except Exception as error:
+                self._errors[_name(ti)].append(error)
+                raise
+
+        patches = ExitStack()
+        for replacement in (
+            patch.object(supervisor, "run_task_in_process", observed_task),
+            patch.object(dag_module, "_run_inline_trigger", observed_trigger),
+            patch.object(TaskInstance, "next_retry_datetime", lambda ti: ti.end_date),
+            # With no logical date, dag.test() would first clear every earlier run of the DAG.
+            patch.object(SerializedDAG, "clear_dags"),
+        ):
+            patches.enter_context(replacement)
+        return patches
+
+
+def _register(dag):
+    """Store the DAG and activate its assets, as the DAG processor does."""
+    dag.relative_fileloc = Path(dag.fileloc).name
+    import_errors = {}
+    with create_session() as session:
+        DagBundlesManager().sync_bundles_to_db(session=session)
+        session.flush()
+        parsed = [LazyDeserializedDAG.from_dag(dag)]
+        update_dag_parsing_results_in_db(
+            "dags-folder", None, parsed, import_errors, None, set(), session=session
+        )
+    assert not import_errors
+
+
+def _name(row):
+    return row.task_id if row.map_index < 0 else f"{row.task_id}[{row.map_index}]"
