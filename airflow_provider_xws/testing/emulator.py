@@ -81,9 +81,7 @@ class Emulator:
     ) -> Workspace:
         """Add a workspace. All share one metastore, unless given another or None."""
         with self._lock:
-            workspace_id = (
-                self._rng.randrange(10**15, 9 * 10**15) if workspace_id is None else int(workspace_id)
-            )
+            workspace_id = self._rng.randrange(10**15, 9 * 10**15) if workspace_id is None else int(workspace_id)
             if workspace_id in self.workspaces:
                 raise ValueError(f"Workspace {workspace_id} already exists: choose another workspace_id.")
             workspace = Workspace(

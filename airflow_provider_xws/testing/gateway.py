@@ -152,9 +152,7 @@ def discovery(url: str, path: str, workspace_id: int | None = None) -> Reply | N
         workspace = {} if workspace_id is None else {"workspace_id": str(workspace_id)}
         return json_reply({"oidc_endpoint": f"{url}/oidc", **workspace})
     if path == "/oidc/.well-known/oauth-authorization-server":
-        return json_reply(
-            {"authorization_endpoint": f"{url}/oidc/v1/authorize", "token_endpoint": url + TOKEN_PATH}
-        )
+        return json_reply({"authorization_endpoint": f"{url}/oidc/v1/authorize", "token_endpoint": url + TOKEN_PATH})
     return None
 
 

@@ -38,9 +38,7 @@ class Identity:
         directory = self._directory
         with directory.timeline:
             directory.clients.pop(self.client_id, None)
-            directory.tokens = {
-                token: held for token, held in directory.tokens.items() if held[0] is not self
-            }
+            directory.tokens = {token: held for token, held in directory.tokens.items() if held[0] is not self}
 
     def _issue(self) -> None:
         self.token = f"token-{self._directory.new_secret()}"
@@ -84,9 +82,7 @@ class Directory:
             return json_reply({"error": "invalid_client", "error_description": "Unknown id or secret."}, 401)
         token, seconds = f"oauth-{self.new_secret()}", client.oauth_token_seconds
         self.tokens[token] = (client, self.timeline.now_ms + 1000 * seconds)
-        return json_reply(
-            {"access_token": token, "token_type": "Bearer", "scope": "all-apis", "expires_in": seconds}
-        )
+        return json_reply({"access_token": token, "token_type": "Bearer", "scope": "all-apis", "expires_in": seconds})
 
 
 def _form(request: Request) -> dict[str, str]:

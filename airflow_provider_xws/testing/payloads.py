@@ -25,11 +25,7 @@ TERMINATION_TYPES = {
 
 
 def sparse(quirks: Quirks, fields: Json) -> Json:
-    return (
-        fields
-        if quirks.explicit_nulls
-        else {key: value for key, value in fields.items() if value is not None}
-    )
+    return fields if quirks.explicit_nulls else {key: value for key, value in fields.items() if value is not None}
 
 
 def run_payload(run: Run, *, tasks: bool, repairs: bool = False) -> Json:

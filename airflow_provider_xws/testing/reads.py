@@ -124,9 +124,7 @@ def metastore_assignment(call: Call) -> Json:
 
 def _page(call: Call, name: str, items: list[Json], token: str | None) -> Json:
     has_more = bool(token) if call.version == "2.1" else None
-    return sparse(
-        call.workspace.quirks, {name: items or None, "next_page_token": token, "has_more": has_more}
-    )
+    return sparse(call.workspace.quirks, {name: items or None, "next_page_token": token, "has_more": has_more})
 
 
 def _next_arrays(call: Call, holder: Json) -> Json:

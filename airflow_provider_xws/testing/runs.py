@@ -147,9 +147,7 @@ class Run:
         self.job.history.active.discard(self.key)
         self.job.workspace.history.active.discard(self.key)
         self.job.start_queued()
-        self._timeline.at(
-            end_ms + HISTORY_MS, lambda: self.delete() if attempt is self.attempts[-1] else None
-        )
+        self._timeline.at(end_ms + HISTORY_MS, lambda: self.delete() if attempt is self.attempts[-1] else None)
 
     def reopen(self, start_ms: int, task_keys: list[str] | None = None) -> None:
         quirks = self.job.workspace.quirks

@@ -15,9 +15,7 @@ class Server:
     def __init__(self) -> None:
         self._runners: list[web.AppRunner] = []
         self._loop = asyncio.SelectorEventLoop()
-        self._thread = threading.Thread(
-            target=self._loop.run_forever, name="databricks-emulator", daemon=True
-        )
+        self._thread = threading.Thread(target=self._loop.run_forever, name="databricks-emulator", daemon=True)
         self._thread.start()
 
     def serve(self, handle: Callable[[Request], Reply]) -> str:
@@ -39,9 +37,7 @@ class Server:
             if reply.drop and request.transport:
                 request.transport.abort()
             # aiohttp fills in a missing Date, so an empty one marks it for removal.
-            return web.Response(
-                status=reply.status or 500, headers={"Date": "", **reply.headers}, body=reply.body
-            )
+            return web.Response(status=reply.status or 500, headers={"Date": "", **reply.headers}, body=reply.body)
 
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", respond)

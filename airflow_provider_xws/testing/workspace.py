@@ -152,9 +152,7 @@ class Workspace:
         if after < 0 or (times is not None and times < 1):
             raise ValueError("times must be at least 1, or None, and after must not be negative.")
         with self.timeline:
-            self._gateway.injections.append(
-                Injection(Fault(fault), times, path or "", after, applied, hang_seconds)
-            )
+            self._gateway.injections.append(Injection(Fault(fault), times, path or "", after, applied, hang_seconds))
 
     def heal(self) -> None:
         with self.timeline:

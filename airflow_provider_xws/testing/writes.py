@@ -32,9 +32,7 @@ def run_now(call: Call) -> Json:
     token_key = (scopes[quirks.idempotency_token_scope], token)
     run = _earlier_run(call, token_key)
     if run is None:
-        queue = (
-            call.arguments.mapping("queue").get("enabled") is True and not quirks.busy_job_skips_despite_queue
-        )
+        queue = call.arguments.mapping("queue").get("enabled") is True and not quirks.busy_job_skips_despite_queue
         if quirks.busy_job_is_an_error and job.busy and not queue:
             raise ApiError(f"Job {job.job_id} is at its limit of concurrent runs.", code="INVALID_STATE")
         run = job.launch(parameters, queue=queue)

@@ -203,9 +203,7 @@ def test_permissions_and_deletion(workspace):
 
     def statuses(token):
         by_job = [send(workspace, name, token=token, job_id=1) for name in ("get", "runs/list", "run-now")]
-        return [
-            reply.status for reply in (*by_job, send(workspace, "runs/get", token=token, run_id=run.run_id))
-        ]
+        return [reply.status for reply in (*by_job, send(workspace, "runs/get", token=token, run_id=run.run_id))]
 
     assert statuses(user.token) == [403, 403, 403, 403]
     job.grant(user, "CAN_VIEW")

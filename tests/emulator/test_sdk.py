@@ -39,11 +39,7 @@ def test_long_arrays_are_joined(workspace, sdk):
     whole = sdk.jobs.get_run(run.run_id)
     assert ([task.task_key for task in whole.tasks], len(whole.job_parameters)) == (keys, 1)
     assert len(next(sdk.jobs.list_runs(expand_tasks=True)).tasks) == 230
-    assert (
-        len(sdk.jobs.get(1).settings.tasks)
-        == len(next(sdk.jobs.list(expand_tasks=True)).settings.tasks)
-        == 230
-    )
+    assert len(sdk.jobs.get(1).settings.tasks) == len(next(sdk.jobs.list(expand_tasks=True)).settings.tasks) == 230
 
 
 def test_launch_cancel_and_repair(workspace, sdk):

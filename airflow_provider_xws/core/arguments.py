@@ -1,0 +1,214 @@
+"""From the arguments that a DAG author writes to a `Barrier`, refusing those that cannot work."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from airflow_provider_xws.core.codes import KNOWN_CODES, SUCCESS_CODES
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.spec import Barrier, Filter, Target, Window
+from airflow_provider_xws.core.times import SECOND, iso, to_ms
+from airflow_provider_xws.core.values import (
+    Arguments,
+    Codes,
+    Id,
+    Moment,
+    Name,
+    Parameters,
+    PositiveSeconds,
+    Seconds,
+    choice,
+    nearest,
+)
+
+MAX_JOBS = 100
+
+IfStatus = Annotated[str, choice("SUCCESS", "FAILED", "DONE")]
+
+
+class JobArguments(Arguments):
+    job_id: Id | None = None
+    job_name: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_job(self) -> Self:
+        if (self.job_id is None) == (self.job_name is None):
+            raise ValueError("give exactly one of job_id and job_name")
+        return self
+
+    @property
+    def job(self) -> int | str:
+        return self.job_id or self.job_name or ""
+
+
+class UpstreamArguments(JobArguments):
+    databricks_conn_id: Name | None = None
+    workspace_id: Id | None = None
+    task_key: Name | None = None
+    if_status: IfStatus | None = None
+    termination_codes: Codes | None = None
+    ignore_codes: Codes = ()
+    match_parameters: Parameters | None = None
+    max_age: PositiveSeconds | None = None
+    reusable: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.databricks_conn_id is None and self.workspace_id is None:
+            raise ValueError("give databricks_conn_id, or workspace_id with the `workspaces` argument")
+        if self.termination_codes == ():
+            raise ValueError("termination_codes is empty, so nothing could match; list a code or drop it")
+        if self.termination_codes and self.if_status:
+            raise ValueError("termination_codes stands in place of if_status; drop one of them")
+        if both := set(self.termination_codes or ()) & set(self.ignore_codes):
+            raise ValueError(f"{min(both)} is in both termination_codes and ignore_codes; drop it from one")
+        return self
+
+
+class BarrierArguments(Arguments):
+    jobs: tuple[UpstreamArguments, ...] = ()
+    if_status: IfStatus = "SUCCESS"
+    workspaces: dict[Id, Name] | None = None
+    poke_interval: PositiveSeconds = 30
+    on_backlog: Annotated[Literal["each", "latest"], choice("each", "latest")] = "each"
+    lookback: Seconds = 48 * 3600
+    run_as: Name | None = None
+    require_same_metastore: bool = False
+    require: Annotated[Literal["all", "any"], choice("all", "any")] | None = None
+    match_parameters: Parameters | None = None
+    max_age: PositiveSeconds | None = None
+    group_by: Name | None = None
+    ignore_codes: Codes = ()
+    stuck_after: PositiveSeconds | None = None
+
+    @field_validator("jobs", mode="before")
+    @classmethod
+    def _a_short_list(cls, jobs: object) -> object:
+        if not isinstance(jobs, list | tuple):
+            raise ValueError(f"give a list of upstreams, not a {type(jobs).__name__}")
+        if len(jobs) > MAX_JOBS:
+            raise ValueError(f"{len(jobs)} jobs are more than {MAX_JOBS}; split them over several barriers")
+        return jobs
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.jobs:
+            raise ValueError(f"jobs: there is nothing to wait for; list 1 to {MAX_JOBS} upstreams")
+        if self.require == "any" and self.stuck_after:
+            raise ValueError("stuck_after has no meaning with require='any', which is never partly filled")
+        first: dict[object, int] = {}
+        for index, job in enumerate(self.jobs):
+            if fault := self._fault_of(job):
+                raise ValueError(f"jobs[{index}]: {fault}")
+            for place in {self._conn_id(job), job.workspace_id} - {None}:
+                if (twin := first.setdefault((place, job.job, job.task_key), index)) != index:
+                    raise ValueError(f"jobs[{index}]: job {job.job!r} is already jobs[{twin}]; list it once")
+        return self
+
+    def _fault_of(self, job: UpstreamArguments) -> str | None:
+        wanted = self._filter(job)
+        if not self._conn_id(job):
+            return f"workspace {job.workspace_id} has no connection; add it to `workspaces`"
+        if self.require == "any" and (wanted.reusable or wanted.max_age_ms):
+            option = "reusable" if wanted.reusable else "max_age"
+            return f"{option} has no meaning with require='any', where no completion waits; drop one of them"
+        if wanted.reusable and not wanted.max_age_ms:
+            return "reusable needs max_age, which says for how long a completion keeps counting"
+        if self.group_by in dict(wanted.parameters):
+            return f"{self.group_by!r} is in both group_by and match_parameters; drop it from one"
+        possible = wanted.codes or (SUCCESS_CODES if wanted.if_status == "SUCCESS" else ())
+        if possible and not any(map(wanted.takes_code, possible)):
+            option = "termination_codes" if wanted.codes else "if_status"
+            return f"ignore_codes rules out all that {option} takes, so nothing could match"
+        return None
+
+    def _conn_id(self, job: UpstreamArguments) -> str:
+        return job.databricks_conn_id or (self.workspaces or {}).get(job.workspace_id or 0, "")
+
+    def _filter(self, job: UpstreamArguments) -> Filter:
+        return Filter(
+            if_status="" if job.termination_codes else job.if_status or self.if_status,
+            codes=job.termination_codes or (),
+            ignored=tuple(sorted({*self.ignore_codes, *job.ignore_codes})),
+            parameters=tuple(sorted(((self.match_parameters or {}) | (job.match_parameters or {})).items())),
+            max_age_ms=_ms(job.max_age or self.max_age),
+            reusable=job.reusable,
+        )
+
+    def barrier(self, window: Window | None = None) -> Barrier:
+        targets = tuple(
+            Target(
+                conn_id=self._conn_id(job),
+                job=job.job,
+                workspace_id=str(job.workspace_id) if job.workspace_id else None,
+                task_key=job.task_key,
+                filter=self._filter(job),
+            )
+            for job in self.jobs
+        )
+        return Barrier(
+            targets=targets,
+            require=self.require or "all",
+            group_by=self.group_by,
+            on_backlog=self.on_backlog,
+            lookback_ms=round(self.lookback * SECOND),
+            poke_seconds=self.poke_interval,
+            run_as=self.run_as,
+            require_same_metastore=self.require_same_metastore,
+            stuck_after_ms=_ms(self.stuck_after),
+            window=window,
+        )
+
+    def as_json(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    def doubts(self) -> Iterator[str]:
+        """What is allowed, and probably not meant."""
+        filters = [self._filter(job) for job in self.jobs]
+        if self.require is None and len(filters) > 1 and all(f.if_status == "FAILED" for f in filters):
+            yield (
+                "if_status='FAILED' over several jobs fires only once all of them have failed. Give "
+                "require='any' to fire on each failure, or require='all' if that is what you mean."
+            )
+        for code in sorted({code for f in filters for code in f.codes + f.ignored} - set(KNOWN_CODES)):
+            yield f"{code!r} is not a known termination code. The nearest is {nearest(code, KNOWN_CODES)}."
+
+
+class WindowArguments(Arguments):
+    since: Moment | None = None
+    until: Moment | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.until is not None and self.since is None:
+            raise ValueError("until needs since; give both, or neither to keep a cursor")
+        if isinstance(self.since, timedelta) and self.since < timedelta():
+            raise ValueError("since: a timedelta already counts back; give it without the minus sign")
+        if isinstance(self.since, timedelta) == isinstance(self.until, timedelta):
+            self.window(0)
+        return self
+
+    def window(self, anchor_ms: int | None) -> Window | None:
+        """The window of a DAG run, with durations counted from `anchor_ms`."""
+
+        def resolve(value: datetime | timedelta, direction: int) -> int:
+            if isinstance(value, datetime):
+                return to_ms(value)
+            if anchor_ms is None:
+                raise ArgumentError("A trigger has no DAG run to count from; give since and until as times.")
+            return anchor_ms + direction * to_ms(value)
+
+        if self.since is None:
+            return None
+        since_ms = resolve(self.since, -1)
+        until_ms = None if self.until is None else resolve(self.until, +1)
+        if until_ms is not None and until_ms <= since_ms:
+            times = f" ({iso(until_ms)} and {iso(since_ms)})" if isinstance(self.since, datetime) else ""
+            raise ArgumentError(f"until is not after since{times}, so the window is empty; widen it")
+        return Window(since_ms, until_ms)
+
+
+def _ms(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * SECOND)

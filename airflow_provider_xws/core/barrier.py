@@ -1,0 +1,152 @@
+"""The heart: one pure function from a barrier, a cursor and snapshots to a verdict.
+
+The snapshots carry the time. Any verdict's cursor can stand in for the one that it was made from, so it
+makes no difference how often anyone looks, or which of the cursors survives a crash.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Lane, Mark
+from airflow_provider_xws.core.diagnosis import Standing, standing_of
+from airflow_provider_xws.core.errors import HistoryError
+from airflow_provider_xws.core.replay import Arrival, Replay
+from airflow_provider_xws.core.runs import HISTORY_MS, LATE_MS, Snapshot
+from airflow_provider_xws.core.spec import Barrier, Target
+from airflow_provider_xws.core.times import iso, span_text
+
+# These keep a stored cursor small. Past MAX_MARKS, floors rise early: a late run may be missed, none doubled.
+MAX_MARKS = 600
+MAX_NOTICES = 10
+MAX_FAILURES_FOLLOWED = 3
+
+
+class Verdict(NamedTuple):
+    firing: Firing | None
+    cursor: Cursor  # after the firing, if there is one
+    backlog: int  # further firings that are ready
+    standing: Standing  # what the next firing waits for
+    closed: bool  # the window has passed without a firing
+    notices: tuple[str, ...]  # those that the cursor did not have yet
+
+
+def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> Verdict:
+    _check_history(barrier, cursor, snapshots)
+    arrivals = sorted(_arrivals(barrier, cursor, snapshots))
+    reads = [snapshot.read_ms or 0 for snapshot in snapshots]
+    all_read_ms = min(reads)
+    final: list[Arrival] = []
+    rest: list[Arrival] = []
+    for arrival in arrivals:
+        read_ms = all_read_ms if barrier.joins else reads[arrival.position]
+        (final if arrival.end_ms < read_ms or not arrival.new else rest).append(arrival)
+
+    replay = Replay(barrier, cursor.groups, final)
+    firing, backlog, replayed_ms = None, 0, all_read_ms
+    if ready := replay.firings:
+        closer, firing = _choose(barrier, ready)
+        oldest = ready[0][0]
+        taken = {a for a in final if a <= oldest or (a.group == closer.group and a <= closer)}
+        final, rest = sorted(taken), [arrival for arrival in arrivals if arrival not in taken]
+        replay = Replay(barrier, cursor.groups, final)
+        backlog, replayed_ms = len(ready) - len(replay.firings), oldest.end_ms
+    replay.expire(min(replayed_ms - LATE_MS, *(s.settled_ms for s in snapshots)), replay.groups)
+
+    cursor = Cursor(
+        lanes=_advance(barrier, cursor, snapshots, final, rest),
+        groups=replay.groups,
+        fired_ms=firing.closed_ms if firing else cursor.fired_ms,
+        notices=(*cursor.notices, *replay.notices)[-MAX_NOTICES:],
+    )
+    until_ms = barrier.window.until_ms if barrier.window else None
+    closed = firing is None and until_ms is not None and all_read_ms >= until_ms
+    standing = standing_of(barrier, cursor, snapshots, Replay(barrier, cursor.groups, rest))
+    return Verdict(firing, cursor, backlog, standing, closed, tuple(replay.notices))
+
+
+def _check_history(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> None:
+    for target, snapshot in zip(barrier.targets, snapshots, strict=True):
+        lane = cursor.lanes[target.key]
+        from_ms = max(lane.floor_ms, lane.armed_ms)
+        if snapshot.read_ms is not None and from_ms < snapshot.read_ms - HISTORY_MS:
+            remedy = "Move `since` forward." if barrier.window else "Check them, then re-arm with `xws reset`."
+            raise HistoryError(
+                f"Runs of {target.label} are needed from {iso(from_ms)}, but Databricks keeps only "
+                f"{span_text(HISTORY_MS)} of history, so firings could be missed. {remedy}"
+            )
+
+
+def _slot(barrier: Barrier, mark: Mark) -> object:
+    """What a mark hides: in a join, its job's earlier runs in that group; else earlier ends of its run."""
+    return mark.group if barrier.joins and mark.group is not None else mark.run_id
+
+
+def _arrivals(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> Iterator[Arrival]:
+    until_ms = barrier.window.until_ms if barrier.window else None
+    for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
+        lane = cursor.lanes[target.key]
+        replayed = {_slot(barrier, mark): mark[:2] for mark in lane.marks}
+        for run in snapshot.ended_from(lane.floor_ms):
+            if until_ms is not None and run.end_ms >= until_ms:
+                break
+            if not (run.code and target.filter.takes_code(run.code) and target.filter.takes_parameters(run)):
+                continue
+            mark = Mark(run.end_ms, run.run_id, barrier.group_of(run))
+            if mark[:2] > replayed.get(_slot(barrier, mark), (0, 0)):
+                completion = Completion(
+                    run.end_ms, run.run_id, run.job_id, snapshot.workspace_id, run.code, target.task_key
+                )
+                yield Arrival(run.end_ms >= lane.armed_ms, run.end_ms, position, completion, mark.group)
+
+
+def _choose(barrier: Barrier, ready: Sequence[tuple[Arrival, Firing]]) -> tuple[Arrival, Firing]:
+    if barrier.on_backlog == "each":
+        return ready[0]
+    if barrier.window:
+        return ready[-1]
+    return next(entry for entry in reversed(ready) if entry[1].group == ready[0][1].group)
+
+
+def _advance(
+    barrier: Barrier,
+    cursor: Cursor,
+    snapshots: Sequence[Snapshot],
+    replayed: Sequence[Arrival],
+    rest: Sequence[Arrival],
+) -> dict[str, Lane]:
+    marks = [{_slot(barrier, m): m for m in cursor.lanes[target.key].marks} for target in barrier.targets]
+    for arrival in replayed:
+        mark = Mark(arrival.end_ms, arrival.completion.run_id, arrival.group)
+        marks[arrival.position][_slot(barrier, mark)] = mark
+    ends = sorted(mark.end_ms for lane_marks in marks for mark in lane_marks.values())
+    crowded_ms = ends[-MAX_MARKS - 1] + 1 if len(ends) > MAX_MARKS else 0
+    next_ms = {arrival.position: arrival.end_ms for arrival in reversed(rest)}
+
+    lanes = {}
+    for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
+        lane = cursor.lanes[target.key]
+        if snapshot.read_ms is not None:
+            settled_ms = min(max(snapshot.settled_ms, crowded_ms), next_ms.get(position, snapshot.read_ms))
+            floor_ms = max(lane.floor_ms, min(settled_ms, snapshot.read_ms))
+            kept = tuple(mark for mark in marks[position].values() if mark.end_ms >= floor_ms)
+            lane = Lane(lane.armed_ms, floor_ms, kept, _to_follow(barrier, target, snapshot, floor_ms))
+        lanes[target.key] = lane
+    return lanes
+
+
+def _to_follow(barrier: Barrier, target: Target, snapshot: Snapshot, floor_ms: int) -> tuple[tuple[int, int], ...]:
+    """The runs that may still count, and started too early for a cold read from this floor."""
+    listed_ms = floor_ms - barrier.lookback_ms
+    runs = [run for run in (*snapshot.active, *snapshot.ended_from(floor_ms)) if run.start_ms < listed_ms]
+    # A failure that no later run has made good is the one that somebody may yet repair.
+    failures, made_good = [], set()
+    for run in reversed(snapshot.ended):
+        if not target.filter.takes_parameters(run):
+            continue
+        if not run.repairable:
+            if barrier.group_by is None:
+                break
+            made_good.add(barrier.group_of(run))
+        elif barrier.group_of(run) not in made_good and run.start_ms < listed_ms:
+            failures.append(run)
+    return tuple(sorted({(run.job_id, run.run_id) for run in runs + failures[:MAX_FAILURES_FOLLOWED]}))

@@ -1,0 +1,95 @@
+"""How far a barrier has come: a checkpoint from which the replay of completions goes on.
+
+These types are stored, so their fields are part of the format. They are tuples to keep the JSON short.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from airflow_provider_xws.core.runs import Snapshot
+from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import digest
+from airflow_provider_xws.core.times import SECOND, iso
+
+
+class Completion(NamedTuple):
+    end_ms: int
+    run_id: int
+    job_id: int
+    workspace_id: str
+    code: str
+    task_key: str | None = None
+
+    def native(self) -> dict[str, str]:
+        """The entry of `upstream_completions`."""
+        return {
+            "workspace_id": self.workspace_id,
+            "job_id": str(self.job_id),
+            "run_id": str(self.run_id),
+            "termination_code": self.code,
+            "completion_time": iso(self.end_ms, "milliseconds"),
+        } | ({"task_key": self.task_key} if self.task_key else {})
+
+
+class Firing(NamedTuple):
+    completions: tuple[Completion, ...]  # in configured order
+    group: str = ""
+
+    @property
+    def closed_ms(self) -> int:
+        return max(completion.end_ms for completion in self.completions)
+
+    def id_under(self, arming_id: str) -> str:
+        return digest(arming_id, sorted(completion[:4] for completion in self.completions))
+
+
+class Mark(NamedTuple):
+    """A completion that has been replayed, although it is not yet below its lane's floor."""
+
+    end_ms: int
+    run_id: int
+    group: str | None
+
+
+class Lane(NamedTuple):
+    """The position in one target's runs."""
+
+    armed_ms: int
+    floor_ms: int  # whatever ended before this has been replayed
+    marks: tuple[Mark, ...] = ()
+    follow: tuple[tuple[int, int], ...] = ()  # (job id, run id) of runs too old for a cold read to list
+
+
+class Group(NamedTuple):
+    """The completions that wait for the others."""
+
+    held: Mapping[str, Completion]  # by target key
+    opened_ms: int | None = None  # None while all that it holds is being reused
+
+    @property
+    def touched_ms(self) -> int:
+        return max(completion.end_ms for completion in self.held.values())
+
+
+class Cursor(NamedTuple):
+    lanes: Mapping[str, Lane]  # by target key
+    groups: Mapping[str, Group]
+    fired_ms: int = 0  # the end time that closed the last firing
+    notices: tuple[str, ...] = ()  # the latest things ignored or dropped
+
+
+def cursor_from(barrier: Barrier, moments_ms: Sequence[int]) -> Cursor:
+    """A cursor before which nothing fires, with one moment for each target."""
+    lanes = {}
+    for target, armed_ms in zip(barrier.targets, moments_ms, strict=True):
+        reach_ms = (target.filter.max_age_ms or 0) if target.filter.reusable else 0
+        lanes[target.key] = Lane(armed_ms, armed_ms - reach_ms)
+    return Cursor(lanes, {})
+
+
+def present_ms(snapshot: Snapshot) -> int | None:
+    """When the snapshot was read. `read_ms` has whole seconds, and ends seen in that second are past too."""
+    if snapshot.read_ms is None:
+        return None
+    ends = [run.end_ms + 1 for run in snapshot.ended_from(snapshot.read_ms)]
+    return max([snapshot.read_ms, *(end for end in ends if end <= snapshot.read_ms + SECOND)])

@@ -1,0 +1,33 @@
+"""Errors that waiting will not cure. Each message names the cause and the next step."""
+
+
+class XwsError(Exception):
+    """Base of the errors that this package raises."""
+
+
+class ArgumentError(XwsError, ValueError):
+    """An argument is malformed, or contradicts another."""
+
+
+class AccessError(XwsError):
+    """A connection, workspace or job is missing, forbidden, or not the one that was asked for."""
+
+
+class HistoryError(XwsError):
+    """The barrier would have to see further back than Databricks keeps runs."""
+
+
+class MismatchError(XwsError):
+    """Under `fail_on_mismatch`, a missing job ended in a way that does not match."""
+
+
+class StateError(XwsError):
+    """Stored state is unreadable, or does not allow what the task was about to do."""
+
+
+class StoreDownError(StateError):
+    """The state store did not answer. Unlike the others, this is worth another try."""
+
+
+class LaunchError(XwsError):
+    """The downstream job could not be started, or its run failed."""

@@ -1,0 +1,144 @@
+"""The one answer to "why is it still waiting?", which logs, errors, the command line and the page print."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from airflow_provider_xws.core.codes import SUCCESS_CODES
+from airflow_provider_xws.core.diagnosis import Cause, Reason, Standing
+from airflow_provider_xws.core.runs import Snapshot
+from airflow_provider_xws.core.spec import Barrier, Target
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import iso, span_text
+
+MAX_GROUPS_SHOWN = 20
+
+
+@dataclass(frozen=True, slots=True)
+class JobReport:
+    label: str
+    name: str  # in Databricks; empty until read
+    cause: Cause
+    text: str
+    url: str = ""  # of the run that the text is about
+
+    def __str__(self) -> str:
+        return f"{self.label}{f' ({self.name})' if self.name else ''}: {self.text}"
+
+
+@dataclass(frozen=True, slots=True)
+class GroupReport:
+    name: str
+    held: int
+    opened_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    at_ms: int
+    headline: str
+    jobs: tuple[JobReport, ...]
+    opened_ms: int | None = None  # since when it is partly filled
+    stuck_ms: int | None = None  # from when that counts as stuck
+    groups: tuple[GroupReport, ...] = ()  # the oldest of `open_groups`
+    open_groups: int = 0
+    notices: tuple[str, ...] = ()
+
+    @property
+    def missing(self) -> list[JobReport]:
+        return [job for job in self.jobs if job.cause != "satisfied"]
+
+    def is_stuck(self, now_ms: int) -> bool:
+        return self.stuck_ms is not None and now_ms >= self.stuck_ms
+
+    def __str__(self) -> str:
+        jobs = sorted(self.jobs, key=lambda job: job.cause == "satisfied")
+        lines = [f"  {job}" + (f" {job.url}" if job.url else "") for job in jobs]
+        return "\n".join([self.headline, *lines, *(f"  {notice}" for notice in self.notices)])
+
+
+def report_of(
+    barrier: Barrier,
+    standing: Standing,
+    snapshots: Sequence[Snapshot],
+    *,
+    now_ms: int,
+    stuck_after_ms: int,
+    notices: tuple[str, ...] = (),
+) -> Report:
+    jobs = tuple(
+        JobReport(
+            label=target.label,
+            name=one_line(snapshot.job.name, 60) if snapshot.job and isinstance(target.job, int) else "",
+            cause=reason.cause,
+            text=_text(barrier, target, snapshot, reason),
+            url=reason.run.url if reason.run else "",
+        )
+        for target, snapshot, reason in zip(barrier.targets, snapshots, standing.reasons, strict=True)
+    )
+    opened_ms = standing.opened_ms
+    return Report(
+        at_ms=now_ms,
+        headline=_headline(barrier, standing),
+        jobs=jobs,
+        opened_ms=opened_ms,
+        stuck_ms=None if opened_ms is None else opened_ms + stuck_after_ms,
+        groups=tuple(
+            GroupReport(one_line(name, 60), len(group.held), group.opened_ms or 0)
+            for name, group in standing.groups[:MAX_GROUPS_SHOWN]
+            if barrier.group_by
+        ),
+        open_groups=len(standing.groups) if barrier.group_by else 0,
+        notices=notices,
+    )
+
+
+def _headline(barrier: Barrier, standing: Standing) -> str:
+    total = len(barrier.targets)
+    count = sum(reason.cause == "satisfied" for reason in standing.reasons)
+    text = f"{count} of {total} jobs have completed" if barrier.require == "all" else f"Any of {total} jobs will do"
+    if standing.group:
+        text += f" for {one_line(f'{barrier.group_by}={standing.group}', 80)}"
+        text += f", the oldest of {len(standing.groups)} open groups" if len(standing.groups) > 1 else ""
+    if window := barrier.window:
+        text += f" since {iso(window.since_ms)}" + (f" until {iso(window.until_ms)}" if window.until_ms else "")
+    if standing.confirm_ms is not None:
+        text += f"; it fires once the workspaces have been read after {iso(standing.confirm_ms)}"
+    return text + "."
+
+
+def _text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Reason) -> str:
+    cause, run, held = reason
+    if trouble := snapshot.trouble:
+        since = f"workspace unreachable since {iso(trouble.since_ms)}: " if cause == "unreachable" else ""
+        return since + trouble.message
+    if cause == "unread":
+        return "not read yet."
+    if held:
+        ended = f"run {held.run_id} ended {held.code} at {iso(held.end_ms)}"
+        too_old = f"{ended}, which is older than max_age ({span_text(target.filter.max_age_ms or 0)})."
+        return too_old if cause == "stale" else f"satisfied: {ended}."
+    if run and cause == "running":
+        usual = [r.end_ms - r.start_ms for r in snapshot.ended[-10:] if r.code in SUCCESS_CODES]
+        state = one_line(run.state, 30) or "active"
+        text = f"run {run.run_id} is {state}, {span_text((snapshot.read_ms or 0) - run.start_ms)} after its start"
+        return text + (f"; it usually takes {span_text(round(median(usual)))}." if usual else ".")
+    if run and cause == "mismatch":
+        wanted = "ignore_codes" if run.code in target.filter.ignored else target.filter.if_status
+        verb = "is in" if wanted == "ignore_codes" else "does not match"
+        text = f"run {run.run_id} ended {run.code} at {iso(run.end_ms)}, which {verb} "
+        message = f": {one_line(run.message)}" if run.message else "."
+        return text + (wanted or " or ".join(target.filter.codes)) + message
+    if run and cause == "other_parameters":
+        names = [name for name, _ in target.filter.parameters] + ([barrier.group_by] if barrier.group_by else [])
+        values = (f"for {n}={run.parameters[n]}" if run.parameters.get(n) else f"without {n}" for n in names)
+        outcome = "succeeded" if run.code in SUCCESS_CODES else f"ended {run.code}"
+        return f"run {run.run_id} {outcome}, but {one_line(', '.join(values))}."
+
+    last = f"has not run since {iso(run.end_ms)}" if run else "has no runs"
+    if run and barrier.window and run.end_ms >= barrier.window.since_ms:
+        last = "has no run that ended in the window"
+    started_by = one_line(snapshot.job.started_by, 80) if snapshot.job else "its schedule"
+    if cause == "paused":
+        return f"{last}, and its {started_by} is paused."
+    return f"{last}, and has no schedule or trigger." if cause == "unscheduled" else f"{last}; it has a {started_by}."

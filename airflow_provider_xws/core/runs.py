@@ -1,0 +1,98 @@
+"""What has been read about one upstream job."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from airflow_provider_xws.core.codes import SUCCESS_CODES
+from airflow_provider_xws.core.times import DAY, MINUTE
+
+HISTORY_MS = 60 * DAY
+# A run may be missing from listings for this long and still be counted.
+LATE_MS = 10 * MINUTE
+
+
+class TaskAttempt(NamedTuple):
+    number: int
+    end_ms: int
+    code: str | None
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    job_id: int
+    run_id: int
+    start_ms: int
+    end_ms: int = 0
+    code: str | None = None  # None until the run has terminated
+    state: str = ""
+    message: str = ""
+    url: str = ""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    tasks: Mapping[str, TaskAttempt] | None = None  # each task's latest attempt, where they were read
+
+    @property
+    def active(self) -> bool:
+        return self.code is None
+
+    @property
+    def repairable(self) -> bool:
+        return self.code not in (None, "SUCCESS")
+
+    def as_task(self, task_key: str, max_retries: int) -> "Run | None":
+        """This run as if that task were all of it. None if it ended without the task."""
+        attempt = (self.tasks or {}).get(task_key)
+        if attempt is None or attempt.code is None:
+            return self if self.active else None
+        may_retry = attempt.code not in SUCCESS_CODES and not 0 <= max_retries <= attempt.number
+        if may_retry and self.active:
+            return self
+        # Only the end of the run shows that a retry which was allowed did not come.
+        end_ms = self.end_ms if may_retry else attempt.end_ms
+        return replace(self, end_ms=end_ms, code=attempt.code, message=attempt.message)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    job_id: int
+    name: str = ""
+    started_by: str = ""  # its schedule or trigger in words; empty if it has none
+    paused: bool = False
+    run_as: str = ""
+    max_retries: Mapping[str, int] = field(default_factory=dict)  # by task key; -1 is without limit
+
+
+TroubleKind = Literal["unreachable", "deleted", "forbidden", "misconfigured"]
+
+
+class Trouble(NamedTuple):
+    kind: TroubleKind
+    message: str
+    since_ms: int
+
+    @property
+    def lasting(self) -> bool:
+        """Whether somebody has to act before it goes away."""
+        return self.kind != "unreachable"
+
+
+class Snapshot(NamedTuple):
+    """One job's runs as last read. With no `read_ms` it is "not read yet", which is not "no runs"."""
+
+    workspace_id: str = ""
+    job: Job | None = None
+    ended: tuple[Run, ...] = ()  # by end time, then run id
+    active: tuple[Run, ...] = ()
+    read_ms: int | None = None  # every listed run that ended before this is here
+    settled_ms: int = 0  # no late listing or repair will bring an end before this
+    trouble: Trouble | None = None
+
+    def ended_from(self, moment_ms: int) -> tuple[Run, ...]:
+        return self.ended[bisect_left(self.ended, moment_ms, key=lambda run: run.end_ms) :]
+
+
+def ended_and_active(runs: Iterable[Run]) -> tuple[tuple[Run, ...], tuple[Run, ...]]:
+    ordered = sorted(runs, key=lambda run: (run.end_ms, run.run_id))
+    return tuple(run for run in ordered if not run.active), tuple(run for run in ordered if run.active)

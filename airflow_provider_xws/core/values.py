@@ -1,0 +1,147 @@
+"""Single values as people type them, as pydantic types, and pydantic's errors in plain words."""
+
+import difflib
+import json
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import to_ms
+
+_LONGEST = timedelta(days=3660)
+
+
+def _identifier(value: object) -> int:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit() and len(text) <= 19 and 0 < int(text) < 2**63):
+        raise ValueError(f"{value!r} is not a positive integer; copy the id from the page's address")
+    return int(text)
+
+
+def _name(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError(f"{value!r} is not a name; give text that is not empty")
+    return str(value).strip()
+
+
+def _seconds(value: Any) -> float:
+    try:
+        seconds = value.total_seconds() if isinstance(value, timedelta) else float(str(value))
+    except ValueError:
+        raise ValueError(f"{value!r} is not a duration; give a timedelta or a number of seconds") from None
+    if not 0 <= seconds <= _LONGEST.total_seconds():
+        raise ValueError(f"{value!r} is out of range; give a duration from zero to ten years")
+    return seconds
+
+
+def _positive_seconds(value: object) -> float:
+    if (seconds := _seconds(value)) < 0.001:
+        raise ValueError(f"{value!r} is too short; give a duration above zero")
+    return seconds
+
+
+def _moment(value: object) -> datetime | timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if isinstance(value, int | float):
+        return timedelta(seconds=_seconds(value))
+    if isinstance(value, date) and not isinstance(value, datetime):
+        value = datetime.combine(value, time())
+    try:
+        moment = datetime.fromisoformat(str(value).strip().upper())
+    except ValueError:
+        raise ValueError(f"{value!r} is not a time; write it as 2026-12-25T06:00:00+01:00") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def moment_ms(name: str, value: object) -> int:
+    """A time that stands alone, with no DAG run to count from."""
+    try:
+        return to_ms(_moment(str(value)))
+    except ValueError as error:
+        raise ArgumentError(f"{name}: {error}") from None
+
+
+def _codes(value: object) -> tuple[str, ...]:
+    listed = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    return tuple(sorted({_name(code).upper() for code in listed}))
+
+
+def _parameter(value: object) -> str:
+    if value is None:
+        raise ValueError("None is not a parameter value; give text, or leave the parameter out")
+    return json.dumps(value) if isinstance(value, bool | list | dict) else str(value)
+
+
+def choice(*allowed: str) -> BeforeValidator:
+    """One of these words, in any letter case."""
+
+    def choose(value: object) -> str:
+        for word in allowed:
+            if str(value).strip().lower() == word.lower():
+                return word
+        raise ValueError(f"{value!r} is not one of {', '.join(allowed)}")
+
+    return BeforeValidator(choose)
+
+
+Id = Annotated[int, BeforeValidator(_identifier)]
+Name = Annotated[str, BeforeValidator(_name)]
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+PositiveSeconds = Annotated[float, BeforeValidator(_positive_seconds)]
+Moment = Annotated[datetime | timedelta, BeforeValidator(_moment)]
+Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
+Parameters = dict[Name, Annotated[str, BeforeValidator(_parameter)]]
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
+
+
+class Arguments(BaseModel):
+    """A set of arguments, in which None means "not given"."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> object:
+        if not isinstance(given, Mapping):
+            raise ValueError(f"{given!r} is not a dict; write Upstream(databricks_conn_id=..., job_id=...)")
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in given.keys() - known:
+            raise ValueError(f"unknown key {key!r}; did you mean {nearest(str(key), known)!r}?")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def parse(model: type[A], given: Mapping[str, object]) -> A:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise _in_words(error.errors()) from None
+
+
+def parse_early(model: type[A], given: Mapping[str, object], is_template: Callable[[object], bool]) -> A | None:
+    """Refuses what is wrong however its templates render. None if some value has to be rendered first."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        if faults := [fault for fault in error.errors() if not is_template(fault["input"])]:
+            raise _in_words(faults) from None
+        return None
+
+
+def _in_words(faults: Iterable[Mapping[str, Any]]) -> ArgumentError:
+    lines = []
+    for fault in faults:
+        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+        what = fault["msg"].removeprefix("Value error, ")
+        lines.append(one_line(f"{where.removesuffix('.[key]')[1:]}: {what}" if where else what, 400))
+    return ArgumentError("\n".join(lines[:10]))
