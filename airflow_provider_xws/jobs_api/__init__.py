@@ -1,0 +1,1 @@
+"""The Databricks Jobs API: HTTP, retries, pacing and payloads. Nothing here knows Airflow."""

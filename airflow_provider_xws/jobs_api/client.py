@@ -1,0 +1,174 @@
+"""The reads that we make of one workspace, as one identity."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from airflow_provider_xws.core.runs import Job, Run
+from airflow_provider_xws.jobs_api.errors import (
+    ApiError,
+    ForbiddenError,
+    LoginError,
+    NotFoundError,
+    UnavailableError,
+)
+from airflow_provider_xws.jobs_api.payloads import job_from, run_from
+from airflow_provider_xws.jobs_api.requester import Answer, Requester
+
+PAGE_SIZE = 25
+_JOBS = "/api/2.2/jobs"
+
+
+class Identity(NamedTuple):
+    workspace_id: str
+    user_name: str
+
+
+class Listing(NamedTuple):
+    runs: list[Run]
+    date_ms: int  # of the first page
+    complete_from_ms: int  # no run that started at or after this was left out
+    pages: int
+
+
+@contextmanager
+def _understood() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UnavailableError(f"the reply had an unexpected shape ({type(error).__name__}).") from error
+
+
+class JobsClient:
+    def __init__(self, requester: Requester) -> None:
+        self.requester = requester
+        self.identity: Identity | None = None  # once `identify` has succeeded
+        self._identifying: asyncio.Task[Identity] | None = None
+        self._metastore_id: str | None = None
+        self._metastore_turn = asyncio.Lock()
+        self._filters_active_by_start = True
+
+    async def identify(self) -> Identity:
+        """Who and where we are. All who ask at once share one request, and its failure."""
+        if self.identity is None:
+            if self._identifying is None or self._identifying.done():
+                self._identifying = asyncio.create_task(self._read_identity())
+                self._identifying.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self.identity = await asyncio.shield(self._identifying)
+        return self.identity
+
+    async def _read_identity(self) -> Identity:
+        try:
+            answer = await self.requester.get("/api/2.0/preview/scim/v2/Me")
+        except (ForbiddenError, NotFoundError) as error:
+            raise LoginError(
+                f"the workspace refused to name the identity ({error}). Check the connection's host and "
+                "credential, and the workspace's IP access list."
+            ) from None
+        if not (workspace_id := answer.headers.get("x-databricks-org-id", "").strip()).isdecimal():
+            raise LoginError("the host did not name its workspace. Point the connection at a workspace's URL.")
+        return Identity(workspace_id, str(answer.body.get("userName") or ""))
+
+    def close(self) -> None:
+        if self._identifying:
+            self._identifying.cancel()
+
+    async def metastore_id(self) -> str:
+        async with self._metastore_turn:
+            if self._metastore_id is None:
+                try:
+                    answer = await self.requester.get("/api/2.1/unity-catalog/current-metastore-assignment")
+                    self._metastore_id = str(answer.body["metastore_id"])
+                except (NotFoundError, KeyError):
+                    raise ApiError(
+                        "the workspace has no metastore. Assign one, or drop require_same_metastore."
+                    ) from None
+            return self._metastore_id
+
+    async def job(self, id_or_name: int | str) -> Job:
+        job_id = id_or_name if isinstance(id_or_name, int) else await self._job_id(id_or_name)
+        try:
+            pages = [page.body async for page in self._pages(f"{_JOBS}/get", job_id=job_id)]
+        except NotFoundError as error:
+            raise NotFoundError(
+                f"the job does not exist, or was deleted ({error}). Check its id and the connection."
+            ) from None
+        except ForbiddenError as error:
+            who = repr(self.identity.user_name) if self.identity else "the connection's identity"
+            raise ForbiddenError(
+                f"the job is forbidden, or was deleted ({error}). Grant {who} CAN VIEW on it."
+            ) from None
+        with _understood():
+            settings = [page.get("settings") or {} for page in pages]
+            return job_from(pages[0] | {"settings": settings[0] | {"tasks": _tasks(settings)}})
+
+    async def _job_id(self, name: str) -> int:
+        ids: set[int] = set()
+        async for page in self._pages(f"{_JOBS}/list", name=name, limit=100):
+            with _understood():  # the filter ignores letter case
+                ids.update(job.job_id for job in map(job_from, page.body.get("jobs") or ()) if job.name == name)
+        if not ids:
+            raise NotFoundError("no job of exactly that name can be seen. Check the name, and grant CAN VIEW.")
+        if len(ids) > 1:
+            listed = ", ".join(map(str, sorted(ids)[:20]))
+            raise ApiError(f"{len(ids)} jobs have that name: {listed}. Rename the others, or give job_id.")
+        return ids.pop()
+
+    async def run(self, run_id: int, *, with_tasks: bool = False) -> Run | None:
+        """None if the run was deleted."""
+        pages = []
+        try:
+            async for page in self._pages(f"{_JOBS}/runs/get", run_id=run_id):
+                pages.append(page.body)
+                if not with_tasks:
+                    break
+        except NotFoundError:
+            return None
+        with _understood():
+            return run_from(pages[0] | {"tasks": _tasks(pages)}, with_tasks=with_tasks)
+
+    async def recent_runs(self, job_id: int | None, since_ms: int, *, with_tasks: bool = False) -> Listing:
+        """The latest page, and all runs that started since then. With no job, those of the workspace."""
+        return await self._list(since_ms, with_tasks, job_id=job_id)
+
+    async def active_runs(
+        self, job_id: int | None, *, started_by_ms: int | None = None, with_tasks: bool = False
+    ) -> Listing:
+        """Active runs. Those that started after `started_by_ms` may be left out."""
+        if started_by_ms is not None and self._filters_active_by_start:
+            try:
+                return await self._list(0, with_tasks, job_id=job_id, active_only=True, start_time_to=started_by_ms)
+            except NotFoundError:
+                self._filters_active_by_start = False  # nothing promises that the two filters combine
+        return await self._list(0, with_tasks, job_id=job_id, active_only=True)
+
+    async def _list(self, since_ms: int, with_tasks: bool, **query: object) -> Listing:
+        runs: list[Run] = []
+        dates = []
+        async for page in self._pages(f"{_JOBS}/runs/list", limit=PAGE_SIZE, expand_tasks=with_tasks or None, **query):
+            dates.append(page.date_ms)
+            with _understood():
+                found = [(run_from(p, with_tasks=with_tasks), p) for p in page.body.get("runs") or ()]
+            for run, payload in found:
+                cut = with_tasks and (payload.get("has_more") or len(payload.get("tasks") or ()) >= 100)
+                if whole := await self.run(run.run_id, with_tasks=True) if cut else run:
+                    runs.append(whole)
+            if runs and 0 < runs[-1].start_ms < since_ms and page.body.get("next_page_token"):
+                return Listing(runs, dates[0], runs[-1].start_ms + 1, len(dates))
+        return Listing(runs, dates[0], 0, len(dates))
+
+    async def _pages(self, path: str, **query: object) -> AsyncIterator[Answer]:
+        token, seen = None, set()
+        while True:
+            page = await self.requester.get(path, **query, page_token=token)
+            yield page
+            if not (token := str(page.body.get("next_page_token") or "")):
+                return
+            if token in seen:
+                raise UnavailableError("the pages of a listing go round in a circle.")
+            seen.add(token)
+
+
+def _tasks(pages: list[dict[str, Any]]) -> list[Any]:
+    return [task for page in pages for task in page.get("tasks") or ()]

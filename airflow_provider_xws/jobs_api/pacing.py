@@ -1,0 +1,38 @@
+"""One workspace's rate limits, which we share with all of a company's other tools."""
+
+import asyncio
+from collections import defaultdict
+
+from airflow_provider_xws.jobs_api.errors import UnavailableError
+
+# Requests a second, by the end of the path. Any other is as scarce as SCIM.
+PUBLISHED_LIMITS = {"runs/list": 30, "runs/get": 100, "jobs/get": 20, "jobs/list": 20}
+OTHER_LIMIT = 4
+LONGEST_PAUSE_SECONDS = 300
+
+
+class Pacer:
+    """Spaces requests evenly. A token bucket would let a burst through, and could not obey Retry-After."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._free_at: defaultdict[str, float] = defaultdict(float)
+        self._paused_until: defaultdict[str, float] = defaultdict(float)
+
+    async def wait(self, endpoint: str, patience_seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        allowed = PUBLISHED_LIMITS.get(endpoint, OTHER_LIMIT) * self._share
+        async with self._turns[endpoint]:
+            await asyncio.sleep(self._free_at[endpoint] - loop.time())
+            pause = self._paused_until[endpoint] - loop.time()
+            if pause > patience_seconds:
+                raise UnavailableError(f"the workspace asked for a pause of {pause:.0f} s more.")
+            if pause > 0:
+                await asyncio.sleep(pause)
+            # A little under the allowance, since requests arrive less evenly than they leave.
+            self._free_at[endpoint] = loop.time() + 1.07 / allowed
+
+    def pause(self, endpoint: str, seconds: float) -> None:
+        until = asyncio.get_running_loop().time() + min(seconds, LONGEST_PAUSE_SECONDS)
+        self._paused_until[endpoint] = max(self._paused_until[endpoint], until)

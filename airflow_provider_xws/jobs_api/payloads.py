@@ -1,0 +1,99 @@
+"""From the API's JSON to runs and jobs. Any field may be absent or null, and every enum is open."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_provider_xws.core.runs import Job, Run, TaskAttempt
+from airflow_provider_xws.core.text import one_line
+
+Payload = Mapping[str, Any]
+
+_LEGACY_ENDS = {"TERMINATED", "SKIPPED", "INTERNAL_ERROR"}
+_LEGACY_CODES = {
+    "FAILED": "RUN_EXECUTION_ERROR",
+    "CANCELED": "USER_CANCELED",
+    "TIMEDOUT": "CANCELED",
+    "MAXIMUM_CONCURRENT_RUNS_REACHED": "MAX_CONCURRENT_RUNS_EXCEEDED",
+    "EXCLUDED": "SKIPPED",
+    "UPSTREAM_FAILED": "SKIPPED",
+    "UPSTREAM_CANCELED": "SKIPPED",
+}
+_NEVER_STARTED = {"SKIPPED", "MAX_CONCURRENT_RUNS_EXCEEDED", "MAX_JOB_QUEUE_SIZE_EXCEEDED"}
+_NO_PARAMETERS: Mapping[str, str] = {}
+
+
+def _outcome(payload: Payload) -> tuple[str, str | None, int, str]:
+    """The state, code, end time and message of a run or a task. There is no code until it has ended."""
+    status, legacy = payload.get("status") or {}, payload.get("state") or {}
+    state = sys.intern(status.get("state") or legacy.get("life_cycle_state") or "")
+    if state not in _LEGACY_ENDS:
+        return state, None, 0, ""
+    details = status.get("termination_details") or {}
+    result = legacy.get("result_state") or legacy.get("life_cycle_state") or "TERMINATED"
+    code = details.get("code") or _LEGACY_CODES.get(result, result)
+    # Without its end time a run cannot be ordered, so it is read again, unless it never started.
+    end_ms = int(payload.get("end_time") or (code in _NEVER_STARTED and payload.get("start_time")) or 0)
+    if not end_ms:
+        return state, None, 0, ""
+    code = "UNKNOWN" if code == "TERMINATED" else sys.intern(one_line(code, 60))
+    message = "" if code == "SUCCESS" else details.get("message") or legacy.get("state_message") or ""
+    return state, code, end_ms, message[:500]
+
+
+def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
+    state, code, end_ms, message = _outcome(payload)
+    parameters = {
+        entry["name"]: str(value)
+        for entry in payload.get("job_parameters") or ()
+        if (value := entry.get("default") if entry.get("value") is None else entry["value"]) is not None
+    }
+    url = payload.get("run_page_url") or ""
+    return Run(
+        job_id=int(payload.get("job_id") or 0),  # one-time runs have none
+        run_id=int(payload["run_id"]),
+        start_ms=int(payload.get("start_time") or 0),
+        end_ms=end_ms,
+        code=code,
+        state=state,
+        message=message,
+        url=url if url.startswith(("https://", "http://")) and url.isprintable() else "",
+        parameters=parameters or _NO_PARAMETERS,
+        tasks=_latest_attempts(payload) if with_tasks else None,
+    )
+
+
+def _latest_attempts(payload: Payload) -> dict[str, TaskAttempt]:
+    attempts = {}
+    for task in sorted(
+        payload.get("tasks") or (), key=lambda t: (t.get("attempt_number") or 0, t.get("start_time") or 2**63)
+    ):
+        _, code, end_ms, message = _outcome({"start_time": payload.get("end_time"), **_present(task)})
+        attempts[task["task_key"]] = TaskAttempt(task.get("attempt_number") or 0, end_ms, code, message)
+    return attempts
+
+
+def _present(payload: Payload) -> Payload:
+    return {name: value for name, value in payload.items() if value}
+
+
+def job_from(payload: Payload) -> Job:
+    settings = payload.get("settings") or {}
+    starters: list[tuple[str, Payload]] = []
+    if schedule := settings.get("schedule"):
+        zone = schedule.get("timezone_id") or "UTC"
+        starters.append((f"schedule {schedule.get('quartz_cron_expression')!r} ({zone})", schedule))
+    if (continuous := settings.get("continuous")) is not None:
+        starters.append(("continuous trigger", continuous))
+    for trigger in filter(None, [settings.get("trigger"), *(settings.get("triggers") or ())]):
+        kind = next((name for name, value in trigger.items() if isinstance(value, dict)), "custom")
+        starters.append((f"{kind.replace('_', ' ')} trigger", trigger))
+    running = [name for name, starter in starters if starter.get("pause_status") != "PAUSED"]
+    return Job(
+        job_id=int(payload["job_id"]),
+        name=settings.get("name") or "",
+        started_by=" and ".join(running or [name for name, _ in starters]),
+        paused=bool(starters) and not running,
+        run_as=payload.get("run_as_user_name") or "",
+        max_retries={t["task_key"]: t.get("max_retries") or 0 for t in settings.get("tasks") or ()},
+    )

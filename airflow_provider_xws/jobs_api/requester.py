@@ -1,0 +1,140 @@
+"""One GET that is paced, retried while its fault may pass, and stamped with the workspace's time."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
+
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import SECOND, to_ms
+from airflow_provider_xws.jobs_api.errors import (
+    ApiError,
+    ForbiddenError,
+    LoginError,
+    NotFoundError,
+    UnavailableError,
+)
+from airflow_provider_xws.jobs_api.pacing import Pacer
+from airflow_provider_xws.jobs_api.transport import Reply, Transport
+
+log = logging.getLogger(__name__)
+
+# Long enough to carry a listing over a hiccup. After that the trouble is reported, and the next poll retries.
+PATIENCE_SECONDS = 8
+TIMEOUT_SECONDS = 20
+
+
+class Answer(NamedTuple):
+    body: dict[str, Any]
+    headers: Mapping[str, str]
+    date_ms: int
+
+
+def error_for(status: int, body: str) -> ApiError:
+    """What a reply other than 200 means."""
+    said = f"HTTP {status}: {one_line(body) or 'no text'}"
+    if status == 401:
+        return LoginError(f"the credential was refused ({said}). Renew it in the connection.")
+    if status == 403:
+        return ForbiddenError(said)
+    if status in (400, 404):
+        return NotFoundError(said)
+    if 300 <= status < 400:
+        return LoginError(
+            f"the workspace redirected the request (HTTP {status}), as it does outside its Private Link. "
+            "Check the connection's host and the network."
+        )
+    return ApiError(said) if 400 <= status < 500 and status not in (408, 429) else UnavailableError(said)
+
+
+class Requester:
+    def __init__(
+        self, transport: Transport, pacer: Pacer, clock: Callable[[], float], count: Callable[[str], None]
+    ) -> None:
+        self._transport = transport
+        self._pacer = pacer
+        self._clock = clock
+        self._count = count
+        self._offset_ms = 0.0  # the workspace's time less the loop's, never overestimated
+        self._tokens_forgotten = 0
+        self._warned_of_date = False
+        self.answered_at = float("-inf")  # on the loop's clock
+
+    def now_ms(self) -> float:
+        """The workspace's time, as far as its replies have shown it."""
+        return asyncio.get_running_loop().time() * SECOND + self._offset_ms
+
+    async def get(self, path: str, **query: object) -> Answer:
+        text = {name: json.dumps(v) if v is True else str(v) for name, v in query.items() if v is not None}
+        forgotten = self._tokens_forgotten
+        try:
+            return await self._patiently(path, text)
+        except (LoginError, ForbiddenError):
+            # Either can mean an expired token, or nothing at all. Requests that failed together renew once.
+            if forgotten == self._tokens_forgotten:
+                self._tokens_forgotten += 1
+                self._transport.forget_token()
+            return await self._patiently(path, text)
+
+    async def _patiently(self, path: str, query: Mapping[str, str]) -> Answer:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + PATIENCE_SECONDS
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(UnavailableError),
+            wait=wait_random_exponential(multiplier=0.25, max=4),
+            stop=lambda state: loop.time() + state.upcoming_sleep > deadline,
+            reraise=True,
+        )
+        answer: Answer = await retrying(self._once, path, query)
+        return answer
+
+    async def _once(self, path: str, query: Mapping[str, str]) -> Answer:
+        endpoint = "/".join(path.split("/")[-2:])
+        await self._pacer.wait(endpoint, PATIENCE_SECONDS)
+        self._count("requests")
+        sent_ms = round(self._clock() * SECOND)
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                reply = await self._transport.get(path, query)
+        except TimeoutError:
+            raise UnavailableError(f"no reply within {TIMEOUT_SECONDS} s.") from None
+        if reply.status == 429:
+            self._count("throttles")
+        if reply.status != 200:
+            if (pause := reply.headers.get("retry-after", "").strip()).isdecimal():
+                self._pacer.pause(endpoint, int(pause))
+            raise error_for(reply.status, _message(reply))
+        try:
+            body = json.loads(reply.body)
+        except (ValueError, RecursionError):
+            body = None
+        if not isinstance(body, dict):
+            raise UnavailableError("the reply was not a JSON object.")
+        return Answer(body, reply.headers, self._stamp(reply, sent_ms))
+
+    def _stamp(self, reply: Reply, sent_ms: int) -> int:
+        try:
+            date_ms = to_ms(parsedate_to_datetime(reply.headers.get("date", "")))
+        except ValueError:
+            date_ms = sent_ms
+            if not self._warned_of_date:
+                self._warned_of_date = True
+                log.warning("A workspace sends no Date header, so this host's clock stands in for its own.")
+        self.answered_at = asyncio.get_running_loop().time()
+        offset_ms = date_ms - self.answered_at * SECOND
+        # A Date is cut to whole seconds, so the highest offset is the truest, until the clock is set back.
+        if not 0 <= self._offset_ms - offset_ms <= 2 * SECOND:
+            self._offset_ms = offset_ms
+        return date_ms
+
+
+def _message(reply: Reply) -> str:
+    text = reply.body[:4000].decode(errors="replace")
+    try:
+        return str(json.loads(text)["message"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return text

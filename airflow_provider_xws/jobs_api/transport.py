@@ -1,0 +1,55 @@
+"""What the client needs of the network. A simulation can stand in for it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]  # names in lower case
+    body: bytes
+
+
+class Transport(Protocol):
+    """Requests to one workspace as one identity."""
+
+    @property
+    def address(self) -> str:
+        """The same for all that reach one workspace, which share its rate limits."""
+
+    @property
+    def credential(self) -> str:
+        """A digest that is the same for all that may share what they read."""
+
+    async def get(self, path: str, query: Mapping[str, str]) -> Reply:
+        """Raises `UnavailableError` if no reply comes, and `LoginError` if there is no token to send."""
+
+    def forget_token(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+Connect = Callable[[str], Awaitable[Transport]]
+
+
+class Tokens(Protocol):
+    def headers(self) -> Mapping[str, str]:
+        """The headers that authenticate a request. It blocks while it fetches a token."""
+
+    def forget(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Login:
+    """Where a workspace is, and how to be let in."""
+
+    url: str
+    credential: str = field(repr=False)
+    tokens: Tokens = field(repr=False)
+    workspace_id: str | None = None  # picks the workspace on a host that serves several
+    proxy: str | None = field(default=None, repr=False)
+
+    def headers(self) -> dict[str, str]:
+        routing = {"X-Databricks-Workspace-Id": self.workspace_id} if self.workspace_id else {}
+        return {**self.tokens.headers(), **routing}
