@@ -1,0 +1,1 @@
+"""Shared feeds of runs, and barriers that wait on them. asyncio, but no Airflow."""

@@ -1,0 +1,115 @@
+"""The job logs of one workspace and credential: which way to read them, and what a failure means."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from airflow_provider_xws.core.runs import Trouble
+from airflow_provider_xws.core.times import MINUTE
+from airflow_provider_xws.jobs_api.client import JobsClient
+from airflow_provider_xws.jobs_api.errors import ApiError, LoginError, UnavailableError
+from airflow_provider_xws.watching import reads
+from airflow_provider_xws.watching.job_log import NEVER, JobLog, Source
+from airflow_provider_xws.watching.tuning import Tuning
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+REQUESTS_PER_JOB = 2
+# Reads per job also see short repairs and lost permissions at once, so a sweep has to save more than this.
+CHEAP_ENOUGH = 20
+SWEEP_COST_SECONDS = 3600  # how long a sweep that cost too much is held against sweeping
+BEHIND_MS = 30 * MINUTE  # after a longer outage, each job catches up alone
+
+
+class Reader:
+    def __init__(self, client: JobsClient, tuning: Tuning, now_ms: Callable[[], int]) -> None:
+        self.client = client
+        self.logs: dict[Source, JobLog] = {}
+        self.last_sweep: reads.Sweep | None = None
+        self.swept_at = NEVER  # the last try, whatever came of it
+        self._sweep_worked = False
+        self._mode = tuning.sweep
+        self._now_ms = now_ms
+
+    @property
+    def sweeping(self) -> bool:
+        if self._mode != "auto":
+            return self._mode == "always"
+        recent = asyncio.get_running_loop().time() - self.swept_at < SWEEP_COST_SECONDS
+        sweep_cost = self.last_sweep.requests if self.last_sweep and recent else 0
+        return REQUESTS_PER_JOB * len(self.logs) > max(CHEAP_ENOUGH, sweep_cost)
+
+    def sweepable(self) -> list[JobLog]:
+        """The logs that a sweep would bring up to date. Listings of a whole workspace leave tasks out."""
+        if not self.sweeping:
+            return []
+        behind_ms = self.client.requester.now_ms() - BEHIND_MS
+        return [
+            log for log in self.logs.values() if log.polled_ms > behind_ms and not log.source.with_tasks and log.warm
+        ]
+
+    async def read(self, log: JobLog, *, audit: bool = False) -> int:
+        """Reads one job, and returns about how many requests that took."""
+        asked_at = asyncio.get_running_loop().time()
+        swept = self._sweep_worked and self.sweeping and asked_at - self.swept_at < 2 * log.poke_seconds
+        sweep = self.last_sweep if swept and not log.source.with_tasks else None
+        try:
+            return await _guarded(reads.read_job(self.client, log, audit=audit, sweep=sweep))
+        except ApiError as error:
+            await self._fail(log, error)
+            log.polled_at = log.audited_at = asked_at
+            silent = isinstance(error, UnavailableError) and self.client.requester.answered_at < asked_at
+            if silent or isinstance(error, LoginError):
+                # The jobs in the queue would each find the same, slowly.
+                for other in self.logs.values():
+                    if other.queued:
+                        other.queued, other.polled_at = False, asked_at
+                        other.fail(self._trouble(error))
+            return REQUESTS_PER_JOB
+
+    async def read_active(self, log: JobLog) -> int:
+        try:
+            return await _guarded(reads.read_active(self.client, log))
+        except ApiError:
+            return REQUESTS_PER_JOB  # the next poll will report it
+
+    async def sweep(self, logs: list[JobLog], *, quick: bool = False) -> int:
+        asked_at = asyncio.get_running_loop().time()
+        try:
+            await self.client.identify()
+            sweep = await _guarded(reads.sweep_workspace(self.client, logs, quick=quick))
+        except ApiError as error:
+            if not quick:
+                self.swept_at, self._sweep_worked = asked_at, False
+                for log in logs:
+                    log.polled_at = asked_at
+                    log.fail(self._trouble(error))
+            return CHEAP_ENOUGH
+        if not quick:
+            self.last_sweep, self.swept_at, self._sweep_worked = sweep, asked_at, True
+        for log, failure in sweep.failures.items():
+            log.polled_at = asked_at
+            await self._fail(log, failure)
+        return sweep.requests
+
+    async def _fail(self, log: JobLog, error: ApiError) -> None:
+        error = await reads.explain(self.client, log, error)
+        if not isinstance(error, UnavailableError | LoginError):
+            log.go_cold()  # in a sweep it would pass for a quiet job
+        log.fail(self._trouble(error))
+
+    def _trouble(self, error: ApiError) -> Trouble:
+        return Trouble(error.kind, str(error), self._now_ms())
+
+
+async def _guarded(read: Awaitable[T]) -> T:
+    """A fault of our own must show in the barriers' reports, not leave them waiting on a dead feed."""
+    try:
+        return await read
+    except ApiError:
+        raise
+    except Exception as error:
+        logger.exception("A read of a workspace failed unexpectedly.")
+        raise UnavailableError(f"the read failed unexpectedly ({type(error).__name__}).") from error
