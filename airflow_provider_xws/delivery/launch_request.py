@@ -1,0 +1,69 @@
+"""The run-now request for a firing, from the launch operator's arguments."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from airflow_provider_xws.core.arguments import JobArguments
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.values import Name, Parameters, PositiveSeconds
+
+MAX_PARAMETER_CHARACTERS = 10_000
+
+_OWN_FIELDS = {
+    "job_id": "give it as the operator's job_id",
+    "job_parameters": "give them as the operator's job_parameters",
+    "idempotency_token": "the operator makes its own, which is what prevents a second run",
+}
+_TASK_PARAMETERS = (
+    "notebook_params",
+    "python_params",
+    "python_named_params",
+    "jar_params",
+    "spark_submit_params",
+    "sql_params",
+    "dbt_commands",
+)
+
+
+class LaunchArguments(JobArguments):
+    databricks_conn_id: Name
+    job_parameters: Parameters | None = None
+    parameter_name: Name | None = None
+    poke_interval: PositiveSeconds = 30
+    other_fields: dict[str, Any] | None = Field(default=None, alias="json")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for field in self.other_fields or ():
+            if field in _OWN_FIELDS:
+                raise ValueError(f"json may not hold {field}: {_OWN_FIELDS[field]}")
+            if field in _TASK_PARAMETERS and (self.parameter_name or self.job_parameters):
+                raise ValueError(
+                    f"Databricks cannot mix json's {field} with job parameters; move them to job_parameters, "
+                    "or give parameter_name=None and no job_parameters"
+                )
+        if self.parameter_name in (self.job_parameters or ()):
+            raise ValueError(f"{self.parameter_name!r} is both parameter_name and in job_parameters; drop one")
+        return self
+
+    def request(self, completions: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """All of the request but the job's id and the token."""
+        parameters = dict(self.job_parameters or {})
+        if self.parameter_name:
+            parameters[self.parameter_name] = _compact(completions)
+        # Whether Databricks counts the JSON's own quotes is not documented, so they count.
+        if (size := len(_compact(parameters))) > MAX_PARAMETER_CHARACTERS:
+            raise ArgumentError(
+                f"The job parameters take {size:,} characters with {len(completions)} completions, and Databricks "
+                f"allows {MAX_PARAMETER_CHARACTERS:,}. Nothing was launched. Give parameter_name=None to send no "
+                "list, or shorten it in a task that completions_from names; then clear this task."
+            )
+        given = {"job_parameters": parameters} if parameters else {}
+        return {"queue": {"enabled": True}, **(self.other_fields or {}), **given}
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
