@@ -1,0 +1,60 @@
+"""Which task a launch takes its completions from, and which firing they belong to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_provider_xws.compat import Context, XComArg, XComNotFound
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.tasks import COMPLETIONS_XCOM, FIRING_ID_XCOM, FiringSource
+
+
+def firing_for(launch: Any, source_id: str | None, context: Context) -> tuple[list[dict[str, Any]], str]:
+    """The completions and the firing's id. With no firing, the DAG run's id stands in."""
+    if source_id is None:
+        nearest = _nearest_sources(launch)
+        if len(nearest) > 1:
+            names = " and ".join(repr(task.task_id) for task in nearest)
+            raise ArgumentError(f"Tasks {names} are equally near. Name one in completions_from.")
+        if not nearest:
+            return [], context["run_id"]
+        source = nearest[0]
+    elif source_id in launch.get_flat_relative_ids(upstream=True):
+        source = launch.dag.get_task(source_id)
+    else:
+        raise ArgumentError(f"completions_from: no task {source_id!r} is upstream of this one. Correct it, or add >>.")
+
+    completions = _pull(source, COMPLETIONS_XCOM if _is_source(source) else "return_value", context)
+    if not (isinstance(completions, list) and all(isinstance(entry, Mapping) for entry in completions)):
+        raise ArgumentError(
+            f"Task {source.task_id!r} gave {one_line(repr(completions), 60)}, not a list of completions, so nothing "
+            "was launched. It may have been skipped, marked by hand or mapped; run it, or change completions_from."
+        )
+    # A task that reshapes the list has no firing id, but the one that it read from has.
+    origins = [source] if _is_source(source) else _nearest_sources(source)
+    firing_id = _pull(origins[0], FIRING_ID_XCOM, context) if len(origins) == 1 else None
+    return completions, firing_id if isinstance(firing_id, str) else context["run_id"]
+
+
+def _is_source(task: Any) -> bool:
+    kind = task.operator_class
+    return isinstance(kind, type) and issubclass(kind, FiringSource)
+
+
+def _nearest_sources(task: Any) -> list[Any]:
+    seen, level = {task.task_id}, [task]
+    while level:
+        ids = sorted({upstream for member in level for upstream in member.upstream_task_ids} - seen)
+        seen.update(ids)
+        level = [task.dag.get_task(task_id) for task_id in ids]
+        if sources := [member for member in level if _is_source(member)]:
+            return sources
+    return []
+
+
+def _pull(task: Any, key: str, context: Context) -> Any:
+    # Within a mapped task group, this finds the instance of our own map index.
+    try:
+        return XComArg(task, key).resolve(context)
+    except XComNotFound:
+        return None

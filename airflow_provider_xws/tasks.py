@@ -1,0 +1,66 @@
+"""What the sensor and the operators share: templates, the DAG run, XComs and how errors end a task."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from airflow_provider_xws.compat import AirflowFailException, Context, XComArg
+from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
+from airflow_provider_xws.core.times import to_ms
+from airflow_provider_xws.delivery.claim import Claimant
+from airflow_provider_xws.delivery.narrator import Log
+from airflow_provider_xws.delivery.waiting import Fired
+
+COMPLETIONS_XCOM, FIRING_ID_XCOM, GROUP_XCOM = "upstream_completions", "firing_id", "group"
+
+
+class FiringSource:
+    """Marks the tasks that a launch takes its completions from."""
+
+
+def is_template(value: object) -> bool:
+    return isinstance(value, XComArg) or (isinstance(value, str) and ("{{" in value or "{%" in value))
+
+
+def has_template(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(has_template, value.values()))
+    return any(map(has_template, value)) if isinstance(value, list | tuple) else is_template(value)
+
+
+def as_only_writer(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Operator arguments under which Airflow runs one instance of the task at a time."""
+    if kwargs.get("max_active_tis_per_dag") not in (None, 1):
+        raise ArgumentError("max_active_tis_per_dag must be 1, or two DAG runs could take one firing; drop it")
+    return kwargs | {"max_active_tis_per_dag": 1}
+
+
+def claimant_of(context: Context) -> Claimant:
+    ti = context["ti"]
+    if ti.map_index is not None and ti.map_index >= 0:
+        raise ArgumentError("A mapped task cannot keep a cursor. Use a sensor with `since`, or do not map it.")
+    return Claimant(ti.dag_id, ti.run_id, to_ms(context["dag_run"].run_after), ti.try_number > 1)
+
+
+def hand_on(context: Context, fired: Fired, log: Log) -> list[dict[str, str]]:
+    """Pushes the firing's XComs, and returns its completions."""
+    ti = context["ti"]
+    completions = [completion.native() for completion in fired.firing.completions]
+    ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
+    ti.xcom_push(key=FIRING_ID_XCOM, value=fired.firing_id)
+    if fired.firing.group:
+        ti.xcom_push(key=GROUP_XCOM, value=fired.firing.group)
+    runs = ", ".join(f"run {c.run_id} of job {c.job_id}" for c in fired.firing.completions)
+    log.info("Firing %s: %s.", fired.firing_id, runs)
+    return completions
+
+
+@contextmanager
+def failing_at_once() -> Iterator[None]:
+    """Spares the retries of an error that they would only repeat."""
+    try:
+        yield
+    except StoreDownError:
+        raise
+    except XwsError as error:
+        raise AirflowFailException(str(error)) from error
