@@ -1,0 +1,111 @@
+"""All that we import from Airflow, so that differences between its versions live in one place."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+import airflow
+from airflow.providers.common.compat.sdk import (
+    DAG,
+    AirflowFailException,
+    AirflowNotFoundException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    Asset,
+    BaseHook,
+    BaseOperator,
+    BaseOperatorLink,
+    BaseSensorOperator,
+    Context,
+    XCom,
+    XComArg,
+    XComNotFound,
+    conf,
+)
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
+
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.times import to_ms
+
+AIRFLOW = tuple(int(part) for part in airflow.__version__.split(".")[:2])
+HAS_ASSETS = AIRFLOW >= (3, 0)
+HAS_STATE_STORES = AIRFLOW >= (3, 3)
+
+if TYPE_CHECKING or AIRFLOW >= (3, 0):
+    from airflow.triggers.base import BaseEventTrigger
+else:
+    BaseEventTrigger = BaseTrigger  # for the import alone: `watched_asset` refuses these versions
+
+if TYPE_CHECKING or AIRFLOW >= (3, 3):
+    from airflow.sdk import AssetWatcher as AssetWatcher
+    from airflow.sdk.exceptions import TaskDeferralTimeout as TaskDeferralTimeout
+    from airflow.sdk.observability import stats
+else:
+    from airflow.providers.common.compat.sdk import Stats as stats
+
+__all__ = [
+    "AIRFLOW",
+    "DAG",
+    "HAS_ASSETS",
+    "HAS_STATE_STORES",
+    "AirflowFailException",
+    "AirflowNotFoundException",
+    "AirflowSensorTimeout",
+    "AirflowSkipException",
+    "Asset",
+    "BaseEventTrigger",
+    "BaseHook",
+    "BaseOperator",
+    "BaseOperatorLink",
+    "BaseSensorOperator",
+    "BaseTrigger",
+    "Context",
+    "TriggerEvent",
+    "XCom",
+    "XComArg",
+    "XComNotFound",
+    "conf",
+    "from_trigger",
+    "is_deferral_timeout",
+    "require",
+    "run_after_ms",
+    "stats",
+    "watched_asset",
+]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def require(version: tuple[int, int], feature: str, instead: str) -> None:
+    if version > AIRFLOW:
+        needed = ".".join(map(str, version))
+        raise ArgumentError(f"{feature} needs Airflow {needed} or later, and this is {airflow.__version__}. {instead}")
+
+
+def watched_asset(name: str, uri: str, group: str, watcher: BaseEventTrigger) -> Asset:
+    require((3, 1), "job_completion_asset", "Use JobCompletionSensor in a DAG with schedule='@continuous'.")
+    from airflow.sdk import AssetWatcher
+
+    return Asset(name=name, uri=uri, group=group, watchers=[AssetWatcher(name=f"{name}_watcher", trigger=watcher)])
+
+
+def run_after_ms(dag_run: Any) -> int:
+    """On Airflow 2, the value that its upgrade fills in, so a DAG run still finds its claim afterwards."""
+    return to_ms(dag_run.run_after if AIRFLOW >= (3, 0) else dag_run.data_interval_end or dag_run.logical_date)
+
+
+def is_deferral_timeout(next_method: str, next_kwargs: dict[str, Any] | None) -> bool:
+    """Whether the scheduler resumes a task because `defer(timeout=...)` has passed."""
+    reason = "Trigger timeout" if AIRFLOW >= (3, 0) else "Trigger/execution timeout"
+    return next_method == "__fail__" and (next_kwargs or {}).get("error") == reason
+
+
+async def from_trigger(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Makes a blocking call into Airflow without blocking the triggerer.
+
+    Before 3.2, only a thread of asgiref's finds its way back to the supervisor's socket, and a call that is
+    cancelled half-way leaves its reply there, which ends the triggerer.
+    """
+    return await asyncio.shield(sync_to_async(call)(*args, **kwargs))
