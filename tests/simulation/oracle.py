@@ -1,0 +1,109 @@
+"""Which firings a history holds, for someone who knows all of it.
+
+It imports nothing from the product, and takes the arguments as a DAG's author writes them. It keeps no cursor and
+holds nothing: at each completion it looks back through the whole history.
+"""
+
+from typing import NamedTuple
+
+SUCCESSES = ("SUCCESS", "SUCCESS_WITH_FAILURES")
+FOREVER = float("inf")
+
+
+class End(NamedTuple):
+    """A completion. Completions sort in the order of replay."""
+
+    end_ms: int
+    position: int  # in `jobs`
+    run_id: int
+    code: str
+    parameters: tuple[tuple[str, str], ...] = ()
+
+
+class Expected(NamedTuple):
+    group: str
+    ends: tuple[End, ...]  # in the order of `jobs`
+
+
+class Hidden(NamedTuple):
+    """The API may never show a reader these completions, or the last few of them."""
+
+    ends: tuple[End, ...]
+
+    def readings(self, history):
+        ends = [end for end in history if end in self.ends]
+        for count in range(len(ends), -1, -1):
+            yield [end for end in history if end not in ends[count:]]
+
+
+class Late(NamedTuple):
+    """A reader may find these completions only after others, of those that ended before `found_ms`."""
+
+    ends: tuple[End, ...]
+    found_ms: float = FOREVER
+
+    def readings(self, history):
+        yield history
+        late, before = [], []
+        for index, end in enumerate(history):
+            if end.end_ms >= self.found_ms:
+                return
+            (late if end in self.ends else before).append(end)
+            if late and end not in self.ends:
+                yield before + late + history[index + 1 :]
+
+
+def histories(arguments, ends, doubts):
+    """The matching completions in each order that a reader may have met them. With no doubts there is one."""
+    if not doubts:
+        yield sorted(end for end in ends if matches(arguments, end))
+        return
+    for history in histories(arguments, ends, doubts[1:]):
+        yield from doubts[0].readings(history)
+
+
+def option(arguments, position, name, default=None):
+    return arguments["jobs"][position].get(name, arguments.get(name, default))
+
+
+def matches(arguments, end):
+    job = arguments["jobs"][end.position]
+    wanted = arguments.get("match_parameters", {}) | job.get("match_parameters", {})
+    if not set(wanted.items()) <= set(end.parameters) or group_of(arguments, end) is None:
+        return False
+    if end.code in (*arguments.get("ignore_codes", ()), *job.get("ignore_codes", ())):
+        return False
+    if "termination_codes" in job:
+        return end.code in job["termination_codes"]
+    status = option(arguments, end.position, "if_status", "SUCCESS")
+    return status == "DONE" or (end.code in SUCCESSES) == (status == "SUCCESS")
+
+
+def group_of(arguments, end):
+    return dict(end.parameters).get(arguments["group_by"]) if "group_by" in arguments else ""
+
+
+def firings(arguments, history, from_ms, until_ms=FOREVER):
+    """All of them, oldest first. `from_ms` has, for each job, the first moment at which a completion is new."""
+    history = [(group_of(arguments, end), end) for end in history if end.end_ms < until_ms]
+    alone = arguments.get("require") == "any" or len(arguments["jobs"]) == 1
+    fired = []
+
+    def counts(end, closed_ms):
+        if closed_ms - end.end_ms > 1000 * option(arguments, end.position, "max_age", FOREVER):
+            return False
+        new = end.end_ms >= from_ms[end.position] and not any(end in firing.ends for firing in fired)
+        return new or option(arguments, end.position, "reusable")
+
+    for index, (group, closer) in enumerate(history):
+        if closer.end_ms < from_ms[closer.position]:
+            continue
+        if alone:
+            fired.append(Expected(group, (closer,)))
+            continue
+        so_far = sorted(end for its_group, end in history[: index + 1] if its_group == group)
+        latest = {end.position: end for end in so_far}
+        ends = tuple(latest[position] for position in sorted(latest))
+        if len(ends) == len(arguments["jobs"]) and closer in ends and all(counts(e, so_far[-1].end_ms) for e in ends):
+            fired.append(Expected(group, ends))
+    return fired

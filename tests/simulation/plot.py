@@ -1,0 +1,185 @@
+"""What a seed decides beforehand: the workspaces, a barrier's arguments, and every upstream run."""
+
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+from airflow_provider_xws.testing import Quirks
+from tests.simulation.cluster import DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID
+from tests.simulation.oracle import SUCCESSES, End, Hidden, Late, matches
+from tests.simulation.world import EPOCH
+
+FAILURES = ("RUN_EXECUTION_ERROR", "USER_CANCELED", "INTERNAL_ERROR")
+DAYS = ("mon", "tue", "wed")
+POLLS = 8  # in the time that upstreams run and faults strike. Requests are what a seed costs.
+
+
+def moment(ms):
+    return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=ms)
+
+
+class Plot:
+    def __init__(self, world):
+        self.world = world
+        self.rng = rng = Random(f"{world.seed}/plot")
+        self.form = rng.choice(["sensor", "sensor", "asset", "asset", "window"])
+        self.sweep = rng.choice(["never", "never", "always", "always", "auto"])
+        self.poke_seconds = rng.choice([30, 120, 600, 1500])
+        self.span_seconds = POLLS * self.poke_seconds
+        self.opening_seconds = 4 * 3600  # before this, on the loop's clock, there is only history
+        self.lookback_seconds = rng.choice([600, 600, 48 * 3600])
+        self.ends, self.doubts = [], []
+        self.start_ms = {}  # by run id
+        self.last_ms = 0  # when the last change has shown, on the clock of its workspace
+        self.workspaces, self.job_ids = [], []  # by position
+        self._twists = rng.choice([0, 1, 2, 3])  # each multiplies the histories that the oracle has to try
+
+        conn_ids = ["eu", "us"][: rng.choice([1, 2, 2])]
+        for conn_id in [*conn_ids, DOWNSTREAM_CONN_ID]:
+            quirks = Quirks.random(rng)
+            # Without a Date header, the host's clock has to be right.
+            skew = 0 if quirks.no_date_header else rng.choice([0, rng.uniform(-2, 2), rng.uniform(-400, 400)])
+            world.workspace(conn_id, quirks=quirks, clock_offset=skew)
+        self.downstream = world.connections[DOWNSTREAM_CONN_ID][0].job(DOWNSTREAM_JOB_ID, run_duration=5)
+
+        self.arguments = self._barrier_arguments()
+        for position in range(rng.choice([1, 2, 2, 2, 3])):
+            conn_id = rng.choice(conn_ids)
+            self.arguments["jobs"].append({"databricks_conn_id": conn_id, **self._job_arguments()})
+            self.workspaces.append(world.connections[conn_id][0])
+            self._add_job(position)
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def _barrier_arguments(self):
+        rng = self.rng
+        arguments = {"jobs": [], "poke_interval": self.poke_seconds, "lookback": self.lookback_seconds}
+        if self.chance(0.2):
+            arguments["require"] = "any"
+        elif self.chance(0.15):
+            arguments["max_age"] = self._some_age()
+        for probability, name, value in (
+            (0.35, "if_status", rng.choice(["DONE", "DONE", "FAILED"])),
+            (0.25, "group_by", "day"),
+            (0.15, "match_parameters", {"region": "north"}),
+            (0.15, "ignore_codes", ["USER_CANCELED"]),
+            (0.2, "on_backlog", "latest"),
+        ):
+            if self.chance(probability):
+                arguments[name] = value
+        return arguments
+
+    def _job_arguments(self):
+        rng, arguments = self.rng, {}
+        if self.chance(0.15):
+            arguments["if_status"] = rng.choice(["SUCCESS", "FAILED", "DONE"])
+        elif self.chance(0.15):
+            arguments["termination_codes"] = ["SUCCESS", rng.choice(FAILURES)]
+        elif self.chance(0.1):
+            arguments["ignore_codes"] = [rng.choice(["SUCCESS_WITH_FAILURES", "INTERNAL_ERROR"])]
+        if self.chance(0.1):
+            arguments["match_parameters"] = {"region": rng.choice(["north", "south"])}
+        if self.chance(0.2):
+            arguments["task_key"] = "load"
+        if "require" not in self.arguments and self.chance(0.25):
+            arguments |= {"max_age": self._some_age(), "reusable": self.chance(0.6)}
+        return arguments
+
+    def _some_age(self):
+        return round(self.span_seconds * self.rng.uniform(0.1, 0.8))
+
+    def some_ms(self, earliest=0.0, latest=1.0):
+        """A moment, between these fractions of the span. Some fall together, to make ties."""
+        if self.ends and self.chance(0.15) and earliest <= 0 and latest >= 1:
+            return self.rng.choice(self.ends).end_ms + self.rng.choice([0, 0, 1, 400])
+        return round(1000 * (EPOCH + self.opening_seconds + self.span_seconds * self.rng.uniform(earliest, latest)))
+
+    def _twist(self, probability):
+        if happens := self._twists and self.chance(probability):
+            self._twists -= 1
+        return happens
+
+    def _add_job(self, position):
+        rng, upstream = self.rng, self.arguments["jobs"][position]
+        job = self._new_job(position, f"upstream {position}")
+        self.job_ids.append({job.job_id})
+        upstream |= {"job_name": job.name} if self.chance(0.25) else {"job_id": job.job_id}
+        times = [self.some_ms(-0.3, 1) if self.chance(0.4) else self.some_ms() for _ in range(rng.randint(4, 9))]
+        if self.chance(0.04):  # more than a page, of which few match
+            for _ in range(30):
+                self._add_run(position, job, self.some_ms(), code="SUCCESS" if self.chance(0.1) else "USER_CANCELED")
+        elif "job_name" in upstream and self._twist(0.7):
+            return self._redeploy(position, job, times)
+        for end_ms in times:
+            self._add_run(position, job, end_ms, twists=True)
+        return None
+
+    def _new_job(self, position, name):
+        tasks = [{"task_key": "load", "max_retries": self.rng.choice([0, 1])}, "publish"]
+        return self.workspaces[position].job(name=name, parameters={"region": "north"}, tasks=tasks)
+
+    def _redeploy(self, position, old, times):
+        """The job is deleted with its runs, and soon another has its name."""
+        deleted_ms = self.some_ms(0.2, 0.7)
+        named_ms = deleted_ms + self.rng.choice([0, 5_000, 100_000])
+        new = self._new_job(position, "not deployed yet")
+        self.job_ids[position].add(new.job_id)
+        old.workspace.timeline.at(deleted_ms, old.delete)
+        old.workspace.timeline.at(named_ms, lambda: setattr(new, "name", old.name))
+        gone = [end for ms in times if ms < deleted_ms for end in self._add_run(position, old, ms, tail_ms=0)]
+        later = [ms for ms in times if ms > named_ms + 61_000] or [named_ms + 90_000]
+        made = [end for ms in later for end in self._add_run(position, new, ms, earliest_ms=named_ms)]
+        self.doubts.append(Hidden(tuple(gone)))
+        if self.sweep != "never" or old.workspace.quirks.missing_job_lists_empty:  # the old job looks quiet
+            self.doubts.append(Late(tuple(made)))
+
+    def _add_run(self, position, job, end_ms, *, code=None, twists=False, earliest_ms=0, tail_ms=None):
+        """Schedules a run in which the watched job or task ends at that moment, and returns its completions."""
+        rng, quirks = self.rng, job.workspace.quirks
+        failures = FAILURES if quirks.legacy_state_only else (*FAILURES, "A_CODE_OF_THE_FUTURE")
+        code = code or rng.choice(["SUCCESS"] * 7 + ["SUCCESS_WITH_FAILURES", *failures])
+        given = {"day": rng.choice(DAYS[: rng.choice([1, 3])])} if self.chance(0.95) else {}
+        given |= {"region": "south"} if self.chance(0.2) else {}
+        parameters = tuple((job.parameters | given).items())
+
+        late = twists and self._twist(0.15)
+        lasts = rng.uniform(0, 60) if late else rng.choice([61, rng.uniform(61, 400), rng.uniform(61, 3 * 3600)])
+        start_ms = max(end_ms - round(1000 * lasts), earliest_ms)
+        listed_after = rng.uniform(lasts, 599) if late else 0
+        run = job.start(at=moment(start_ms), parameters=given, listed_after=listed_after)
+        self.start_ms[run.run_id] = start_ms
+        ends = [End(end_ms, position, run.run_id, code, parameters)]
+        if late:
+            self.doubts.append(Late(tuple(ends), run.listed_ms))
+
+        if "task_key" in self.arguments["jobs"][position]:
+            over_ms = end_ms + (rng.choice([0, 1000, 500 * self.span_seconds]) if tail_ms is None else tail_ms)
+            if job.tasks["load"]["max_retries"] and (code not in SUCCESSES or self.chance(0.3)):
+                run.finish_task("load", "RUN_EXECUTION_ERROR", at=moment((2 * start_ms + end_ms) // 3))
+                run.retry_task("load", at=moment((start_ms + end_ms) // 2))
+            run.finish_task("load", code, at=moment(end_ms))
+        else:
+            over_ms = end_ms
+            if end_ms - start_ms > 3000 and self.chance(0.2):
+                run.set_state("TERMINATING", code=code, at=moment(end_ms - 3000))
+        run.finish(code, at=moment(over_ms))
+
+        if code not in SUCCESSES and twists and not late and self._twist(0.7):
+            repair_ms = over_ms + round(rng.uniform(1, 300 * self.span_seconds))
+            over_ms = repair_ms + round(rng.uniform(1, 300 * self.span_seconds))
+            run.repair(at=moment(repair_ms))
+            run.finish(again := rng.choice(["SUCCESS", "SUCCESS", "RUN_EXECUTION_ERROR"]), at=moment(over_ms))
+            ends.append(End(over_ms, position, run.run_id, again, parameters))
+            self._doubt_repair(*ends, quirks)
+        self.last_ms = max(self.last_ms, over_ms, run.listed_ms)
+        self.ends += ends
+        return ends
+
+    def _doubt_repair(self, failed, repaired, quirks):
+        if matches(self.arguments, failed):
+            self.doubts.append(Hidden((failed,)))
+        if repaired.end_ms - self.start_ms[repaired.run_id] > 1000 * self.lookback_seconds:
+            self.doubts.append(Hidden((repaired,)))
+        # A repair that falls between two polls shows only on the job's latest page, or to a probe.
+        if self.sweep != "never" or quirks.short_pages or len(self.ends) > 20:
+            self.doubts.append(Late((repaired,)))

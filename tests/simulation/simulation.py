@@ -1,0 +1,99 @@
+"""One seed, from its plot to its verdict."""
+
+import asyncio
+from random import Random
+
+from airflow_provider_xws.core.spec import Window
+from tests.simulation import judge
+from tests.simulation.cluster import Cluster
+from tests.simulation.plot import Plot
+from tests.simulation.storm import Storm
+from tests.simulation.world import EPOCH, World
+
+# After healing, all that is due has to be launched within this. Probes for repairs may be an hour apart.
+PATIENCE_SECONDS = 4 * 3600
+
+
+class Simulation:
+    def __init__(self, seed):
+        self.world = world = World(seed)
+        self.plot = plot = Plot(world)
+        self._rng = rng = Random(f"{seed}/simulation")
+        world.latency = lambda: 3 * rng.random() ** 12 + 0.01
+        self.cluster = Cluster(
+            world,
+            plot.arguments,
+            sweep=plot.sweep,
+            # Budgets that shrink as the span grows keep a long seed as cheap as a short one.
+            fast_checks_per_second=rng.choice([0, 2 / plot.poke_seconds]),
+            probes_per_second=1.5 / plot.poke_seconds,
+        )
+        self.cluster.retry_seconds = min(plot.poke_seconds / 2, 120)
+        self.cluster.deferrable = rng.random() < 0.85
+        if plot.form == "sensor" and rng.random() < 0.3:
+            self.cluster.timeout_seconds = plot.span_seconds / 3
+        self._windows = {}  # each with the moment at which its DAG run begins
+
+    def run(self):
+        """What went wrong, if anything."""
+        try:
+            return self.world.run(self._play())
+        except Exception as error:
+            error.add_note(replay_hint(self.world.seed))
+            raise
+
+    async def _play(self):
+        plot, cluster = self.plot, self.cluster
+        await asyncio.sleep(plot.opening_seconds)
+        async with asyncio.TaskGroup() as tasks:
+            storm = tasks.create_task(Storm(plot, cluster).blow())
+            dag = {"sensor": cluster.sensor_dag, "asset": cluster.asset_dag, "window": self._backfill}[plot.form]
+            running = tasks.create_task(dag())
+            await storm
+            behind_ms = min(workspace.timeline.offset_ms for workspace in plot.workspaces)
+            await asyncio.sleep((plot.last_ms - behind_ms) / 1000 - EPOCH - self.world.loop.time())
+            faults = await self._settle()
+            running.cancel()
+        return faults
+
+    async def _backfill(self):
+        async def dag_run(window, began_ms):
+            await asyncio.sleep((began_ms - self.world.now_ms()) / 1000)
+            await self.cluster.window_dag_run(window)
+
+        for index in range(self._rng.randint(1, 3)):
+            since_ms = self.plot.some_ms(-0.3, 0.5) - index
+            until_ms = self._rng.choice([None, *[max(self.plot.some_ms(), since_ms + 1)] * 3])
+            self._windows[Window(since_ms, until_ms)] = self.plot.some_ms(0.01, 1)
+        await asyncio.gather(*(dag_run(*entry) for entry in self._windows.items()))
+
+    async def _settle(self):
+        """Waits until all is right and has gone quiet, or patience ends."""
+        deadline = self.world.loop.time() + PATIENCE_SECONDS
+        judged, faults = None, []
+        while self.world.loop.time() < deadline:
+            before = self._activity()
+            await asyncio.sleep(max(1.1 * self.plot.poke_seconds, 70))
+            if self._activity() != before:
+                continue
+            if (state := (before, [run.code for run in self.plot.downstream.launched])) != judged:
+                judged, faults = state, list(judge.faults(self.plot, self.cluster, self._windows))
+            if not faults:
+                return []
+        return faults or ["It never stopped ringing or launching."]
+
+    def _activity(self):
+        return len(self.plot.downstream.launched), sum(line[1] in ("ring", "claim") for line in self.cluster.log.lines)
+
+    def story(self):
+        plot = self.plot
+        lines = [f"{plot.form}, sweep {plot.sweep}, {plot.arguments}", f"The loop's clock starts at {EPOCH} s."]
+        for conn_id, (workspace, _) in self.world.connections.items():
+            quirks = {name: value for name, value in vars(workspace.quirks).items() if value}
+            lines.append(f"{conn_id}: {workspace.workspace_id}, {workspace.timeline.offset_ms} ms ahead, {quirks}")
+        lines += [f"{end} started at {plot.start_ms[end.run_id]}" for end in sorted(plot.ends)]
+        return "\n".join([*lines, str(self.cluster.log)])
+
+
+def replay_hint(seed):
+    return f"Seed {seed} failed. Replay it with: python -m tests.simulation --first {seed} --count 1 --story"
