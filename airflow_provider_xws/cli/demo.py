@@ -1,0 +1,136 @@
+"""Watch a barrier fire, on a real Airflow and three emulated workspaces on 127.0.0.1."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import signal
+import tempfile
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+
+from airflow_provider_xws.cli.airflow_api import LocalAirflowError
+from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.testing import Emulator, Job, Run
+
+SENSOR_DAG, ASSET_DAG = "with_sensor", "with_asset"
+# Enough reads of each workspace that a barrier which was going to fire would have done so.
+_READS_TO_SETTLE = 8
+
+
+class DemoError(Exception):
+    """The barrier did not do what the demo says it does."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keep-ui", action="store_true", help="leave Airflow's UI up until Ctrl-C")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    try:
+        with ExitStack() as cleanup:
+            demo = Demo(console, cleanup)
+            demo.play()
+            if arguments.keep_ui:
+                demo.keep_ui()
+    except (DemoError, LocalAirflowError) as error:
+        Console(stderr=True).out(f"The demo failed: {error}", highlight=False)
+        return 1
+    console.print("\nAirflow and the workspaces are stopped, and their files are removed.")
+    return 0
+
+
+class Demo:
+    """Acts in the workspaces, and checks each thing that it says against them and Airflow's REST API."""
+
+    def __init__(self, console: Console, cleanup: ExitStack) -> None:
+        self._console = console
+        self._step("Starting three emulated Databricks workspaces and a real Airflow")
+        emulator = cleanup.enter_context(Emulator())
+        eu, us, finance = emulator.workspace(111), emulator.workspace(222), emulator.workspace(333)
+        self._eu_sales = eu.job(11, name="eu_sales")
+        self._us_sales = us.job(22, name="us_sales")
+        self._closes = {
+            SENSOR_DAG: finance.job(98, name="close_by_sensor", run_duration=0),
+            ASSET_DAG: finance.job(99, name="close_by_asset", run_duration=0),
+        }
+        for job in (self._eu_sales, self._us_sales):
+            job.complete(start=timedelta(hours=-25), end=timedelta(hours=-24))
+
+        dags = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="xws-demo-")))
+        shutil.copy(Path(__file__).with_name("demo_dags.py"), dags)
+        connections = {"eu": eu.connection(), "us": us.connection(), "finance": finance.connection()}
+        self._airflow = cleanup.enter_context(LocalAirflow(dags, connections=connections))
+        self._api = self._airflow.api
+        self._result(f"Airflow is up at {self._airflow.url}")
+
+    def play(self) -> None:
+        self._step("Two DAGs wait for eu_sales (workspace 111) and us_sales (222), to launch a job in 333")
+        self._arm()
+
+        self._step("Both jobs succeeded yesterday")
+        self._expect_quiet("old successes do not count")
+
+        self._step("eu_sales succeeds")
+        eu_run = self._eu_sales.complete()
+        self._expect_quiet("one job alone is not enough")
+
+        self._step("us_sales fails")
+        self._us_sales.complete("RUN_EXECUTION_ERROR")
+        self._expect_quiet("a failure does not match SUCCESS")
+
+        self._step("us_sales runs again and succeeds")
+        us_run = self._us_sales.complete()
+        for dag_id, close in self._closes.items():
+            self._expect_launch(dag_id, close, causes=[eu_run, us_run])
+
+    def keep_ui(self) -> None:
+        self._step(f"Airflow's UI is at {self._airflow.url}")
+        self._console.print(f"  Log in as {self._airflow.username} with the password {self._airflow.password}")
+        with suppress(KeyboardInterrupt):
+            self._console.print("  Press Ctrl-C to stop.")
+            signal.pause()
+
+    def _arm(self) -> None:
+        self._api.unpause(ASSET_DAG)
+        self._api.unpause(SENSOR_DAG)
+        self._sensor_run = self._api.trigger(SENSOR_DAG)
+        self._api.wait_for_task(SENSOR_DAG, self._sensor_run, "wait", "deferred")
+        self._result(f"{SENSOR_DAG}: its JobCompletionSensor is deferred, and holds no worker")
+
+        [asset] = self._api.request("GET", "/api/v2/assets", name_pattern="close_inputs")["assets"]
+        store = f"/api/v2/assets/{asset['id']}/state-store"
+        self._api.wait_until(lambda: self._api.request("GET", store)["total_entries"], "the watcher to arm")
+        self._result(f"{ASSET_DAG}: its job_completion_asset is armed, and needs no DAG run to wait")
+
+    def _expect_quiet(self, reason: str) -> None:
+        def reads() -> int:
+            return min(job.workspace.requests.total("runs/list") for job in (self._eu_sales, self._us_sales))
+
+        enough = reads() + _READS_TO_SETTLE
+        self._api.wait_until(lambda: reads() >= enough, "the triggerer to read both workspaces")
+        waiting = self._api.task_state(SENSOR_DAG, self._sensor_run, "wait") == "deferred"
+        if not waiting or self._api.runs(ASSET_DAG) or any(job.launched for job in self._closes.values()):
+            raise DemoError(f"a barrier stopped waiting, although {reason}.")
+        self._result(f"Nothing fires: {reason}")
+
+    def _expect_launch(self, dag_id: str, close: Job, causes: list[Run]) -> None:
+        run_id = self._api.wait_until(lambda: self._api.runs(dag_id), f"a run of {dag_id}")[0]["dag_run_id"]
+        self._api.wait_for_task(dag_id, run_id, "launch", "success")
+        received = [json.loads(run.parameters["upstream_completions"]) for run in close.launched]
+        expected = [str(run.run_id) for run in causes]
+        if [[entry["run_id"] for entry in completions] for completions in received] != [expected]:
+            raise DemoError(f"{close.name} should have run once, for the runs {expected}, but got {received}.")
+        self._result(f"{dag_id} launched {close.name} once. The job received upstream_completions:")
+        self._console.print_json(data=received[0])
+
+    def _step(self, text: str) -> None:
+        self._console.print(f"\n{text}", style="bold")
+
+    def _result(self, text: str) -> None:
+        self._console.print(f"  {text}", style="green")

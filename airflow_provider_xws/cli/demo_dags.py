@@ -1,0 +1,27 @@
+"""The DAGs of `xws demo`: one barrier over two workspaces, in both of its forms."""
+
+from airflow.sdk import DAG
+
+from airflow_provider_xws import (
+    ClaimCompletionsOperator,
+    JobCompletionSensor,
+    LaunchJobOperator,
+    Upstream,
+    job_completion_asset,
+)
+
+JOBS = [
+    Upstream(databricks_conn_id="eu", job_id=11),
+    Upstream(databricks_conn_id="us", job_id=22),
+]
+
+# A task waits in the triggerer, and the next one launches.
+with DAG("with_sensor", max_active_runs=1):
+    wait = JobCompletionSensor(task_id="wait", jobs=JOBS, if_status="SUCCESS", poke_interval=1)
+    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=98, poke_interval=1)
+
+# No task waits: a firing starts a DAG run.
+inputs = job_completion_asset("close_inputs", jobs=JOBS, if_status="SUCCESS", poke_interval=1)
+with DAG("with_asset", schedule=[inputs], max_active_runs=1):
+    claim = ClaimCompletionsOperator(task_id="claim", asset=inputs)
+    claim >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, poke_interval=1)

@@ -1,0 +1,38 @@
+"""`xws demo`, run as a user runs it."""
+
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from airflow_provider_xws.cli.airflow_api import AirflowApi
+
+
+@pytest.mark.real_airflow
+def test_the_demo_shows_both_forms_keeps_the_ui_and_cleans_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    command = [Path(sys.executable).with_name("xws"), "demo", "--keep-ui"]
+    output = ""
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            while "Ctrl-C" not in output:
+                line = demo.stdout.readline()
+                assert line, output
+                output += line
+            url, username, password = re.search(
+                r"UI is at (\S+)\s+Log in as (\S+) with the password (\S+)", output
+            ).groups()
+            api = AirflowApi(url, check_alive=lambda: None, log_tails=str)
+            api.log_in(username, password)
+            assert len(api.runs("with_sensor")) == 1
+        finally:
+            demo.send_signal(signal.SIGTERM)
+            demo.communicate()
+
+    assert demo.returncode == 0
+    assert output.count("Nothing fires") == 3
+    assert re.findall(r"(\w+) launched \w+ once", output) == ["with_sensor", "with_asset"]
+    assert not list(tmp_path.iterdir())
