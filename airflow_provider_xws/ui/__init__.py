@@ -1,0 +1,1 @@
+"""The Barriers page in Airflow's UI."""

@@ -1,0 +1,37 @@
+"""Adds the page to Airflow. Every task loads plugins, so the page itself is imported at its first request."""
+
+from typing import Any
+from urllib.parse import quote
+
+from airflow.plugins_manager import AirflowPlugin
+
+
+async def page(scope: Any, receive: Any, send: Any) -> None:
+    from airflow_provider_xws.ui.app import app
+
+    await app(scope, receive, send)
+
+
+def _icon(colour: str) -> str:
+    """Three lines that meet a bar, and one that leaves it."""
+    return "data:image/svg+xml," + quote(
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" stroke="{colour}" stroke-width="2" '
+        'stroke-linecap="round"><path d="M2 6h8M2 12h8M2 18h4M14 3v18M14 12h8"/></svg>'
+    )
+
+
+class BarriersPlugin(AirflowPlugin):
+    name = "xws"
+
+    if hasattr(AirflowPlugin, "external_views"):  # from Airflow 3.1
+        fastapi_apps = [{"name": "Barriers", "url_prefix": "/xws", "app": page}]
+        external_views = [
+            {
+                "name": "Barriers",
+                "destination": "nav",
+                "url_route": "barriers",
+                "href": "xws/",  # relative, so that it holds under any base URL
+                "icon": _icon("#7d8fae"),  # an image has one colour, whether its button is selected or not
+                "icon_dark_mode": _icon("#c5cedd"),
+            }
+        ]

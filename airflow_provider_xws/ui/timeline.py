@@ -1,0 +1,89 @@
+"""A barrier's recent runs, one lane per job, and where a moment falls on the axis."""
+
+import asyncio
+from dataclasses import replace
+from typing import NamedTuple
+
+from airflow_provider_xws.core.codes import SUCCESS_CODES
+from airflow_provider_xws.core.cursor import cursor_from
+from airflow_provider_xws.core.runs import Run
+from airflow_provider_xws.core.spec import Barrier, Filter, Target
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import DAY, HOUR, MINUTE
+from airflow_provider_xws.watching.hub import Hub
+from airflow_provider_xws.watching.watch import Watch
+
+PATIENCE_SECONDS = 20
+MAX_BARS = 500  # in a lane; more could not be told apart
+
+
+class Span(NamedTuple):
+    length_ms: int
+    tick_ms: int
+
+
+SPANS = {
+    "1h": Span(HOUR, 10 * MINUTE),
+    "6h": Span(6 * HOUR, HOUR),
+    "1d": Span(DAY, 3 * HOUR),
+    "3d": Span(3 * DAY, 12 * HOUR),
+    "7d": Span(7 * DAY, DAY),
+    "30d": Span(30 * DAY, 5 * DAY),
+}
+
+
+class Axis(NamedTuple):
+    from_ms: int
+    to_ms: int
+    tick_ms: int
+
+    def shows(self, moment_ms: int | None) -> bool:
+        return moment_ms is not None and self.from_ms <= moment_ms <= self.to_ms
+
+    def percent(self, moment_ms: int) -> float:
+        return round(100 * min(max((moment_ms - self.from_ms) / (self.to_ms - self.from_ms), 0), 1), 3)
+
+    def ticks(self) -> list[tuple[int, str]]:
+        """Moments, each with the pattern of its label."""
+        first_ms = self.from_ms - self.from_ms % self.tick_ms + self.tick_ms
+        return [(ms, "%H:%M" if ms % DAY else "%d %b") for ms in range(first_ms, self.to_ms, self.tick_ms)]
+
+
+class Lane(NamedTuple):
+    target: Target
+    name: str
+    runs: list[Run]
+    note: str = ""
+
+
+def fitting_span(now_ms: int, *moments_ms: int | None) -> str:
+    """The shortest that shows these moments, and as much again before them for comparison."""
+    age_ms = now_ms - min(filter(None, moments_ms), default=now_ms)
+    return next((name for name, span in SPANS.items() if span.length_ms >= 2 * age_ms), "30d")
+
+
+def outcome(run: Run) -> str:
+    return "running" if run.active else "succeeded" if run.code in SUCCESS_CODES else "failed"
+
+
+async def read_lanes(hub: Hub, barrier: Barrier, from_ms: int) -> list[Lane]:
+    """Each job is read on its own, so a workspace that is down costs only its lanes."""
+    async with hub:
+        return await asyncio.gather(*(_read_lane(hub, barrier, target, from_ms) for target in barrier.targets))
+
+
+async def _read_lane(hub: Hub, barrier: Barrier, target: Target, from_ms: int) -> Lane:
+    lookback_ms = min(barrier.lookback_ms, hub.now_ms() - from_ms)
+    alone = replace(barrier, targets=(replace(target, filter=Filter()),), window=None, lookback_ms=lookback_ms)
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS), Watch(hub, alone) as watch:
+            watch.start(alone, cursor_from(alone, [from_ms]))
+            [snapshot] = (await watch.look()).snapshots
+    except TimeoutError:
+        return Lane(
+            target, "", [], f"Not read within {PATIENCE_SECONDS} s: the workspace is down, or the span too long."
+        )
+    runs = [*snapshot.ended_from(from_ms), *snapshot.active]
+    crowded = f"The latest {MAX_BARS} of {len(runs)} runs." if len(runs) > MAX_BARS else ""
+    note = f"Not read: {snapshot.trouble.message}" if snapshot.trouble else crowded
+    return Lane(target, one_line(snapshot.job.name, 60) if snapshot.job else "", runs[-MAX_BARS:], note)
