@@ -1,5 +1,6 @@
 """A barrier as an asset: no task waits, and each firing starts one DAG run."""
 
+import logging
 from collections.abc import Sequence
 from typing import Unpack
 from urllib.parse import quote
@@ -13,6 +14,8 @@ from airflow_provider_xws.state import ASSET_GROUP
 from airflow_provider_xws.tasks import has_template
 from airflow_provider_xws.triggers import JobCompletionWatcher
 
+log = logging.getLogger(__name__)
+
 
 def job_completion_asset(name: str, *, jobs: Sequence[Upstream], **options: Unpack[BarrierOptions]) -> Asset:
     """An asset that gets events while a firing is ready. `ClaimCompletionsOperator` takes the firing.
@@ -25,7 +28,10 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], **options: Unpa
             raise ArgumentError(f"{argument}: an asset has no DAG run to apply it to; use JobCompletionSensor")
         if has_template(value):
             raise ArgumentError(f"{argument}: an asset has no DAG run to render a template for; give plain values")
-    watcher = JobCompletionWatcher(asset_name=name, barrier=parse(BarrierArguments, given).as_json())
+    arguments = parse(BarrierArguments, given)
+    for doubt in arguments.doubts():
+        log.warning("Asset %r: %s", name, doubt)
+    watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json())
     return Asset(
         name=name,
         uri=f"xws://barrier/{quote(name, safe='')}",

@@ -137,7 +137,9 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
 
     def _refuse_early(self) -> None:
         parse_early(WindowArguments, {"since": self.since, "until": self.until}, is_template)
-        parse_early(BarrierArguments, self._given(), is_template)
+        arguments = parse_early(BarrierArguments, self._given(), is_template)
+        for doubt in arguments.doubts() if arguments and not has_template(self.jobs) else ():
+            self.log.warning("Task %r: %s", self.task_id, doubt)
         entries = [job for job in self.jobs if isinstance(job, Mapping)] if isinstance(self.jobs, list | tuple) else []
         if self._keeps_cursor and has_template([self.match_parameters, *(j.get("match_parameters") for j in entries)]):
             raise ArgumentError(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from airflow_provider_xws.compat import AirflowFailException, Context, XComArg
+from airflow_provider_xws.compat import AirflowFailException, Context
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
 from airflow_provider_xws.core.times import to_ms
 from airflow_provider_xws.delivery.claim import Claimant
@@ -19,7 +19,8 @@ class FiringSource:
 
 
 def is_template(value: object) -> bool:
-    return isinstance(value, XComArg) or (isinstance(value, str) and ("{{" in value or "{%" in value))
+    """Whether Airflow replaces the value before the task starts: Jinja, an XCom, a param or a mapped argument."""
+    return hasattr(value, "iter_references") or (isinstance(value, str) and ("{{" in value or "{%" in value))
 
 
 def has_template(value: object) -> bool:

@@ -1,5 +1,6 @@
 """What runs in the triggerer. Airflow stores these class paths and arguments, so they never change."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
@@ -20,6 +21,9 @@ from airflow_provider_xws.delivery.records import REPORT
 from airflow_provider_xws.delivery.waiting import Wait, fired_in, wait_for_firing, window_progress
 from airflow_provider_xws.state import WatcherStore, publish_from_trigger
 from airflow_provider_xws.watching.watch import Watch
+
+# The scheduler can fail a task that resumes within about five seconds, and a launch has no retries by default.
+SHORTEST_DEFERRAL_SECONDS = 6
 
 
 class JobCompletionTrigger(BaseTrigger):
@@ -137,7 +141,10 @@ class LaunchedRunTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         async with shared_hub() as hub:
-            await await_run(hub, self.databricks_conn_id, self.run_id, self.poke_interval)
+            await asyncio.gather(
+                await_run(hub, self.databricks_conn_id, self.run_id, self.poke_interval),
+                asyncio.sleep(SHORTEST_DEFERRAL_SECONDS if self.task_instance else 0),
+            )
         yield TriggerEvent({"run_id": self.run_id})
 
 

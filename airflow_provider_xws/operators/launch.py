@@ -19,6 +19,7 @@ from airflow_provider_xws.core.spec import Duration
 from airflow_provider_xws.core.values import parse, parse_early
 from airflow_provider_xws.delivery.launch import Launch, Step, advance, await_run
 from airflow_provider_xws.delivery.launch_request import LaunchArguments
+from airflow_provider_xws.operators.lineage import lineage_of
 from airflow_provider_xws.operators.sources import firing_for
 from airflow_provider_xws.state import task_store
 from airflow_provider_xws.tasks import COMPLETIONS_XCOM, is_template
@@ -46,6 +47,7 @@ class LaunchJobOperator(BaseOperator):
     template_fields: Sequence[str] = ("databricks_conn_id", "job_id", "job_name", "job_parameters", "json")
     template_fields_renderers = {"job_parameters": "json", "json": "json"}  # noqa: RUF012
     operator_extra_links = (DatabricksRunLink(),)
+    _completions: Sequence[Mapping[str, Any]] = ()
 
     def __init__(
         self,
@@ -113,6 +115,7 @@ class LaunchJobOperator(BaseOperator):
             request = arguments.request(completions)
         except ArgumentError as error:
             raise AirflowFailException(str(error)) from error
+        self._completions = completions
         ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
         launch = Launch(
             conn_id=arguments.databricks_conn_id,
@@ -133,6 +136,9 @@ class LaunchJobOperator(BaseOperator):
             self.defer(trigger=trigger, method_name="execute_complete")
         self.log.info("Run %s is %s. %s", run.run_id, run.code or "under way", run.url)
         return run.run_id
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
+        return lineage_of(self._completions)
 
     async def _advance(self, launch: Launch, poke_seconds: float, context: Context) -> Step:
         def push(run: Run) -> None:

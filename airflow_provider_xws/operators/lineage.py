@@ -1,0 +1,32 @@
+"""What a launch tells OpenLineage. Only its provider's listener calls this, so its packages are imported then."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+_IDS = ("workspace_id", "job_id", "run_id")
+_DETAILS = ("task_key", "termination_code", "completion_time")
+
+
+def lineage_of(completions: Sequence[Mapping[str, Any]]) -> Any:
+    """Names the upstream runs in the standard `jobDependencies` facet."""
+    from airflow.providers.openlineage.extractors.base import OperatorLineage
+    from openlineage.client.generated import job_dependencies_run as facet
+
+    def dependency(completion: Mapping[str, Any]) -> Any:
+        workspace_id, job_id, run_id = (completion[name] for name in _IDS)
+        namespace = f"databricks://{workspace_id}"
+        return facet.JobDependency(
+            job=facet.JobIdentifier(namespace=namespace, name=str(job_id)),
+            # OpenLineage wants a UUID, so Databricks' own ids go beside it.
+            run=facet.RunIdentifier(runId=str(uuid5(NAMESPACE_URL, f"{namespace}/jobs/{job_id}/runs/{run_id}"))),
+            dependency_type="IMPLICIT_DEPENDENCY",
+        ).with_additional_properties(
+            databricks={name: str(completion[name]) for name in (*_IDS, *_DETAILS) if name in completion}
+        )
+
+    # The list may come from a user's task, which can put anything in it.
+    upstream = [dependency(completion) for completion in completions if all(map(completion.get, _IDS))]
+    if not upstream:
+        return OperatorLineage()
+    return OperatorLineage(run_facets={"jobDependencies": facet.JobDependenciesRunFacet(upstream=upstream)})
