@@ -1,0 +1,20 @@
+"""Wait until every load is over, however it ended, and pass on only those that succeeded."""
+
+from airflow.providers.common.compat.sdk import DAG, task
+
+from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, Upstream
+
+with DAG("filter_completions", schedule=None):
+
+    @task
+    def succeeded(completions):
+        return [entry for entry in completions if entry["termination_code"] == "SUCCESS"]
+
+    wait = JobCompletionSensor(
+        task_id="wait",
+        jobs=[Upstream(databricks_conn_id="eu", job_id=11), Upstream(databricks_conn_id="us", job_id=22)],
+        if_status="DONE",
+    )
+    LaunchJobOperator(
+        task_id="launch", databricks_conn_id="finance", job_id=99, retries=2, completions_from=succeeded(wait.output)
+    )

@@ -1,0 +1,115 @@
+"""Every DAG in example_dags/, as it stands."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.dag_runs import EXAMPLE_DAGS, load_example
+from tests.tasks.conftest import Company, run_ids
+
+TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+@pytest.fixture(params=[10, -10], ids=["clock ahead", "clock behind"])
+def skewed(databricks_emulator, request):
+    return Company(databricks_emulator, clock_offset=timedelta(minutes=request.param))
+
+
+def test_each_example_has_a_test():
+    assert {f"test_{path.stem}" for path in EXAMPLE_DAGS.glob("*.py")} <= globals().keys()
+
+
+def test_continuous_fan_in(run_dag, skewed):
+    apac = skewed.workspace("apac", 333, clock_offset=skewed.eu.now() - datetime.now(UTC)).job(33)
+    jobs, firing = (skewed.sales, skewed.rates, apac), []
+    for job in jobs:
+        job.complete()
+    run_dag("continuous_fan_in", on_defer=lambda _: firing.extend(str(job.complete().run_id) for job in jobs))
+    assert skewed.received() == [firing]
+
+
+def test_nightly(run_dag, skewed):
+    mornings = [TODAY - timedelta(days=days) + timedelta(hours=6) for days in (3, 2, 1)]
+    nights = [
+        [
+            str(skewed.sales.complete(end=six - timedelta(hours=4)).run_id),
+            str(skewed.rates.complete(end=six + timedelta(hours=1)).run_id),
+        ]
+        for six in mornings
+    ]
+    for six in mornings[1:]:
+        run_dag("nightly", logical_date=six)
+    assert skewed.received() == nights[1:]
+
+
+def test_clean_up_on_failure(run_dag, skewed):
+    runs = []
+    codes = ("SUCCESS", "DRIVER_ERROR")
+    run_dag("clean_up_on_failure", on_defer=lambda _: runs.extend(map(skewed.sales.complete, codes)))
+    assert skewed.received() == [[str(runs[1].run_id)]]
+
+
+def test_filter_completions(run_dag, skewed):
+    def finish(_trigger):
+        skewed.sales.complete("DRIVER_ERROR")
+        skewed.rates.complete()
+
+    run_dag("filter_completions", on_defer=finish)
+    assert skewed.received() == [[str(skewed.rates.runs[0].run_id)]]
+
+
+def test_own_operator(run_dag, skewed):
+    skewed.complete_both(end=timedelta(hours=-2))
+    firing = []
+    result = run_dag("own_operator", on_defer=lambda _: firing.extend(skewed.complete_both()))
+    assert result.xcom("collect") == firing
+
+
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_run_per_firing(run_dag, skewed):
+    run_dag("run_per_firing")
+    firing = skewed.complete_both()
+    run_dag("run_per_firing")
+    assert skewed.received() == [firing]
+
+
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_daily_close(run_dag, skewed):
+    run_dag("daily_close")
+    for job, day in ((skewed.sales, "01"), (skewed.sales, "02"), (skewed.rates, "02"), (skewed.rates, "01")):
+        job.complete(parameters={"business_date": f"2026-12-{day}"})
+        skewed.advance(2)
+    for _ in range(2):
+        run_dag("daily_close")
+    assert [run.parameters["business_date"] for run in skewed.close.launched] == ["2026-12-02", "2026-12-01"]
+    assert skewed.received()[1] == [str(skewed.sales.runs[0].run_id), str(skewed.rates.runs[1].run_id)]
+
+
+def test_weekly_dimension(run_dag, skewed):
+    dimension = skewed.rates.complete(end=timedelta(days=-5))
+    for _ in range(2):
+        run_dag("weekly_dimension", on_defer=lambda _: skewed.sales.complete())
+        skewed.advance(timedelta(days=1))
+    assert skewed.received() == [[str(facts.run_id), str(dimension.run_id)] for facts in skewed.sales.runs]
+
+
+def test_alert_on_any_failure(run_dag, skewed):
+    def fail(_trigger):
+        skewed.sales.complete("USER_CANCELED")
+        skewed.rates.complete("DRIVER_ERROR")
+
+    result = run_dag("alert_on_any_failure", on_defer=fail)
+    assert result.xcom("alert") == f"Run {skewed.rates.runs[0].run_id} of job 22 in workspace 222 ended DRIVER_ERROR"
+
+
+def test_backfill(run_dag, skewed):
+    days = [TODAY - timedelta(days=n) for n in range(30, 0, -1)]
+    runs = {day: [] for day in days}
+    for job, order in ((skewed.sales, days), (skewed.rates, days[::-1])):
+        for day in order:
+            runs[day].append(str(job.complete(parameters={"business_date": f"{day:%Y-%m-%d}"}).run_id))
+    skewed.advance(2)
+    assert load_example("backfill").get_task("wait").max_active_tis_per_dag is None
+    for day in (days[17], days[0], days[29]):
+        assert run_ids(run_dag("backfill", logical_date=day).xcom("wait")) == runs[day]
+        assert skewed.close.launched[-1].parameters["business_date"] == f"{day:%Y-%m-%d}"

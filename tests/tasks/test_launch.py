@@ -1,0 +1,192 @@
+"""The launch under `dag.test()`, against the emulator."""
+
+import json
+from datetime import timedelta
+
+import pytest
+from airflow.providers.common.compat.sdk import DAG, task, task_group
+
+from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, state
+from airflow_provider_xws.testing import Fault, Quirks
+from tests.tasks.conftest import EU, US, Company, run_ids
+
+RECENT = {"since": timedelta(hours=1), "timeout": 0}
+
+
+def launch(**options):
+    defaults = {"task_id": "launch", "databricks_conn_id": "finance", "job_id": 99, "poke_interval": 0.1}
+    return LaunchJobOperator(**defaults | options)
+
+
+def alone(**options):
+    with DAG("launch", schedule=None) as dag:
+        launch(**options)
+    return dag
+
+
+def after_a_sensor(**options):
+    with DAG("launch", schedule=None) as dag:
+        JobCompletionSensor(task_id="wait", jobs=[EU, US], **RECENT) >> launch(**options)
+    return dag
+
+
+@pytest.fixture
+def slow(company):
+    """A downstream job whose runs last until the test ends them."""
+    company.close = company.finance.job(98, name="slow")
+    return company.close
+
+
+def test_it_sends_the_list_waits_and_pushes_xcoms(run_dag, company, slow):
+    firing = company.complete_both()
+    dag = after_a_sensor(job_id=None, job_name="slow", job_parameters={"n": "{{ 1 + 1 }}", "full": True})
+    result = run_dag(dag, on_defer=lambda _: slow.launched[0].finish("SUCCESS_WITH_FAILURES"))
+    [run] = slow.launched
+    assert result.state == "success"
+    assert run.parameters == {
+        "n": "2",
+        "full": "true",
+        "upstream_completions": json.dumps(result.xcom("wait"), separators=(",", ":")),
+    }
+    assert run_ids(result.xcom("launch", "upstream_completions")) == firing
+    assert result.xcom("launch", "run_id") == run.run_id
+    assert str(run.run_id) in result.xcom("launch", "run_page_url")
+
+
+def test_two_manual_runs_with_no_sensor_launch_twice_with_an_empty_list(run_dag, company):
+    dag = alone()
+    assert [run_dag(dag).state for _ in range(2)] == ["success", "success"]
+    assert company.received() == [[], []]
+
+
+def test_a_run_that_fails_before_the_first_poll_fails_the_task_and_each_retry_starts_one_more(run_dag, company):
+    company.close = company.finance.job(98, run_duration=0, run_outcome="DRIVER_ERROR")
+    firing = company.complete_both()
+    result = run_dag(after_a_sensor(job_id=98, retries=1))
+    assert result.states["launch"] == "failed"
+    assert "ended DRIVER_ERROR" in str(result.error("launch"))
+    assert company.received() == [firing, firing]
+    result.clear("launch", dag=after_a_sensor(job_id=98))
+    assert company.received()[2] == firing
+
+
+def test_clearing_a_success_starts_one_new_run(run_dag, company):
+    firing = company.complete_both()
+    assert run_dag(after_a_sensor()).clear().state == "success"
+    assert company.received() == [firing, firing]
+
+
+def test_a_failed_run_that_was_repaired_is_not_run_again(run_dag, company, slow):
+    result = run_dag(alone(job_id=98), on_defer=lambda _: slow.launched[0].finish("DRIVER_ERROR"))
+    slow.launched[0].repair()
+    assert result.clear(on_defer=lambda _: slow.launched[0].finish()).state == "success"
+    assert len(slow.launched) == 1
+
+
+@pytest.mark.parametrize("written", [False, True], ids=["before its record", "after its record"])
+def test_a_worker_that_dies_after_run_now_attaches_to_the_same_run(run_dag, company, monkeypatch, written):
+    real_store, deaths = state.task_store, [OSError("the worker died")]
+
+    class Dying:
+        def __init__(self, context):
+            self.store = real_store(context)
+
+        def __getattr__(self, name):
+            return getattr(self.store, name)
+
+        async def set(self, key, value):
+            if written or not deaths:
+                await self.store.set(key, value)
+            if deaths:
+                raise deaths.pop()
+
+    monkeypatch.setattr("airflow_provider_xws.operators.launch.task_store", Dying)
+    result = run_dag(alone(retries=1))
+    assert (result.state, result.tries("launch"), len(company.close.launched)) == ("success", 2, 1)
+
+
+@pytest.mark.parametrize("fault", [Fault.RESET, Fault.SERVER_ERROR, Fault.HTML])
+def test_a_lost_reply_to_run_now_starts_no_second_run(run_dag, company, fault):
+    company.finance.inject(fault, path="run-now", applied=True)
+    assert run_dag(alone()).state == "success"
+    assert len(company.close.launched) == 1
+
+
+@pytest.mark.parametrize(
+    "quirks",
+    [
+        Quirks(),
+        Quirks(busy_job_skips_despite_queue=True),
+        Quirks(busy_job_skips_despite_queue=True, legacy_state_only=True),
+        Quirks(busy_job_skips_despite_queue=True, busy_job_is_an_error=True),
+    ],
+    ids=["queued", "skipped", "skipped in the legacy shape", "refused"],
+)
+def test_a_busy_job_holds_the_firing(run_dag, databricks_emulator, quirks):
+    company = Company(databricks_emulator, quirks=quirks)
+    other = company.close.start()
+    result = run_dag(alone(), on_defer=lambda _: other.active and other.finish())
+    assert (result.state, result.tries("launch")) == ("success", 1)
+    assert [run.code for run in company.close.launched].count("SUCCESS") == 1
+
+
+def test_without_waiting_it_succeeds_at_once_and_a_clear_attaches(run_dag, company, slow):
+    result = run_dag(alone(job_id=98, wait_for_termination=False))
+    assert result.state == result.clear().state == "success"
+    assert [run.active for run in slow.launched] == [True]
+
+
+def test_it_can_wait_on_the_worker(run_dag, company):
+    job = company.finance.job(98, run_duration=1)
+    result = run_dag(alone(job_id=98, deferrable=False))
+    assert (result.state, job.launched[0].code, result.triggers("launch")) == ("success", "SUCCESS", [])
+
+
+def test_other_run_now_fields_and_no_list(run_dag, company):
+    other = company.close.start()
+    run_dag(alone(parameter_name=None, json={"queue": {"enabled": False}}), on_defer=lambda _: other.finish())
+    assert [(run.code, run.parameters) for run in company.close.launched] == [
+        ("MAX_CONCURRENT_RUNS_EXCEEDED", {}),
+        ("SUCCESS", {}),
+    ]
+
+
+def test_mapped_pairs_each_launch_their_own_firing(run_dag, company):
+    firing = company.complete_both()
+    with DAG("mapped", schedule=None) as dag:
+
+        @task_group
+        def pair(jobs):
+            JobCompletionSensor(task_id="wait", jobs=jobs, **RECENT) >> launch()
+
+        pair.expand(jobs=[[EU], [US]])
+    assert run_dag(dag).state == "success"
+    assert sorted(company.received()) == sorted([run_id] for run_id in firing)
+
+
+def test_what_cannot_be_launched_says_why_and_starts_nothing(run_dag, company):
+    company.complete_both()
+    company.close.grant(viewer := company.finance.identity("viewer"), "CAN_VIEW")
+    company.emulator.connect("viewer", company.finance, viewer)
+    with DAG("refusals", schedule=None) as dag:
+        one, two = (JobCompletionSensor(task_id=name, jobs=[EU], **RECENT) for name in ("one", "two"))
+        [one, two] >> launch(task_id="equally_near")
+        launch(task_id="no_list", completions_from=task(task_id="nothing")(lambda: None)())
+        launch(task_id="not_upstream", completions_from="one")
+        one >> launch(task_id="too_long", job_parameters={"sql": "x" * 9900})
+        launch(task_id="no_job", job_id=404)
+        launch(task_id="no_right", databricks_conn_id="viewer")
+        launch(task_id="no_connection", databricks_conn_id="nope")
+    result = run_dag(dag)
+    for name, message in {
+        "equally_near": "'one' and 'two' are equally near",
+        "no_list": "not a list of completions",
+        "not_upstream": "no task 'one' is upstream",
+        "too_long": "Give parameter_name=None",
+        "no_job": "the job does not exist",
+        "no_right": "Grant 'viewer' CAN MANAGE RUN",
+        "no_connection": "'nope' is not defined",
+    }.items():
+        assert result.states[name] == "failed"
+        assert message in str(result.error(name))
+    assert company.close.launched == []
