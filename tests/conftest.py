@@ -7,6 +7,7 @@ import pytest
 from tests.support.isolation import isolate, take_refusals
 
 isolate()
+pytest_plugins = ["tests.support.versions"]
 
 
 @pytest.hookimpl(tryfirst=True)

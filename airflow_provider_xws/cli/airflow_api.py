@@ -69,9 +69,7 @@ class AirflowApi:
                     raise
                 last = str(error)
             if time.monotonic() > deadline:
-                raise LocalAirflowError(
-                    f"Waited {timeout:g} s for {what}. Last seen: {last}\n{self._log_tails()}"
-                )
+                raise LocalAirflowError(f"Waited {timeout:g} s for {what}. Last seen: {last}\n{self._log_tails()}")
             time.sleep(0.25)
 
     def wait_for_dag(self, dag_id: str) -> Json:
@@ -115,7 +113,7 @@ class AirflowApi:
         return self.wait_until(final_state, f"the end of {dag_id} {run_id}", timeout)
 
     def task_instance(self, dag_id: str, run_id: str, task_id: str) -> Json:
-        return dict(self.request("GET", _task_path(dag_id, run_id, task_id)))
+        return dict(self.request("GET", task_path(dag_id, run_id, task_id)))
 
     def task_state(self, dag_id: str, run_id: str, task_id: str) -> str | None:
         state: str | None = self.task_instance(dag_id, run_id, task_id)["state"]
@@ -136,19 +134,22 @@ class AirflowApi:
         self.wait_until(reached, f"{dag_id}.{task_id} to be {state}", timeout)
 
     def xcom(self, dag_id: str, run_id: str, task_id: str, key: str = "return_value") -> Any:
-        path = f"{_task_path(dag_id, run_id, task_id)}/xcomEntries/{key}"
+        path = f"{task_path(dag_id, run_id, task_id)}/xcomEntries/{key}"
         return self.request("GET", path, deserialize=True, stringify=False)["value"]
 
     def links(self, dag_id: str, run_id: str, task_id: str) -> dict[str, str | None]:
         """The task's buttons in the UI: their addresses by name."""
-        return dict(self.request("GET", f"{_task_path(dag_id, run_id, task_id)}/links")["extra_links"])
+        return dict(self.request("GET", f"{task_path(dag_id, run_id, task_id)}/links")["extra_links"])
 
     def task_log(self, dag_id: str, run_id: str, task_id: str, try_number: int | None = None) -> str:
         """The log of one try, the latest by default, with the lines of its triggers."""
         try_number = try_number or self.task_instance(dag_id, run_id, task_id)["try_number"]
-        path = f"{_task_path(dag_id, run_id, task_id)}/logs/{try_number}"
+        path = f"{task_path(dag_id, run_id, task_id)}/logs/{try_number}"
+        return self._log_text(self.request("GET", path, full_content=True)["content"])
+
+    def _log_text(self, content: Any) -> str:
         lines = []
-        for entry in self.request("GET", path, full_content=True)["content"]:
+        for entry in content:
             lines.append(entry["event"])
             lines += [f"{cause['exc_type']}: {cause['exc_value']}" for cause in entry.get("error_detail", ())]
         return "\n".join(lines)
@@ -165,5 +166,5 @@ class AirflowApi:
         self.request("POST", f"/api/v2/dags/{dag_id}/clearTaskInstances", body)
 
 
-def _task_path(dag_id: str, run_id: str, task_id: str) -> str:
+def task_path(dag_id: str, run_id: str, task_id: str) -> str:
     return f"/api/v2/dags/{dag_id}/dagRuns/{run_id}/taskInstances/{task_id}"

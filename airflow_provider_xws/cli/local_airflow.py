@@ -8,6 +8,7 @@ import os
 import secrets
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -18,6 +19,7 @@ from typing import Self
 
 import psutil
 
+from airflow_provider_xws.cli.airflow2_api import Airflow2Api
 from airflow_provider_xws.cli.airflow_api import AirflowApi, LocalAirflowError
 from airflow_provider_xws.cli.processes import ProcessTree
 
@@ -29,11 +31,21 @@ _SETTINGS = {
     "CORE__PARALLELISM": "4",  # The executor forks this many workers up front.
     "CORE__DEFAULT_TASK_RETRY_DELAY": "1",
     "CORE__HOSTNAME_CALLABLE": "loopback_host.name",  # The default asks DNS for the machine's name.
-    "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",  # Paid about twice per task; less keeps a core busy.
+    "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",  # Halving it starts tasks sooner, at twice the idle CPU.
     "SCHEDULER__TRIGGER_TIMEOUT_CHECK_INTERVAL": "2",
     "DAG_PROCESSOR__PARSING_PROCESSES": "1",
     "WORKERS__EXECUTION_API_TIMEOUT": "30",  # The API server's first answers are slow on a busy machine.
     "LOGGING__COLORED_CONSOLE_LOG": "False",
+    "API__WORKERS": "1",
+    "API__ENABLE_XCOM_DESERIALIZE_SUPPORT": "True",
+}
+_AIRFLOW_2_ENV = {
+    "_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK": "1",  # Else SQLite allows no LocalExecutor.
+    "AIRFLOW__API__AUTH_BACKENDS": "airflow.api.auth.backend.basic_auth,airflow.api.auth.backend.session",
+    "AIRFLOW__FAB__AUTH_RATE_LIMITED": "False",
+    "AIRFLOW__WEBSERVER__WORKERS": "1",
+    "AIRFLOW__WEBSERVER__WORKER_REFRESH_INTERVAL": "0",
+    "AIRFLOW__WEBSERVER__WEB_SERVER_HOST": HOST,
 }
 
 
@@ -42,7 +54,8 @@ class LocalAirflow:
 
     The components are `api-server`, `dag-processor`, `scheduler-1`, `triggerer-1` and so on. DAGs start
     paused. `connections` maps ids to Airflow's JSON form, `env` overrides any setting, and `python` is the
-    interpreter of the environment whose Airflow runs.
+    interpreter of the environment whose Airflow runs. On Airflow 2, `api-server` is the web server, and the
+    scheduler parses the DAGs.
     """
 
     username = "admin"
@@ -63,14 +76,13 @@ class LocalAirflow:
         self._database_url = database_url
         self._python = str(Path(python).absolute())
         self._overrides = {
-            **{
-                f"AIRFLOW_CONN_{name.upper()}": json.dumps(conn) for name, conn in (connections or {}).items()
-            },
+            **{f"AIRFLOW_CONN_{name.upper()}": json.dumps(conn) for name, conn in (connections or {}).items()},
             **(env or {}),
         }
+        self._is_airflow_2 = _airflow_version(self._python).startswith("2.")
+        servers = {"api-server": ["api-server"], "dag-processor": ["dag-processor"]}
         self._commands = {
-            "api-server": ["api-server"],
-            "dag-processor": ["dag-processor"],
+            **({"api-server": ["webserver"]} if self._is_airflow_2 else servers),
             **{f"scheduler-{n + 1}": ["scheduler", "--skip-serve-logs"] for n in range(schedulers)},
             **{f"triggerer-{n + 1}": ["triggerer", "--skip-serve-logs"] for n in range(triggerers)},
         }
@@ -87,9 +99,12 @@ class LocalAirflow:
             cleanup.callback(self._kill_all)
             port = _free_port()
             self.url = f"http://{HOST}:{port}"
-            self.api = AirflowApi(self.url, check_alive=self._check_alive, log_tails=self.log_tails)
+            api_class = Airflow2Api if self._is_airflow_2 else AirflowApi
+            self.api = api_class(self.url, check_alive=self._check_alive, log_tails=self.log_tails)
             self._env = self._configure(port, unused_port=_hold_port(cleanup))
-            self._migrate()
+            self._set_up("db", "migrate")
+            if self._is_airflow_2:
+                self._add_user()
             for name in self.components:
                 self.start(name)
             self.api.wait_until(self._is_healthy, "Airflow to start", timeout=240)
@@ -144,10 +159,10 @@ class LocalAirflow:
             "CORE__DAGS_FOLDER": self._dags_folder,
             "CORE__FERNET_KEY": base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": passwords,
-            "DATABASE__SQL_ALCHEMY_CONN": self._database_url
-            or f"sqlite:///{self.home}/airflow.db?timeout=30",
+            "DATABASE__SQL_ALCHEMY_CONN": self._database_url or f"sqlite:///{self.home}/airflow.db?timeout=30",
             "API__HOST": HOST,
             "API__PORT": port,
+            **({"WEBSERVER__WEB_SERVER_PORT": port} if self._is_airflow_2 else {}),
             "API__BASE_URL": self.url,
             "API__SECRET_KEY": secrets.token_hex(32),
             "API_AUTH__JWT_SECRET": secrets.token_hex(64),
@@ -163,6 +178,7 @@ class LocalAirflow:
             "TMPDIR": str(self.home),
             "PYTHONUNBUFFERED": "1",
             "no_proxy": f"{HOST},localhost",
+            **(_AIRFLOW_2_ENV if self._is_airflow_2 else {}),
             **self._overrides,
         }
 
@@ -171,14 +187,18 @@ class LocalAirflow:
         self._running[name] = ProcessTree(command, env=self._env, log=self.home / f"{name}.log")
         return self._running[name]
 
-    def _migrate(self) -> None:
-        if self._spawn("db-migrate", ["db", "migrate"]).wait() != 0:
-            raise LocalAirflowError(f"Airflow could not set up its database.\n{self.log_tails('db-migrate')}")
-        self.kill("db-migrate")
+    def _set_up(self, *arguments: str) -> None:
+        if self._spawn("set-up", list(arguments)).wait() != 0:
+            raise LocalAirflowError(f"Airflow could not set up its database.\n{self.log_tails('set-up')}")
+        self.kill("set-up")
+
+    def _add_user(self) -> None:
+        names = [f"--{option}={self.username}" for option in ("username", "firstname", "lastname", "email")]
+        self._set_up("users", "create", "--role=Admin", f"--password={self.password}", *names)
 
     def _is_healthy(self) -> bool:
         health = self.api.request("GET", "/api/v2/monitor/health")
-        kinds = {command[0].replace("-", "_") for command in self._commands.values()} - {"api_server"}
+        kinds = {command[0].replace("-", "_") for command in self._commands.values()} - {"api_server", "webserver"}
         return all(health[kind]["status"] == "healthy" for kind in kinds)
 
     def _check_alive(self) -> None:
@@ -191,6 +211,11 @@ class LocalAirflow:
         with ExitStack() as kills:
             for name in self._running:
                 kills.callback(self.kill, name)
+
+
+def _airflow_version(python: str) -> str:
+    script = "from importlib.metadata import version; print(version('apache-airflow'))"
+    return subprocess.check_output([python, "-c", script], text=True)
 
 
 def _interrupt_on_termination(cleanup: ExitStack) -> None:

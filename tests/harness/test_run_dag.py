@@ -4,10 +4,12 @@ import logging
 from datetime import timedelta
 
 import pytest
-from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
-from airflow.sdk import DAG, Asset, BaseOperator, task
+from airflow.providers.common.compat.sdk import DAG, Asset, BaseOperator, task
+from airflow.providers.common.compat.standard.triggers import TimeDeltaTrigger
 
 from tests.support import dag_runs
+
+state_stores = pytest.mark.needs_airflow("3.3", reason="it counts in the state stores")
 
 
 class Nap(BaseOperator):
@@ -39,6 +41,7 @@ def counting_dag(step=1):
     return dag
 
 
+@state_stores
 @pytest.mark.parametrize("logical_date", [{}, {"logical_date": None}])
 def test_asset_state_outlasts_a_run_but_not_a_test(run_dag, logical_date):
     runs = [run_dag(counting_dag(), **logical_date) for _ in range(2)]
@@ -47,6 +50,7 @@ def test_asset_state_outlasts_a_run_but_not_a_test(run_dag, logical_date):
     assert [run.xcom("per_task") for run in runs] == [1, 1]
 
 
+@state_stores
 def test_a_cleared_task_runs_again_in_its_own_run(run_dag):
     first = run_dag(counting_dag())
     run_dag(counting_dag())
@@ -59,6 +63,7 @@ def test_a_cleared_task_runs_again_in_its_own_run(run_dag):
     assert again.clear(dag=counting_dag(step=10)).xcom("per_asset") == 12
 
 
+@state_stores
 def test_retries_run_with_no_delay_and_keep_task_state(run_dag):
     with DAG("flaky") as dag:
 
@@ -78,7 +83,7 @@ def test_retries_run_with_no_delay_and_keep_task_state(run_dag):
 
 
 def test_a_task_defers_and_resumes(run_dag):
-    with DAG("napping") as dag:
+    with DAG("napping", schedule=None) as dag:
         Nap(task_id="nap")
     seen = []
 
@@ -93,8 +98,8 @@ def test_a_task_defers_and_resumes(run_dag):
 def test_an_example_is_run_by_name(run_dag, tmp_path, monkeypatch):
     monkeypatch.setattr(dag_runs, "EXAMPLE_DAGS", tmp_path)
     (tmp_path / "doubling.py").write_text(
-        "from airflow.sdk import DAG, task\n"
-        "with DAG('doubling'):\n"
+        "from airflow.providers.common.compat.sdk import DAG, task\n"
+        "with DAG('doubling', schedule=None):\n"
         "    task(lambda n: 2 * n, task_id='double').expand(n=[1, 2])\n"
     )
 

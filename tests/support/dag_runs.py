@@ -6,37 +6,34 @@ run. The patches here make up for that. They touch Airflow's test loop alone, ne
 
 import runpy
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from airflow.dag_processing.bundles.manager import DagBundlesManager
-from airflow.dag_processing.collection import update_dag_parsing_results_in_db
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance, clear_task_instances
-from airflow.models.xcom import XComModel
-from airflow.sdk import DAG
-from airflow.sdk.definitions import dag as dag_module
-from airflow.sdk.definitions._internal.contextmanager import DagContext
-from airflow.sdk.execution_time import supervisor
-from airflow.sdk.serde import deserialize
-from airflow.serialization.definitions.dag import SerializedDAG
-from airflow.serialization.serialized_objects import LazyDeserializedDAG
 from airflow.utils.session import create_session
 from airflow.utils.state import DagRunState
 from sqlalchemy import select
 
+from airflow_provider_xws.compat import AIRFLOW
 from tests.support.log_capture import captured_log
+
+if AIRFLOW >= (3, 0):
+    from tests.support import airflow3 as internals
+else:
+    from tests.support import airflow2 as internals
 
 EXAMPLE_DAGS = Path(__file__).parents[2] / "example_dags"
 
 
 def load_example(name):
     """The one DAG of `example_dags/<name>.py`, parsed afresh."""
-    with patch.multiple(DagContext, current_autoregister_module_name=__name__, autoregistered_dags=set()):
+    context = internals.DagContext
+    with patch.multiple(context, current_autoregister_module_name=__name__, autoregistered_dags=set()):
         runpy.run_path(str(EXAMPLE_DAGS / f"{name.removesuffix('.py')}.py"))
-        [(dag, _module)] = DagContext.autoregistered_dags
+        [(dag, _module)] = context.autoregistered_dags
     return dag
 
 
@@ -45,7 +42,7 @@ def run_dag(dag, *, on_defer=None, **test_arguments):
 
     `on_defer(trigger)` is called each time a task has deferred, just before its trigger runs.
     """
-    dag = dag if isinstance(dag, DAG) else load_example(dag)
+    dag = load_example(dag) if isinstance(dag, str) else dag
     _register(dag)
     return DagResult(dag, on_defer, test_arguments)
 
@@ -61,22 +58,22 @@ class DagResult:
         self._errors = defaultdict(list)
         self._triggers = defaultdict(list)
         with captured_log() as log, self._observed(on_defer):
-            run = dag.test(**test_arguments)
+            run = internals.test(dag, **test_arguments)
         self.log = log.getvalue()
         self.run_id = run.run_id
         self.state = str(run.state)
         with create_session() as session:
-            instances = session.scalars(self._rows(TaskInstance)).all()
+            instances = session.scalars(self._rows(TaskInstance)).unique().all()
             self.states = {_name(ti): ti.state and str(ti.state) for ti in instances}
             self._tries = {_name(ti): ti.try_number for ti in instances}
-            self._xcoms = {(_name(x), x.key): x.value for x in session.scalars(self._rows(XComModel))}
+            self._xcoms = {(_name(x), x.key): x.value for x in session.scalars(self._rows(internals.XComRow))}
 
     def __repr__(self):
         return f"<{self.state} run: {self.states}, errors: {dict(self._errors)}>"
 
     def xcom(self, task_id, key="return_value"):
         """The value, or None if the task pushed none."""
-        return deserialize(self._xcoms.get((self._known(task_id), key)))
+        return internals.deserialize(self._xcoms.get((self._known(task_id), key)))
 
     def errors(self, task_id):
         """The exception of each try that raised one, in the task or in its trigger."""
@@ -110,7 +107,7 @@ class DagResult:
             run.dag = dag
             return run
 
-        with patch("airflow.models.dagrun.get_or_create_dagrun", same_run):
+        with patch(internals.GET_DAG_RUN, same_run):
             return DagResult(dag, on_defer, {})
 
     def _known(self, task_id):
@@ -122,17 +119,13 @@ class DagResult:
         return select(model).where(model.dag_id == self.dag.dag_id, model.run_id == self.run_id)
 
     def _observed(self, on_defer):
-        run_task, run_trigger = supervisor.run_task_in_process, dag_module._run_inline_trigger
+        def on_error(ti, error):
+            if isinstance(error, pytest.fail.Exception):  # The test's own time-out: never retry it.
+                raise error
+            self._errors[_name(ti)].append(error)
 
-        def observed_task(ti, task):
-            result = run_task(ti=ti, task=task)
-            if isinstance(result.error, pytest.fail.Exception):  # The test's own time-out: never retry it.
-                raise result.error
-            if result.error:
-                self._errors[_name(ti)].append(result.error)
-            return result
-
-        def observed_trigger(trigger, ti):
+        @contextmanager
+        def around_trigger(ti, trigger):
             self._triggers[_name(ti)].append(trigger)
             if on_defer:
                 try:
@@ -140,35 +133,21 @@ class DagResult:
                 except Exception as error:  # Airflow would take it for a failure of the task.
                     pytest.fail(f"on_defer raised {error!r}")
             try:
-                return run_trigger(trigger, ti)
+                yield
             except Exception as error:
-                self._errors[_name(ti)].append(error)
+                on_error(ti, error)
                 raise
 
         patches = ExitStack()
-        for replacement in (
-            patch.object(supervisor, "run_task_in_process", observed_task),
-            patch.object(dag_module, "_run_inline_trigger", observed_trigger),
-            patch.object(TaskInstance, "next_retry_datetime", lambda ti: ti.end_date),
-            # With no logical date, dag.test() would first clear every earlier run of the DAG.
-            patch.object(SerializedDAG, "clear_dags"),
-        ):
+        patches.enter_context(patch.object(TaskInstance, "next_retry_datetime", lambda ti: ti.end_date))
+        for replacement in internals.patches(on_error, around_trigger):
             patches.enter_context(replacement)
         return patches
 
 
 def _register(dag):
-    """Store the DAG and activate its assets, as the DAG processor does."""
-    dag.relative_fileloc = Path(dag.fileloc).name
-    import_errors = {}
     with create_session() as session:
-        DagBundlesManager().sync_bundles_to_db(session=session)
-        session.flush()
-        parsed = [LazyDeserializedDAG.from_dag(dag)]
-        update_dag_parsing_results_in_db(
-            "dags-folder", None, parsed, import_errors, None, set(), session=session
-        )
-    assert not import_errors
+        internals.register(dag, session)
 
 
 def _name(row):

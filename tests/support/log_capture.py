@@ -4,7 +4,7 @@ import io
 import logging
 from contextlib import contextmanager
 
-import structlog
+from airflow_provider_xws.compat import AIRFLOW
 
 
 @contextmanager
@@ -19,12 +19,28 @@ def captured_log():
 
     handler = logging.StreamHandler(buffer)
     handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
-    # Loggers that already exist hold this very list, so it is changed in place.
-    processors = structlog.get_config()["processors"]
+    processors = _structlog_processors()
     processors.insert(0, record)
-    logging.root.addHandler(handler)
+    # Before 3.1, what a task logs does not reach the root logger.
+    loggers = [logger for logger in (logging.root, logging.getLogger("airflow.task")) if _is_top(logger)]
+    for logger in loggers:
+        logger.addHandler(handler)
     try:
         yield buffer
     finally:
-        logging.root.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)
         processors.remove(record)
+
+
+def _is_top(logger):
+    return logger is logging.root or not logger.propagate
+
+
+def _structlog_processors():
+    """Loggers that already exist hold this very list, so it is changed in place."""
+    if AIRFLOW < (3, 0):
+        return []
+    import structlog
+
+    return structlog.get_config()["processors"]
