@@ -71,7 +71,11 @@ async def find_footing(watch: Watch, stored: State | None, *, late_ms: int = 0) 
     found = {t.conn_id: s.workspace_id for t, s in zip(barrier.targets, look.snapshots, strict=True)}
     if state := moved_to(found):
         return Footing(state)
-    return Footing(armed(barrier, found, [ms - late_ms for ms in moments], stored, watch.hub.now_ms()), look)
+    state = armed(barrier, found, [ms - late_ms for ms in moments], stored, watch.hub.now_ms())
+    # The runs that are active now have to be stored with the arming: they may be over before anyone looks again.
+    pairs = zip(state.cursor.lanes.items(), look.verdict.cursor.lanes.values(), strict=True)
+    lanes = {key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs}
+    return Footing(state.but(cursor=state.cursor._replace(lanes=lanes)), look)
 
 
 def arming_notice(state: State) -> str:

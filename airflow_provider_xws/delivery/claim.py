@@ -23,9 +23,9 @@ from airflow_provider_xws.delivery.records import (
 from airflow_provider_xws.delivery.waiting import Fired, Wait, check, fired_in
 from airflow_provider_xws.watching.watch import Look, Watch
 
-# Claims get the room that the cursor leaves of this, but a few are always kept.
+# Claims get the room that the cursor leaves of this, but the latest is always kept.
 STATE_BYTES = 60_000
-FEWEST_CLAIMS, MOST_CLAIMS = 3, 200
+MOST_CLAIMS = 200
 
 
 class Claimant(NamedTuple):
@@ -56,6 +56,8 @@ async def claim(
     late_ms = watch.hub.now_ms() - wait.started_ms if wait.checked and not wait.progress else 0
     state, look = await find_footing(watch, stored, late_ms=late_ms)
     if look is not None:
+        if watched and await load_state(store, watched=True) != stored:  # the watcher has armed meanwhile
+            return await claim(watch, store, claimant, wait, narrator, watched=True)
         if state and stored and claimant.run_after_ms < stored.arming.at_ms:
             raise StateError(
                 f"This DAG run is older than the barrier's arming at {iso(stored.arming.at_ms)}, and has other "
@@ -108,8 +110,11 @@ async def _newest(watch: Watch, found: Progress, narrator: Narrator) -> Progress
     """The task may have queued for long, and a newer firing of that group may have come."""
     wait = Wait(started_ms=watch.hub.now_ms(), checked=True, progress=found.but(firing=None))
     look = await check(watch, wait, narrator)
-    newer = look.verdict.firing
-    return wait.progress if wait.progress and newer and found.firing and newer.group == found.firing.group else found
+    first, second = found.firing, look.verdict.firing
+    if not (wait.progress and first and second and second.group == first.group):
+        return found
+    # What is read later may have ended earlier.
+    return wait.progress.but(firing=second if second.closed_ms >= first.closed_ms else first)
 
 
 async def _commit(watch: Watch, store: Store, state: State, claimant: Claimant, progress: Progress) -> Fired:
@@ -127,7 +132,7 @@ def _bounded(state: State) -> dict[str, object]:
     sizes = [len(json.dumps(kept)) + 2 for kept in value["claims"]]
     total = len(json.dumps(value if len(state.cursor.groups) <= 1 else value["claims"]))
     dropped = 0
-    while len(sizes) - dropped > FEWEST_CLAIMS and (total > STATE_BYTES or len(sizes) - dropped > MOST_CLAIMS):
+    while len(sizes) - dropped > 1 and (total > STATE_BYTES or len(sizes) - dropped > MOST_CLAIMS):
         total -= sizes[dropped]
         dropped += 1
     if dropped:

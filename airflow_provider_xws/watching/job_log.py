@@ -37,7 +37,7 @@ class Interest:
 class JobLog:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.interests: set[Interest] = set()
+        self.interests: dict[Interest, None] = {}  # unlike a set, it wakes barriers in a fixed order
         self.job: Job | None = None
         self.runs: dict[int, Run] = {}
         self.trouble: Trouble | None = None
@@ -62,13 +62,13 @@ class JobLog:
         return self.job is not None and all(interest.served for interest in self.interests)
 
     def add(self, interest: Interest) -> None:
-        self.interests.add(interest)
+        self.interests[interest] = None
         self.poke_seconds = min(self.poke_seconds, interest.poke_seconds)
         if self.job and self.covers(interest) and not self.missing(interest):
             interest.served, interest.pending = True, False
 
     def remove(self, interest: Interest) -> None:
-        self.interests.discard(interest)
+        self.interests.pop(interest, None)
         self.poke_seconds = min((i.poke_seconds for i in self.interests), default=float("inf"))
 
     def covers(self, interest: Interest) -> bool:
