@@ -161,15 +161,16 @@ class Cluster:
                 await asyncio.sleep(self.retry_seconds)
 
     async def _until_up(self):
-        while (left := self.down_until - self.world.loop.time()) > 0.001:
-            await asyncio.sleep(left)
+        await asyncio.sleep(self.down_until - self.world.loop.time())
 
     async def _with_retries(self, one_try):
-        for number in itertools.count():
+        tried_before = False
+        while True:
             try:
-                return await one_try(number > 0)
+                return await one_try(tried_before)
             except (XwsError, KilledError) as error:
                 self.log.add("failure", "%s: %s", type(error).__name__, str(error))
+                tried_before = True
                 await asyncio.sleep(self.retry_seconds)
 
     async def sensor_dag(self):
@@ -186,7 +187,7 @@ class Cluster:
                 await self._rung.wait()
                 await asyncio.sleep(1)
                 self._rung.clear()  # all the events so far are merged into this run
-                await self.dag_run(self._claim_asset)
+                await self.dag_run(self.claim_from_asset)
 
     async def dag_run(self, first_task, run_id=None):
         claimant = Claimant("close", run_id or f"run-{next(self._run_numbers)}", self.world.now_ms(), False)
@@ -202,7 +203,7 @@ class Cluster:
             store = RemoteStore(self, process, self.store)
             return await claim(watch, store, claimant, wait, Narrator(watch.hub, self.log), watched=watched)
 
-    async def _claim_asset(self, claimant):
+    async def claim_from_asset(self, claimant):
         return await self.on_worker(partial(self.claim, claimant, Wait(started_ms=self.world.now_ms()), watched=True))
 
     async def _sense(self, claimant, window=None):

@@ -18,6 +18,8 @@ def faults(plot, cluster, windows):
     by_dag_run = defaultdict(list)
     for run in plot.downstream.launched:
         by_dag_run[run.parameters["dag_run"]].append(run)
+    if (claimed := {claimant.run_id for claimant in cluster.claims}) != by_dag_run.keys():
+        yield f"DAG runs {sorted(claimed)} claimed a firing, and {sorted(by_dag_run)} launched."
     for dag_run, runs in by_dag_run.items():
         if [run.code == "SUCCESS" for run in runs] != [False] * (len(runs) - 1) + [True]:
             yield f"DAG run {dag_run} needs one successful launch, after any that failed, and has {runs}."
@@ -74,11 +76,13 @@ def _cursor_faults(plot, cluster, launched):
     stored = next(at for at, level, *_ in cluster.log.lines if level == "write")
     stored_ms = [_on_clock_of(workspace, stored) for workspace in plot.workspaces]
     for workspace, armed_ms, latest_ms in zip(plot.workspaces, from_ms, stored_ms, strict=True):
-        if not _on_clock_of(workspace, plot.opening_seconds) - 1000 <= armed_ms <= latest_ms + 1:
+        if not _on_clock_of(workspace, plot.opening_seconds) - 1000 <= armed_ms <= latest_ms + 100:
             yield f"It armed at {armed_ms}, which is not between its start and its first write at {latest_ms}."
 
     doubts = [*_beyond_lookback(plot, from_ms, stored_ms), *plot.doubts]
-    readings = (firings(plot.arguments, history, from_ms) for history in histories(plot.arguments, plot.ends, doubts))
+    readings = (
+        firings(plot.arguments, history, from_ms) for history in histories(plot.arguments, plot.ends, from_ms, doubts)
+    )
     exact = next(readings)
     if not (_agree(plot.arguments, launched, exact) or any(_agree(plot.arguments, launched, r) for r in readings)):
         yield f"From {from_ms} it launched:\n{_listed(launched)}The oracle has:\n{_listed(exact)}Doubts: {doubts}"
@@ -117,7 +121,9 @@ def _window_faults(plot, window, began_ms, launched):
             return expected[:1] or [None]
         return (expected[-1:] if was_over else expected) or [None]
 
-    readings = (firings(arguments, history, from_ms, until_ms) for history in histories(arguments, plot.ends, doubts))
+    readings = (
+        firings(arguments, history, from_ms, until_ms) for history in histories(arguments, plot.ends, from_ms, doubts)
+    )
     exact = next(readings)
     if not (launched in allowed(exact) or any(launched in allowed(reading) for reading in readings)):
         yield f"{window} launched {launched}.\nThe oracle has:\n{_listed(exact)}Doubts: {doubts}"

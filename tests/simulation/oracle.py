@@ -46,19 +46,20 @@ class Late(NamedTuple):
         yield history
         late, before = [], []
         for index, end in enumerate(history):
-            if end.end_ms >= self.found_ms:
+            if late and end.end_ms >= self.found_ms:
                 return
             (late if end in self.ends else before).append(end)
             if late and end not in self.ends:
                 yield before + late + history[index + 1 :]
 
 
-def histories(arguments, ends, doubts):
+def histories(arguments, ends, from_ms, doubts):
     """The matching completions in each order that a reader may have met them. With no doubts there is one."""
     if not doubts:
-        yield sorted(end for end in ends if matches(arguments, end))
+        # What came before the arming came first, whatever the workspaces' clocks say.
+        yield sorted((e for e in ends if matches(arguments, e)), key=lambda e: (e.end_ms >= from_ms[e.position], e))
         return
-    for history in histories(arguments, ends, doubts[1:]):
+    for history in histories(arguments, ends, from_ms, doubts[1:]):
         yield from doubts[0].readings(history)
 
 
@@ -90,7 +91,8 @@ def firings(arguments, history, from_ms, until_ms=FOREVER):
     fired = []
 
     def counts(end, closed_ms):
-        if closed_ms - end.end_ms > 1000 * option(arguments, end.position, "max_age", FOREVER):
+        age_ms = max(closed_ms, from_ms[end.position]) - end.end_ms
+        if age_ms > 1000 * option(arguments, end.position, "max_age", FOREVER):
             return False
         new = end.end_ms >= from_ms[end.position] and not any(end in firing.ends for firing in fired)
         return new or option(arguments, end.position, "reusable")

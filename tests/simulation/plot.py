@@ -31,6 +31,7 @@ class Plot:
         self.start_ms = {}  # by run id
         self.last_ms = 0  # when the last change has shown, on the clock of its workspace
         self.workspaces, self.job_ids = [], []  # by position
+        self.identities = {}  # by connection
         self._twists = rng.choice([0, 1, 2, 3])  # each multiplies the histories that the oracle has to try
 
         conn_ids = ["eu", "us"][: rng.choice([1, 2, 2])]
@@ -38,7 +39,9 @@ class Plot:
             quirks = Quirks.random(rng)
             # Without a Date header, the host's clock has to be right.
             skew = 0 if quirks.no_date_header else rng.choice([0, rng.uniform(-2, 2), rng.uniform(-400, 400)])
-            world.workspace(conn_id, quirks=quirks, clock_offset=skew)
+            workspace = world.workspace(conn_id, quirks=quirks, clock_offset=skew)
+            identity = workspace.identity("airflow", admin=conn_id == DOWNSTREAM_CONN_ID or self.chance(0.4))
+            self.identities[conn_id], world.connections[conn_id] = identity, (workspace, identity.token)
         self.downstream = world.connections[DOWNSTREAM_CONN_ID][0].job(DOWNSTREAM_JOB_ID, run_duration=5)
 
         self.arguments = self._barrier_arguments()
@@ -101,35 +104,54 @@ class Plot:
 
     def _add_job(self, position):
         rng, upstream = self.rng, self.arguments["jobs"][position]
-        job = self._new_job(position, f"upstream {position}")
+        job = self.new_job(position, f"upstream {position}")
         self.job_ids.append({job.job_id})
         upstream |= {"job_name": job.name} if self.chance(0.25) else {"job_id": job.job_id}
-        times = [self.some_ms(-0.3, 1) if self.chance(0.4) else self.some_ms() for _ in range(rng.randint(4, 9))]
-        if self.chance(0.04):  # more than a page, of which few match
-            for _ in range(30):
+        times = [self.some_ms(-0.3, 1) if self.chance(0.4) else self.some_ms() for _ in range(rng.randint(4, 8))]
+        if self.chance(0.08):  # more than a feed keeps or a page holds, of which few match
+            for _ in range(rng.choice([12, 30])):
                 self._add_run(position, job, self.some_ms(), code="SUCCESS" if self.chance(0.1) else "USER_CANCELED")
         elif "job_name" in upstream and self._twist(0.7):
-            return self._redeploy(position, job, times)
+            self._redeploy(position, job, times)
+            return
         for end_ms in times:
             self._add_run(position, job, end_ms, twists=True)
-        return None
+        if not self._identity(position).admin and self._twist(0.3):
+            self._forbid(position, job)
 
-    def _new_job(self, position, name):
+    def new_job(self, position, name):
         tasks = [{"task_key": "load", "max_retries": self.rng.choice([0, 1])}, "publish"]
-        return self.workspaces[position].job(name=name, parameters={"region": "north"}, tasks=tasks)
+        job = self.workspaces[position].job(name=name, parameters={"region": "north"}, tasks=tasks)
+        job.grant(self._identity(position))
+        return job
+
+    def _identity(self, position):
+        return self.identities[self.arguments["jobs"][position]["databricks_conn_id"]]
+
+    def _forbid(self, position, job):
+        """For a while the job may not be viewed."""
+        identity, from_ms = self._identity(position), self.some_ms(0.05, 0.9)
+        until_ms = from_ms + self.rng.randrange(2000 * self.poke_seconds)
+        job.workspace.timeline.at(from_ms, lambda: job.revoke(identity))
+        job.workspace.timeline.at(until_ms, lambda: job.grant(identity))
+        self.last_ms = max(self.last_ms, until_ms)
+        if self.sweep != "never":  # to a sweep it looks quiet, until a probe
+            ends = (end for end in self.ends if end.position == position and self.start_ms[end.run_id] < until_ms)
+            self.doubts.append(Late(tuple(ends)))
 
     def _redeploy(self, position, old, times):
         """The job is deleted with its runs, and soon another has its name."""
         deleted_ms = self.some_ms(0.2, 0.7)
         named_ms = deleted_ms + self.rng.choice([0, 5_000, 100_000])
-        new = self._new_job(position, "not deployed yet")
+        new = self.new_job(position, "not deployed yet")
         self.job_ids[position].add(new.job_id)
         old.workspace.timeline.at(deleted_ms, old.delete)
         old.workspace.timeline.at(named_ms, lambda: setattr(new, "name", old.name))
         gone = [end for ms in times if ms < deleted_ms for end in self._add_run(position, old, ms, tail_ms=0)]
         later = [ms for ms in times if ms > named_ms + 61_000] or [named_ms + 90_000]
         made = [end for ms in later for end in self._add_run(position, new, ms, earliest_ms=named_ms)]
-        self.doubts.append(Hidden(tuple(gone)))
+        # A worker can no longer read the old runs, while a triggerer may still hold them.
+        self.doubts += [Late(tuple(gone)), Hidden(tuple(gone))]
         if self.sweep != "never" or old.workspace.quirks.missing_job_lists_empty:  # the old job looks quiet
             self.doubts.append(Late(tuple(made)))
 
@@ -143,10 +165,12 @@ class Plot:
         parameters = tuple((job.parameters | given).items())
 
         late = twists and self._twist(0.15)
-        lasts = rng.uniform(0, 60) if late else rng.choice([61, rng.uniform(61, 400), rng.uniform(61, 3 * 3600)])
+        lasts = rng.uniform(1, 60) if late else rng.choice([61, rng.uniform(61, 400), rng.uniform(61, 3 * 3600)])
         start_ms = max(end_ms - round(1000 * lasts), earliest_ms)
         listed_after = rng.uniform(lasts, 599) if late else 0
         run = job.start(at=moment(start_ms), parameters=given, listed_after=listed_after)
+        if lasts < self.lookback_seconds and self.chance(0.15):
+            run.set_state(rng.choice(["BLOCKED", "QUEUED", "A_STATE_OF_THE_FUTURE"]), at=moment(start_ms + 1))
         self.start_ms[run.run_id] = start_ms
         ends = [End(end_ms, position, run.run_id, code, parameters)]
         if late:

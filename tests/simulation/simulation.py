@@ -25,7 +25,7 @@ class Simulation:
             plot.arguments,
             sweep=plot.sweep,
             # Budgets that shrink as the span grows keep a long seed as cheap as a short one.
-            fast_checks_per_second=rng.choice([0, 2 / plot.poke_seconds]),
+            fast_checks_per_second=rng.choice([0, 2, 2, 8]) / plot.poke_seconds,
             probes_per_second=1.5 / plot.poke_seconds,
         )
         self.cluster.retry_seconds = min(plot.poke_seconds / 2, 120)

@@ -75,9 +75,10 @@ class Storm:
 
     async def _rotation(self):
         conn_id, workspace = self._some_connection()
-        workspace.admin.rotate()
+        identity = self._plot.identities[conn_id]
+        identity.rotate()
         await self._a_while(600)
-        self._world.connections[conn_id] = workspace, workspace.token
+        self._world.connections[conn_id] = workspace, identity.token
 
     async def _kill(self):
         self._cluster.kill_triggerer()
@@ -123,7 +124,8 @@ class Storm:
         """Another barrier comes and goes on the same triggerer, so sweeps begin and end in the middle of a wait."""
         upstream, workspace = self._plot.arguments["jobs"][0], self._plot.workspaces[0]
         shared = {key: upstream[key] for key in ("databricks_conn_id", "job_id", "job_name") if key in upstream}
-        others = [{"workspace_id": workspace.workspace_id, "job_id": workspace.job().job_id} for _ in range(CROWD)]
+        idle = (self._plot.new_job(0, "idle") for _ in range(CROWD))
+        others = [{"workspace_id": workspace.workspace_id, "job_id": job.job_id} for job in idle]
         arguments = {
             "jobs": [shared, *others],
             "workspaces": {workspace.workspace_id: shared["databricks_conn_id"]},

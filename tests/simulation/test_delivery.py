@@ -1,0 +1,164 @@
+"""The faults that event-driven DAGs are prone to."""
+
+import asyncio
+import json
+from asyncio import sleep
+from datetime import timedelta
+
+import pytest
+
+from tests.simulation.cluster import Process
+from tests.simulation.stage import DAY, HOUR, MINUTE, Stage
+
+both_forms = pytest.mark.parametrize("form", ["sensor", "asset"])
+
+
+@both_forms
+def test_a_condition_that_stays_true_gives_one_launch_and_then_silence(form):
+    stage = Stage(2, poke_interval=120)
+
+    async def script():
+        runs = [job.complete() for job in stage.jobs]
+        await sleep(5 * MINUTE)
+        assert stage.launched == [[run.run_id for run in runs]]
+        rings, writes = stage.times_of("ring"), stage.cluster.store.writes.total()
+        await sleep(HOUR)
+        assert stage.cluster.store.writes.total() == writes
+        stage.cluster.kill_triggerer()
+        await sleep(HOUR)
+        assert (len(stage.launched), stage.times_of("ring")) == (1, rings)
+
+    stage.play(form, script)
+
+
+@both_forms
+def test_a_run_longer_than_lookback_fires_once_across_restarts(form):
+    stage = Stage(lookback=600, poke_interval=600, tuning={"fast_checks_per_second": 0})
+    stage.cluster.timeout_seconds = HOUR  # so that the sensor's stored cursor moves past the run's start
+
+    async def script():
+        run = stage.jobs[0].start()
+        await sleep(MINUTE)
+        stage.bury(stage.jobs[0])
+        await sleep(3 * HOUR)
+        stage.cluster.kill_triggerer(down_seconds=HOUR)
+        await sleep(MINUTE)
+        run.finish()
+        await sleep(2 * HOUR)
+        assert stage.launched == [[run.run_id]]
+        rings = stage.times_of("ring")
+        stage.cluster.kill_triggerer()
+        await sleep(HOUR)
+        assert (stage.launched, stage.times_of("ring")) == ([[run.run_id]], rings)
+
+    stage.play(form, script)
+
+
+@both_forms
+def test_five_firings_in_one_second_launch_in_order_with_no_sixth_to_free_them(form):
+    stage = Stage()
+    stage.downstream.run_duration = 3 * MINUTE  # so the last four wait while the DAG is at max_active_runs
+
+    async def script():
+        runs = [stage.jobs[0].complete(end=timedelta(milliseconds=100 * number)) for number in range(5)]
+        await sleep(25 * MINUTE)
+        assert stage.launched == [[run.run_id] for run in runs]
+        assert [run.code for run in stage.downstream.launched] == ["SUCCESS"] * 5
+
+    stage.play(form, script)
+
+
+def test_two_watchers_give_one_launch():
+    stage = Stage()
+
+    async def script():
+        second = asyncio.create_task(Process(stage.cluster, "second triggerer").run(stage.cluster.watch_asset))
+        await sleep(0.5)
+        run = stage.jobs[0].complete()
+        stage.cluster.event_fault_rate = 1  # events come late, so that both get to ring
+        await sleep(10 * MINUTE)
+        second.cancel()
+        assert {"triggerer", "second triggerer"} <= {
+            args[0] for _, level, _, args in stage.cluster.log.lines if level == "write"
+        }
+        assert stage.launched == [[run.run_id]]
+
+    stage.play("asset", script)
+
+
+@both_forms
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda state: "not a record", "is corrupt"),
+        (lambda state: {}, "is corrupt"),
+        (lambda state: state | {"cursor": None}, "is corrupt"),
+        (lambda state: state | {"cursor": [{}, {}, 0, []]}, "is corrupt"),
+        (lambda state: state | {"format": 2}, "has format 2"),
+        (None, "store is down"),
+    ],
+    ids=["text", "empty", "no cursor", "no lanes", "newer", "down"],
+)
+def test_state_that_cannot_be_read_never_gives_a_fresh_barrier(form, spoil, complaint):
+    stage = Stage()
+    store = stage.cluster.store
+
+    async def script():
+        first = stage.jobs[0].complete()
+        await sleep(3 * MINUTE)
+        good, store.down = store.texts["state"], spoil is None
+        if spoil:
+            store.texts["state"] = json.dumps(spoil(json.loads(good)))
+        spoiled = store.texts["state"], store.texts.get("arming")
+        stage.cluster.kill_triggerer()
+        stage.cluster.start_asset_run()
+        second = stage.jobs[0].complete()
+        await sleep(10 * MINUTE)
+        assert complaint in stage.complaints
+        assert (store.texts["state"], store.texts.get("arming")) == spoiled
+        assert stage.launched == [[first.run_id]]
+
+        store.texts["state"], store.down = good, False
+        await sleep(5 * MINUTE)
+        assert stage.launched == [[first.run_id], [second.run_id]]
+
+    stage.play(form, script)
+
+
+@both_forms
+@pytest.mark.parametrize(("days", "reported"), [(59, False), (61, True)])
+def test_an_outage_longer_than_the_history_is_reported(form, days, reported):
+    stage = Stage()
+    stage.cluster.timeout_seconds = 100 * DAY
+
+    async def script():
+        stage.cluster.kill_triggerer(down_seconds=days * DAY)
+        stage.jobs[0].complete(end=timedelta(hours=1))
+        stage.jobs[0].complete(end=timedelta(days=30))
+        await sleep(days * DAY + 10 * MINUTE)
+        assert ("keeps only 60 d of history" in stage.complaints) == reported
+        assert len(stage.launched) == (0 if reported else 2)
+
+    stage.play(form, script)
+
+
+@both_forms
+def test_a_stuck_barrier_warns_once(form):
+    stage = Stage(2, stuck_after=HOUR, poke_interval=300)
+
+    def warnings():
+        return stage.complaints.count("Stuck for more than 1 h")
+
+    async def script():
+        stage.jobs[0].complete()
+        await sleep(55 * MINUTE)
+        assert warnings() == 0
+        await sleep(10 * MINUTE)
+        assert warnings() == 1
+        stage.jobs[0].complete()
+        if form == "asset":  # a sensor's trigger can store nothing
+            stage.cluster.kill_triggerer()
+        await sleep(2 * HOUR)
+        assert warnings() == 1
+
+    stage.play(form, script)

@@ -1,0 +1,140 @@
+"""What a fault in the middle of a wait does."""
+
+from asyncio import sleep
+from itertools import pairwise
+
+import pytest
+
+from airflow_provider_xws.testing import Fault
+from tests.simulation.stage import HOUR, MINUTE, Stage
+
+LASTING = [Fault.FORBIDDEN, Fault.UNAUTHORIZED, Fault.LOGIN_REDIRECT]
+
+
+@pytest.mark.parametrize("fault", [fault for fault in Fault if fault not in LASTING], ids=lambda fault: fault.name)
+def test_a_passing_fault_never_ends_a_wait(fault):
+    stage = Stage(poke_interval=120)
+
+    async def script():
+        stage.workspace.inject(fault, times=None)
+        run = stage.jobs[0].complete()
+        await sleep(HOUR)
+        assert "workspace unreachable since" in stage.cluster.log.texts("info")[-1]
+        stage.workspace.heal()
+        await sleep(3 * MINUTE)
+        assert (stage.launched, stage.times_of("failure")) == ([[run.run_id]], [])
+
+    stage.play("sensor", script)
+
+
+@pytest.mark.parametrize("fault", LASTING, ids=lambda fault: fault.name)
+def test_a_refusal_fails_the_sensor_after_fifteen_minutes_and_consumes_nothing(fault):
+    stage = Stage()
+
+    async def script():
+        stage.workspace.inject(fault, times=None)
+        run = stage.jobs[0].complete()
+        await sleep(15 * MINUTE)
+        assert not stage.times_of("failure")
+        await sleep(1.5 * MINUTE)
+        assert "This has lasted 15 min" in stage.complaints
+        stage.workspace.heal()
+        await sleep(2 * MINUTE)
+        assert stage.launched == [[run.run_id]]
+
+    stage.play("sensor", script)
+
+
+def test_the_grace_starts_again_after_a_good_read():
+    stage = Stage()
+
+    async def script():
+        for _ in range(2):
+            stage.workspace.inject(Fault.FORBIDDEN, times=None)
+            await sleep(12 * MINUTE)
+            stage.workspace.heal()
+            await sleep(2 * MINUTE)
+        assert not stage.times_of("failure")
+
+    stage.play("sensor", script)
+
+
+def test_a_watcher_reports_a_refusal_and_keeps_trying():
+    stage = Stage(poke_interval=120)
+
+    async def script():
+        stage.workspace.inject(Fault.FORBIDDEN, times=None)
+        run = stage.jobs[0].complete()
+        await sleep(HOUR)
+        assert "forbidden" in stage.cluster.log.texts("info")[-1]
+        stage.workspace.heal()
+        await sleep(3 * MINUTE)
+        assert stage.launched == [[run.run_id]]
+
+    stage.play("asset", script)
+
+
+@pytest.mark.parametrize("form", ["sensor", "asset"])
+@pytest.mark.parametrize("sweep", ["never", "always"])
+def test_a_rotated_credential_is_taken_from_the_connection(form, sweep):
+    stage = Stage(tuning={"sweep": sweep})
+
+    async def script():
+        stage.workspace.admin.rotate()
+        run = stage.jobs[0].complete()
+        await sleep(5 * MINUTE)
+        stage.world.connections["eu"] = stage.workspace, stage.workspace.token
+        await sleep(2 * MINUTE)
+        assert (stage.launched, stage.times_of("failure")) == ([[run.run_id]], [])
+
+    stage.play(form, script)
+
+
+@pytest.mark.parametrize("sweep", ["never", "always"])
+def test_a_listing_that_breaks_half_way_advances_nothing(sweep):
+    stage = Stage(tuning={"sweep": sweep})
+
+    async def script():
+        stage.cluster.kill_triggerer()
+        await sleep(45)  # the next poll is 15 s away
+        on_second_page = stage.jobs[0].complete()
+        await sleep(0.1)
+        stage.bury(stage.jobs[0])
+        await sleep(0.1)
+        on_first_page = stage.jobs[0].complete()
+        stage.workspace.inject(Fault.SERVER_ERROR, times=None, path="runs/list", after=2)
+        await sleep(20 * MINUTE)
+        assert "page_token" in next(request for request in stage.workspace.requests if request.status == 500).query
+        assert stage.launched == []
+        stage.workspace.heal()
+        await sleep(3 * MINUTE)
+        assert stage.launched == [[on_second_page.run_id], [on_first_page.run_id]]
+
+    stage.play("sensor", script)
+
+
+def test_one_request_that_hangs_costs_less_than_a_minute():
+    stage = Stage()
+
+    async def script():
+        stage.workspace.inject(Fault.HANG, hang_seconds=HOUR)
+        run = stage.jobs[0].complete()
+        await sleep(MINUTE)
+        assert stage.launched == [[run.run_id]]
+
+    stage.play("sensor", script)
+
+
+@pytest.mark.parametrize("fault", [Fault.THROTTLED, Fault.UNAVAILABLE], ids=lambda fault: fault.name)
+def test_retry_after_is_obeyed(fault):
+    stage = Stage(3)
+
+    async def script():
+        stage.workspace.requests.clear()
+        stage.workspace.inject(fault, times=None, path="runs/list")  # each reply asks for one second
+        await sleep(2 * MINUTE)
+        times = [request.time.timestamp() for request in stage.workspace.requests if request.status != 200]
+        assert len(times) > 10
+        assert min(later - earlier for earlier, later in pairwise(times)) >= 1
+
+    stage.play("sensor", script)

@@ -1,0 +1,39 @@
+import json
+from collections import Counter
+
+import pytest
+
+from tests.simulation.plot import Plot
+from tests.simulation.simulation import Simulation, replay_hint
+from tests.simulation.world import World
+
+SEEDS = range(200)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_firing_launches_once_and_in_order(seed):
+    faults = Simulation(seed).run()
+    assert not faults, "\n".join([*faults, replay_hint(seed)])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_seed_replays_identically(seed):
+    def trace():
+        simulation = Simulation(seed)
+        simulation.run()
+        requests = [list(workspace.requests) for workspace, _ in simulation.world.connections.values()]
+        return requests, [line[:3] for line in simulation.cluster.log.lines]
+
+    assert trace() == trace()
+
+
+def test_the_seeds_use_every_option_in_every_form():
+    options = """any latest group_by match_parameters if_status termination_codes ignore_codes max_age reusable
+        task_key job_name"""
+    used = Counter()
+    for seed in SEEDS:
+        world = World(seed)
+        plot = Plot(world)
+        world.loop.close()
+        used.update((plot.form, name) for name in options.split() if f'"{name}"' in json.dumps(plot.arguments))
+    assert len(used) == 3 * len(options.split())

@@ -1,0 +1,89 @@
+"""Stored state stays under 64 KB with 100 jobs, 16-digit ids and years of firings."""
+
+import itertools
+import json
+from asyncio import sleep
+from datetime import timedelta
+
+from airflow_provider_xws.delivery.claim import Claimant, claim
+from airflow_provider_xws.delivery.narrator import Narrator
+from airflow_provider_xws.delivery.waiting import Fired, Wait
+from airflow_provider_xws.watching.watch import Watch
+from tests.simulation.judge import STATE_BYTES
+from tests.simulation.stage import DAY, Stage
+
+ROUNDS, DAYS_APART = 14, 55  # over two years, and never an outage of 60 days
+
+
+def claims_after(stage, rounds, add_runs):
+    """Arms, and after each round of runs claims until no firing is left. Returns how many there were."""
+    world, cluster = stage.world, stage.cluster
+    run_ids = itertools.count(9_000_000_000_000_000)
+
+    async def drain():
+        async with Watch(world.hub(), cluster.arguments.barrier()) as watch:
+            while True:
+                claimant = Claimant("close", f"asset_triggered__{next(run_ids):032}_abcdefgh", world.now_ms(), False)
+                wait, narrator = Wait(started_ms=world.now_ms()), Narrator(watch.hub, cluster.log)
+                if not isinstance(await claim(watch, cluster.store, claimant, wait, narrator), Fired):
+                    return
+
+    async def script():
+        await drain()
+        for _ in range(rounds):
+            await sleep(DAYS_APART * DAY)
+            add_runs(run_ids)
+            await sleep(2)
+            await drain()
+
+    world.run(script())
+    return json.loads(cluster.store.texts["state"])["sequence"]
+
+
+def test_all_of():
+    stage = Stage(100)
+
+    def add_runs(run_ids):
+        for job in stage.jobs:
+            job.complete("SUCCESS_WITH_FAILURES", run_id=next(run_ids))
+
+    assert claims_after(stage, ROUNDS, add_runs) == ROUNDS
+    assert STATE_BYTES / 2 < stage.cluster.store.largest < STATE_BYTES
+
+
+def test_any():
+    stage = Stage(100, require="any")
+    jobs = itertools.cycle(stage.jobs)
+
+    def add_runs(run_ids):
+        for job in itertools.islice(jobs, 15):
+            job.complete(run_id=next(run_ids))
+
+    assert claims_after(stage, ROUNDS, add_runs) == 15 * ROUNDS
+    assert STATE_BYTES / 2 < stage.cluster.store.largest < STATE_BYTES
+
+
+def test_a_burst_of_two_thousand_completions():
+    stage = Stage(100, require="any", on_backlog="latest")
+
+    def add_runs(run_ids):
+        for number, job in enumerate(stage.jobs * 20):
+            job.complete(end=timedelta(milliseconds=-number), run_id=next(run_ids))
+
+    assert claims_after(stage, 1, add_runs) == 1
+    assert stage.cluster.store.largest < STATE_BYTES
+
+
+def test_all_of_with_held_completions_long_codes_and_runs_to_follow():
+    stage = Stage(100, if_status="DONE")
+    code = "CLUSTER_REQUEST_LIMIT_EXCEEDED"
+
+    def add_runs(run_ids):
+        for job in stage.jobs:
+            job.start(at=timedelta(days=-10), run_id=next(run_ids))
+            job.complete(code, end=timedelta(days=-5), run_id=next(run_ids))
+        for job in stage.jobs[1:]:
+            job.complete(code, run_id=next(run_ids))
+
+    assert claims_after(stage, 4, add_runs) == 4
+    assert stage.cluster.store.largest < STATE_BYTES
