@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Unpack
 from urllib.parse import quote
 
-from airflow_provider_xws.compat import Asset, AssetWatcher
+from airflow_provider_xws.compat import Asset, watched_asset
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.spec import BarrierOptions, Upstream
@@ -32,9 +32,4 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], **options: Unpa
     for doubt in arguments.doubts():
         log.warning("Asset %r: %s", name, doubt)
     watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json())
-    return Asset(
-        name=name,
-        uri=f"xws://barrier/{quote(name, safe='')}",
-        group=ASSET_GROUP,
-        watchers=[AssetWatcher(name=f"{name}_watcher", trigger=watcher)],
-    )
+    return watched_asset(name, f"xws://barrier/{quote(name, safe='')}", ASSET_GROUP, watcher)

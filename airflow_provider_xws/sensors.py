@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -10,12 +11,15 @@ from typing import Any, NoReturn
 from airflow_provider_xws.compat import (
     DAG,
     AirflowFailException,
+    AirflowRescheduleException,
     AirflowSensorTimeout,
     AirflowSkipException,
     BaseOperator,
     BaseSensorOperator,
     Context,
-    TaskDeferralTimeout,
+    is_deferral_timeout,
+    poke_until_done,
+    run_after_ms,
 )
 from airflow_provider_xws.connections import worker_hub
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
@@ -34,7 +38,7 @@ from airflow_provider_xws.delivery.waiting import (
     timeout_message,
     window_progress,
 )
-from airflow_provider_xws.state import BARRIER_XCOM, REPORT_XCOM, barrier_store, sensor_asset, task_store
+from airflow_provider_xws.state import BARRIER_XCOM, REPORT_XCOM, barrier_store, sensor_inlets, sensor_name, task_store
 from airflow_provider_xws.tasks import (
     FiringSource,
     as_only_writer,
@@ -114,6 +118,8 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
         self.deferrable = deferrable
         self._keeps_cursor = since is None
         self._refuse_early()
+        if isinstance(workspaces, Mapping):  # Airflow sorts the keys as it stores the DAG
+            self.workspaces = {str(workspace_id): conn_id for workspace_id, conn_id in workspaces.items()}
         self._declare_state()
 
     @property
@@ -122,15 +128,14 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
 
     @dag.setter
     def dag(self, dag: DAG | None) -> None:
-        self._dag = dag
+        BaseSensorOperator.dag.fset(self, dag)  # type: ignore[attr-defined]
         self._declare_state()
 
     def _declare_state(self) -> None:
         """A task reaches an asset's state through an inlet. Its DAG may be set at any time."""
         if getattr(self, "_keeps_cursor", False) and self.get_dag():
-            asset = sensor_asset(self.dag_id, self.task_id)
-            if asset not in self.inlets:
-                self.inlets = [*self.inlets, asset]
+            missing = [asset for asset in sensor_inlets(self.dag_id, self.task_id) if asset not in self.inlets]
+            self.inlets = [*self.inlets, *missing]
 
     def _given(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in ("jobs", *BarrierOptions.__annotations__)}
@@ -158,7 +163,8 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
             self._warn_of_doubts()
             context["ti"].xcom_push(key=BARRIER_XCOM, value=self._rendered())
             now_ms = round(time.time() * SECOND)
-            remembered = asyncio.run(load(task_store(context), _memo(context), Wait)) if self._reschedules else None
+            memos = task_store(context) if self._reschedules else None
+            remembered = asyncio.run(load(memos, _memo(context), Wait)) if memos else None
             self._wait = remembered or Wait(
                 started_ms=now_ms,
                 deadline_ms=now_ms + round(self.timeout * SECOND),
@@ -166,9 +172,12 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
                 progress=None if self._keeps_cursor else window_progress(self._barrier),
             )
             try:
-                super().execute(context)
+                poke_until_done(self, context)
             except AirflowSensorTimeout:
                 self._time_out(self._why)
+            finally:
+                if memos and not isinstance(sys.exception(), AirflowRescheduleException):
+                    memos.delete(_memo(context))
             return self._completions
 
     def poke(self, context: Context) -> bool:
@@ -196,16 +205,16 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
         return False
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
-        # The base sensor would let `soft_fail` turn every error into a skip.
-        try:
-            with failing_at_once():
-                return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
-        except TaskDeferralTimeout:
+        if is_deferral_timeout(next_method, next_kwargs):
             report = context["ti"].xcom_pull(
                 task_ids=self.task_id, key=REPORT_XCOM, map_indexes=context["ti"].map_index
             )
             last = f" When last seen: {Published.from_json(report).report}" if report else ""
             self._time_out(f"Timed out, with no word from the trigger. Check that a triggerer is running.{last}")
+        # The base sensor would let `soft_fail` turn every error into a skip.
+        try:
+            with failing_at_once():
+                return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
         except AirflowFailException as error:
             if self.never_fail:
                 raise AirflowSkipException(str(error)) from error
@@ -230,11 +239,12 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
 
     def _prepare(self, context: Context) -> None:
         run = context["dag_run"]
+        anchor_ms = to_ms(run.data_interval_end) if run.data_interval_end else run_after_ms(run)
         times = parse(WindowArguments, {"since": self.since, "until": self.until})
         if times.since is None and not self._keeps_cursor:
             raise ArgumentError("since rendered as None. Correct its template.")
         self._arguments = parse(BarrierArguments, self._given())
-        self._barrier: Barrier = self._arguments.barrier(times.window(to_ms(run.data_interval_end or run.run_after)))
+        self._barrier: Barrier = self._arguments.barrier(times.window(anchor_ms))
 
     def _warn_of_doubts(self) -> None:
         for doubt in self._arguments.doubts():
@@ -249,7 +259,7 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
             )
 
     def _store(self, context: Context) -> Store:
-        return barrier_store(context, sensor_asset(self.dag_id, self.task_id))
+        return barrier_store(context, sensor_name(self.dag_id, self.task_id))
 
     async def _check(self, context: Context) -> Fired | Look:
         barrier, wait = self._barrier, self._wait
@@ -272,7 +282,7 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
         raise (AirflowSkipException if self.soft_fail or self.never_fail else AirflowSensorTimeout)(message)
 
 
-_NOT_ON_A_CLOCK = {"ContinuousTimetable", "OnceTimetable", "AssetTriggeredTimetable"}
+_NOT_ON_A_CLOCK = {"ContinuousTimetable", "OnceTimetable", "AssetTriggeredTimetable", "DatasetTriggeredTimetable"}
 
 
 def _memo(context: Context) -> str:

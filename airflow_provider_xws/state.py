@@ -3,6 +3,7 @@
 From Airflow 3.3 on that is its state stores. Before, it is Variables, which move at their first use on 3.3.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ from airflow_provider_xws.compat.stores import Accessor, BarrierVariables, TaskV
 from airflow_provider_xws.core.errors import StateError, StoreDownError
 from airflow_provider_xws.core.text import digest, one_line
 from airflow_provider_xws.delivery.records import ARMING, PROGRESS, REPORT, STATE
+
+log = logging.getLogger(__name__)
 
 ASSET_GROUP = "xws"
 # For the page and the command line: why a sensor waits, and its arguments as rendered.
@@ -53,6 +56,15 @@ def _answering(verb: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _tidying() -> Iterator[None]:
+    """The task's work is done, so a fault here must not fail it."""
+    try:
+        yield
+    except Exception as error:
+        log.warning("A record that is no longer in use could not be put away (%s).", one_line(str(error)))
+
+
 class WorkerStore:
     """Calls block the loop, which on a worker runs nothing else. `dag.test()` has no async ones."""
 
@@ -68,13 +80,13 @@ class WorkerStore:
             self._accessor.set(key, value)
 
     def delete(self, key: str) -> None:
-        with _answering("written"):
+        with _tidying():
             self._accessor.delete(key)
 
     def archive(self, key: str) -> None:
         """Says that the task has no more to write under this key, unless it is tried again."""
         if isinstance(self._accessor, TaskVariables):
-            with _answering("written"):
+            with _tidying():
                 self._accessor.archive(key)
 
 
@@ -91,8 +103,7 @@ class WatcherStore:
             await from_trigger(self._accessor.set, key, value)
 
 
-def barrier_store(context: Context, name: Any) -> WorkerStore:
-    name = getattr(name, "name", name)
+def barrier_store(context: Context, name: str) -> WorkerStore:
     old = BarrierVariables(name)
     if not HAS_STATE_STORES:
         return WorkerStore(old)

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from airflow_provider_xws.compat import AirflowFailException, Context
+from airflow_provider_xws.compat import AirflowFailException, Context, run_after_ms
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
-from airflow_provider_xws.core.times import to_ms
 from airflow_provider_xws.delivery.claim import Claimant
 from airflow_provider_xws.delivery.narrator import Log
 from airflow_provider_xws.delivery.waiting import Fired
@@ -30,7 +29,10 @@ def has_template(value: object) -> bool:
 
 
 def as_only_writer(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Operator arguments under which Airflow runs one instance of the task at a time."""
+    """Operator arguments under which Airflow runs one instance of the task at a time.
+
+    Before Airflow 3.2 a deferred one does not count. That is enough: its trigger only reads, and it queues to resume.
+    """
     if kwargs.get("max_active_tis_per_dag") not in (None, 1):
         raise ArgumentError("max_active_tis_per_dag must be 1, or two DAG runs could take one firing; drop it")
     return kwargs | {"max_active_tis_per_dag": 1}
@@ -40,7 +42,7 @@ def claimant_of(context: Context) -> Claimant:
     ti = context["ti"]
     if ti.map_index is not None and ti.map_index >= 0:
         raise ArgumentError("A mapped task cannot keep a cursor. Use a sensor with `since`, or do not map it.")
-    return Claimant(ti.dag_id, ti.run_id, to_ms(context["dag_run"].run_after), ti.try_number > 1)
+    return Claimant(ti.dag_id, ti.run_id, run_after_ms(context["dag_run"]), ti.try_number > 1)
 
 
 def hand_on(context: Context, fired: Fired, log: Log) -> list[dict[str, str]]:

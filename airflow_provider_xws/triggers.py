@@ -19,7 +19,7 @@ from airflow_provider_xws.delivery.launch import await_run
 from airflow_provider_xws.delivery.narrator import Narrator
 from airflow_provider_xws.delivery.records import REPORT
 from airflow_provider_xws.delivery.waiting import Wait, fired_in, wait_for_firing, window_progress
-from airflow_provider_xws.state import WatcherStore, publish_from_trigger
+from airflow_provider_xws.state import publish_from_trigger, watcher_store
 from airflow_provider_xws.watching.watch import Watch
 
 # The scheduler can fail a task that resumes within about five seconds, and a launch has no retries by default.
@@ -115,7 +115,7 @@ class JobCompletionWatcher(BaseEventTrigger):
         return f"{__name__}.JobCompletionWatcher", {"asset_name": self.asset_name, "barrier": self.barrier}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        hub, store = shared_hub(), WatcherStore(self.asset_state_store)
+        hub, store = shared_hub(), watcher_store(self, self.asset_name)
         await hub.turn()
         async with Watch(hub, parse(BarrierArguments, json.loads(self.barrier)).barrier()) as watch:
             with Narrator(hub, _NamedLog(self.log, self.asset_name), partial(store.set, REPORT)) as narrator:

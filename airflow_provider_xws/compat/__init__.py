@@ -1,10 +1,12 @@
 """All that we import from Airflow, so that differences between its versions live in one place."""
 
 import asyncio
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import airflow
+from airflow.exceptions import AirflowRescheduleException
 from airflow.providers.common.compat.sdk import (
     DAG,
     AirflowFailException,
@@ -38,8 +40,6 @@ else:
     BaseEventTrigger = BaseTrigger  # for the import alone: `watched_asset` refuses these versions
 
 if TYPE_CHECKING or AIRFLOW >= (3, 3):
-    from airflow.sdk import AssetWatcher as AssetWatcher
-    from airflow.sdk.exceptions import TaskDeferralTimeout as TaskDeferralTimeout
     from airflow.sdk.observability import stats
 else:
     from airflow.providers.common.compat.sdk import Stats as stats
@@ -51,6 +51,7 @@ __all__ = [
     "HAS_STATE_STORES",
     "AirflowFailException",
     "AirflowNotFoundException",
+    "AirflowRescheduleException",
     "AirflowSensorTimeout",
     "AirflowSkipException",
     "Asset",
@@ -68,6 +69,7 @@ __all__ = [
     "conf",
     "from_trigger",
     "is_deferral_timeout",
+    "poke_until_done",
     "require",
     "run_after_ms",
     "stats",
@@ -100,6 +102,11 @@ def is_deferral_timeout(next_method: str, next_kwargs: dict[str, Any] | None) ->
     """Whether the scheduler resumes a task because `defer(timeout=...)` has passed."""
     reason = "Trigger timeout" if AIRFLOW >= (3, 0) else "Trigger/execution timeout"
     return next_method == "__fail__" and (next_kwargs or {}).get("error") == reason
+
+
+def poke_until_done(sensor: BaseSensorOperator, context: Context) -> None:
+    """The base sensor's `execute`, less the guard that on Airflow 2 takes `super().execute` for a misuse."""
+    inspect.unwrap(BaseSensorOperator.execute)(sensor, context)
 
 
 async def from_trigger(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

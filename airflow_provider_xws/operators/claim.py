@@ -61,7 +61,7 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
             self.log.warning("%s", doubt)
         async with Watch(worker_hub(), arguments.barrier()) as watch:
             claimant, wait = claimant_of(context), Wait(started_ms=watch.hub.now_ms())
-            store = barrier_store(context, self.asset)
+            store = barrier_store(context, self.asset.name)
             return await claim(watch, store, claimant, wait, Narrator(watch.hub, self.log), watched=True)
 
 

@@ -13,12 +13,13 @@ from airflow_provider_xws.compat import (
     XComArg,
 )
 from airflow_provider_xws.connections import run_now, worker_hub
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.errors import ArgumentError, LaunchError
 from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.spec import Duration
 from airflow_provider_xws.core.values import parse, parse_early
-from airflow_provider_xws.delivery.launch import Launch, Step, advance, await_run
+from airflow_provider_xws.delivery.launch import LAUNCH, Launch, Step, advance, await_run
 from airflow_provider_xws.delivery.launch_request import LaunchArguments
+from airflow_provider_xws.delivery.records import Store
 from airflow_provider_xws.operators.lineage import lineage_of
 from airflow_provider_xws.operators.sources import firing_for
 from airflow_provider_xws.state import task_store
@@ -126,7 +127,12 @@ class LaunchJobOperator(BaseOperator):
             clears=ti.max_tries,
             wait_for_termination=self.wait_for_termination,
         )
-        done, run = asyncio.run(self._advance(launch, arguments.poke_interval, context))
+        store = task_store(context)
+        try:
+            done, run = asyncio.run(self._advance(launch, arguments.poke_interval, store, context))
+        except LaunchError:
+            store.archive(LAUNCH)
+            raise
         if not (done and run):
             trigger = LaunchedRunTrigger(
                 databricks_conn_id=launch.conn_id,
@@ -134,20 +140,21 @@ class LaunchJobOperator(BaseOperator):
                 poke_interval=arguments.poke_interval,
             )
             self.defer(trigger=trigger, method_name="execute_complete")
+        store.archive(LAUNCH)
         self.log.info("Run %s is %s. %s", run.run_id, run.code or "under way", run.url)
         return run.run_id
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         return lineage_of(self._completions)
 
-    async def _advance(self, launch: Launch, poke_seconds: float, context: Context) -> Step:
+    async def _advance(self, launch: Launch, poke_seconds: float, store: Store, context: Context) -> Step:
         def push(run: Run) -> None:
             context["ti"].xcom_push(key=RUN_ID_XCOM, value=run.run_id)
             context["ti"].xcom_push(key=RUN_PAGE_XCOM, value=run.url)
 
         async with worker_hub() as hub:
             while True:
-                step = await advance(hub, task_store(context), run_now, launch, self.log, push)
+                step = await advance(hub, store, run_now, launch, self.log, push)
                 if step.done or self.deferrable:
                     return step
                 await await_run(hub, launch.conn_id, step.run.run_id if step.run else None, poke_seconds)

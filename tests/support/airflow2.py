@@ -10,7 +10,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XCom as XComRow
 from airflow.utils.module_loading import import_string
 
-__all__ = ["GET_DAG_RUN", "DagContext", "XComRow", "deserialize", "patches", "register", "test"]
+__all__ = ["GET_DAG_RUN", "DagContext", "XComRow", "deserialize", "patches", "register", "run"]
 
 GET_DAG_RUN = "airflow.models.dag._get_or_create_dagrun"
 
@@ -25,7 +25,7 @@ def register(dag, session):
     SerializedDagModel.write_dag(dag, session=session)
 
 
-def test(dag, *, logical_date=None, run_after=None, **arguments):
+def run(dag, *, logical_date=None, run_after=None, **arguments):
     return dag.test(execution_date=logical_date or run_after, **arguments)
 
 

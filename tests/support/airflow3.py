@@ -1,5 +1,6 @@
 """How `run_dag` reaches into the `dag.test()` of Airflow 3."""
 
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -27,7 +28,10 @@ if AIRFLOW < (3, 1):  # dag.test() leaves structlog to its defaults, which take 
         wrapper_class=structlog.make_filtering_bound_logger("info"),
     )
 
-__all__ = ["GET_DAG_RUN", "DagContext", "XComRow", "deserialize", "patches", "register", "test"]
+if AIRFLOW < (3, 3):  # else each task builds an API server of its own, which takes seconds
+    supervisor.in_process_api_server = cache(supervisor.in_process_api_server)
+
+__all__ = ["GET_DAG_RUN", "DagContext", "XComRow", "deserialize", "patches", "register", "run"]
 
 GET_DAG_RUN = (
     "airflow.models.dagrun.get_or_create_dagrun" if AIRFLOW >= (3, 1) else "airflow.models.dag._get_or_create_dagrun"
@@ -48,7 +52,7 @@ def register(dag, session):
     assert not import_errors
 
 
-def test(dag, **arguments):
+def run(dag, **arguments):
     return dag.test(**arguments)
 
 

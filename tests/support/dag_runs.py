@@ -58,7 +58,7 @@ class DagResult:
         self._errors = defaultdict(list)
         self._triggers = defaultdict(list)
         with captured_log() as log, self._observed(on_defer):
-            run = internals.test(dag, **test_arguments)
+            run = internals.run(dag, **test_arguments)
         self.log = log.getvalue()
         self.run_id = run.run_id
         self.state = str(run.state)

@@ -1,6 +1,7 @@
 """Cut the test process, and whatever it starts, off from the network and from the user's own Airflow."""
 
 import atexit
+import base64
 import os
 import shutil
 import sys
@@ -29,6 +30,7 @@ def isolate():
         {
             "AIRFLOW_HOME": str(home),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+            "AIRFLOW__CORE__FERNET_KEY": base64.urlsafe_b64encode(os.urandom(32)).decode(),
             "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # The default asks DNS.
             "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",  # A test may change a DAG at once.
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
