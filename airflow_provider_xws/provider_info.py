@@ -52,6 +52,8 @@ def get_provider_info() -> dict[str, Any]:
         "sensors": [databricks | {"python-modules": ["airflow_provider_xws.sensors"]}],
         "operators": [databricks | {"python-modules": ["airflow_provider_xws.operators"]}],
         "triggers": [databricks | {"python-modules": ["airflow_provider_xws.triggers"]}],
+        "extra-links": ["airflow_provider_xws.operators.launch.DatabricksRunLink"],
+        "cli": ["airflow_provider_xws.cli.airflow_command.commands"],
         "config": {
             "xws": {
                 "description": "Options of airflow-provider-xws.",

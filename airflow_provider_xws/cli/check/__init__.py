@@ -1,0 +1,73 @@
+"""Test each connection, identity, metastore and job of a DAG or a file, and say what to grant."""
+
+import argparse
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from airflow_provider_xws.cli.check.access import Finding, check_access
+from airflow_provider_xws.cli.check.live import Outcome, probe_workspace
+from airflow_provider_xws.cli.native.options import add_native_options, has_native_options
+from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, working
+from airflow_provider_xws.cli.reading import with_hub
+from airflow_provider_xws.cli.subjects import SOURCE_HELP, Subjects, subjects_of
+from airflow_provider_xws.core.errors import ArgumentError
+
+_STYLES = {"ok": "green", "holds": "green", "failed": "bold red", "differs": "bold red", "untested": "dim"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", metavar="SOURCE", help=SOURCE_HELP)
+    parser.add_argument("--conn", action="append", default=[], metavar="CONN_ID", help="a connection to test as well")
+    parser.add_argument(
+        "--live",
+        action="store_true",
+        help="instead, test our assumptions about the API on these workspaces; the report has no names or secrets",
+    )
+    add_json_option(parser)
+    add_native_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.source and (not arguments.conn or has_native_options(arguments)):
+        raise ArgumentError(f"Give something to check: {SOURCE_HELP}; or only --conn.")
+    with working("Loading") as tell:
+        subjects = subjects_of(arguments) if arguments.source else Subjects()
+        conn_ids = list(dict.fromkeys(subjects.conn_ids + arguments.conn))
+        if not arguments.live:
+            findings = with_hub(lambda hub: check_access(hub, subjects, conn_ids, tell))
+        elif conn_ids:
+            tell(f"Reading through {len(conn_ids)} connections")
+            reports = with_hub(lambda hub: asyncio.gather(*(probe_workspace(hub, conn_id) for conn_id in conn_ids)))
+        else:
+            raise ArgumentError("Only a DAG run knows the connections of these tasks. Give one with --conn.")
+    return _show_live(reports, arguments.json) if arguments.live else _show(findings, arguments.json)
+
+
+def _show(findings: Sequence[Finding], as_json: bool) -> Exit:
+    results = Counter(finding.result for finding in findings)
+    if as_json:
+        print_json([finding._asdict() for finding in findings])
+    else:
+        print_table(["Result", "Task", "Subject", "Detail"], [(_styled(f.result), *f[1:]) for f in findings])
+        say("\n" + ", ".join(f"{count} {result}" for result, count in results.items()) + ".")
+    if results["failed"]:
+        return Exit.ATTENTION
+    return Exit.NO_ACCESS if results["unreachable"] else Exit.ATTENTION if results["unchecked"] else Exit.OK
+
+
+def _show_live(reports: Sequence[Sequence[Outcome]], as_json: bool) -> Exit:
+    """A connection's name may name a company, so each goes by its number."""
+    numbered = [(number, outcome) for number, report in enumerate(reports, 1) for outcome in report]
+    if as_json:
+        print_json([{"connection": number, **outcome._asdict()} for number, outcome in numbered])
+    else:
+        rows = [(number, o.assumption, _styled(o.result), o.evidence) for number, o in numbered]
+        print_table(["Connection", "Assumption", "Result", "Evidence"], rows)
+        say("\nThis report has no names, ids or secrets. docs/assumptions.md says what each line means.")
+    results = {outcome.result for _, outcome in numbered}
+    return Exit.ATTENTION if "differs" in results else Exit.NO_ACCESS if "unreadable" in results else Exit.OK
+
+
+def _styled(result: str) -> Styled:
+    return Styled(result, _STYLES.get(result, "yellow"))

@@ -1,0 +1,48 @@
+"""Turn the job_completion triggers of a bundle or a job's JSON into a DAG file."""
+
+import argparse
+from pathlib import Path
+
+from airflow_provider_xws.cli.native.dag_file import dag_file
+from airflow_provider_xws.cli.native.options import add_native_options, choices_from
+from airflow_provider_xws.cli.native.triggers import Translation, translate
+from airflow_provider_xws.cli.output import Exit, warn
+from airflow_provider_xws.core.errors import ArgumentError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="databricks.yml, one of its files, or a job's .json")
+    parser.add_argument("-o", "--output", type=Path, metavar="DAG_FILE", help="a new file (default: standard output)")
+    add_native_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    translations = translate(arguments.file, choices_from(arguments))
+    source = dag_file(translations)
+    if arguments.output:
+        _create(arguments.output, source)
+    else:
+        print(source, end="")
+    for translation in translations:
+        _explain(translation)
+    warn("Pause each job's own job_completion trigger before you unpause its DAG, or both will start the job.", "")
+    return Exit.ATTENTION if any(translation.lost for translation in translations) else Exit.OK
+
+
+def _create(path: Path, source: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(source)
+    except OSError as error:
+        raise ArgumentError(f"{path}: cannot be created ({error.strerror}). Give --output another path.") from None
+
+
+def _explain(translation: Translation) -> None:
+    conn_ids = dict.fromkeys([*translation.wait["workspaces"].values(), translation.launch["databricks_conn_id"]])
+    warn(f"DAG {translation.dag_id} needs the connections {', '.join(conn_ids)}.", "bold")
+    for loss in translation.lost:
+        warn(f"  Not carried over: {loss}")
+    if translation.paused or translation.lost:
+        warn(f"  It starts paused, {'as the trigger is' if translation.paused else 'until you have seen to that'}.", "")
+    if translation.staying:
+        warn(f"  Left with Databricks, which goes on starting the job for it: {', '.join(translation.staying)}.", "")

@@ -1,0 +1,168 @@
+"""A YAML or JSON file as a tree of text, in which each value knows where it was written.
+
+Scalars stay text, so that YAML's guesses (010 is 8, `no` is false) never change an id or a name.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.text import one_line
+
+MAX_BYTES = 4_000_000
+MAX_DEPTH = 50
+MAX_ALIASES = 1000
+MAX_VALUES = 100_000  # with the aliases written out, since a few can stand for billions
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Node:
+    value: "str | list[Node] | dict[str, Node] | None"
+    place: str
+
+    def error(self, message: str) -> ArgumentError:
+        return ArgumentError(f"{self.place}: {one_line(message, 400)}")
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __getitem__(self, key: str) -> "Node":
+        """A missing key gives an empty node."""
+        return self.mapping.get(key, Node(None, self.place))
+
+    @property
+    def mapping(self) -> "dict[str, Node]":
+        if self.value and not isinstance(self.value, dict):
+            raise self.error(f"expected keys with values, but found {self._kind}. Check the indentation.")
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def sequence(self) -> "list[Node]":
+        if self.value and not isinstance(self.value, list):
+            raise self.error(f"expected a list, but found {self._kind}. Make each entry an item of one.")
+        return self.value if isinstance(self.value, list) else []
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.value, list | dict):
+            raise self.error(f"expected one value, but found {self._kind}. Put it in quotes if it is text.")
+        return self.value or ""
+
+    @property
+    def _kind(self) -> str:
+        return repr(self.value) if isinstance(self.value, str) else "a list" if isinstance(self.value, list) else "keys"
+
+    def texts(self, path: str = "") -> Iterator[tuple[str, str]]:
+        """All the text below this node, by path."""
+        if isinstance(self.value, str):
+            yield path.lstrip("."), self.value
+        elif isinstance(self.value, list):
+            for index, child in enumerate(self.value):
+                yield from child.texts(f"{path}[{index}]")
+        else:
+            for key, child in sorted(self.mapping.items()):
+                yield from child.texts(f"{path}.{key}")
+
+
+def read_document(path: Path) -> Node:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ArgumentError(
+            f"{path}: cannot be read ({error.strerror}). Give a bundle's YAML or a job's JSON."
+        ) from None
+    if len(data) > MAX_BYTES:
+        raise _too_much(str(path), f"{MAX_BYTES:,} bytes")
+    try:
+        return _Reader(path).json(data) if path.suffix.lower() == ".json" else _Reader(path).yaml(data)
+    except json.JSONDecodeError as error:
+        line, problem = error.lineno, f"this is not valid JSON ({error.msg}). Correct it"
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        began = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+        problem = f"this is not valid YAML ({error.problem}{began}). Correct it"
+    except (yaml.reader.ReaderError, UnicodeDecodeError) as error:
+        offset = error.start if isinstance(error, UnicodeDecodeError) else error.position
+        line, problem = data.count(b"\n", 0, offset) + 1, f"this is not text ({error.reason}). Save the file as UTF-8"
+    except RecursionError:
+        raise _too_much(str(path), f"{MAX_DEPTH} levels of nesting") from None
+    raise ArgumentError(f"{path}, line {line}: {problem}.")
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._values = 0
+
+    def json(self, data: bytes) -> Node:
+        parsed = json.loads(data, parse_int=str, parse_float=str, object_pairs_hook=tuple)
+        return self._from_json(parsed, "", 0)
+
+    def _from_json(self, value: object, path: str, depth: int) -> Node:
+        place = f"{self._path}, at {one_line(path[path.startswith('.') :])}" if path else str(self._path)
+        self._count(place, depth)
+        if isinstance(value, tuple):
+            return Node(_once((k, self._from_json(v, f"{path}.{k}", depth + 1)) for k, v in value), place)
+        if isinstance(value, list):
+            return Node([self._from_json(v, f"{path}[{i}]", depth + 1) for i, v in enumerate(value)], place)
+        return Node(value if isinstance(value, str | None) else json.dumps(value), place)
+
+    def yaml(self, data: bytes) -> Node:
+        # Events come without recursion, so the limits hold before anything is built.
+        depth = aliases = 0
+        for event in yaml.parse(data, yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            aliases += isinstance(event, yaml.AliasEvent)
+            if isinstance(event, yaml.NodeEvent):
+                self._count(self._place(event), depth)
+            if aliases > MAX_ALIASES:
+                raise _too_much(self._place(event), f"{MAX_ALIASES:,} aliases")
+        self._values = 0
+        documents = [node for tree in yaml.compose_all(data, yaml.CSafeLoader) if (node := self._from_yaml(tree, 0))]
+        if len(documents) > 1:
+            raise documents[1].error("a second YAML document starts here. Put it in a file of its own.")
+        return documents[0] if documents else Node(None, str(self._path))
+
+    def _from_yaml(self, node: "yaml.Node", depth: int) -> Node:
+        place = self._place(node)
+        self._count(place, depth)
+        if isinstance(node, yaml.ScalarNode):
+            return Node(None if node.tag.endswith(":null") else node.value, place)
+        if isinstance(node, yaml.SequenceNode):
+            return Node([self._from_yaml(item, depth + 1) for item in node.value], place)
+        own, inherited = [], dict[str, Node]()
+        for key, value in node.value:
+            child = self._from_yaml(value, depth + 1)
+            if key.tag.endswith(":merge"):
+                for base in child.value if isinstance(child.value, list) else [child]:
+                    inherited = base.mapping | inherited
+            else:
+                own.append((self._from_yaml(key, depth + 1).text, child))
+        return Node(inherited | _once(own), place)
+
+    def _place(self, part: "yaml.Node | yaml.Event") -> str:
+        return f"{self._path}, line {part.start_mark.line + 1}" if part.start_mark else str(self._path)
+
+    def _count(self, place: str, depth: int) -> None:
+        self._values += 1
+        if depth > MAX_DEPTH:
+            raise _too_much(place, f"{MAX_DEPTH} levels of nesting")
+        if self._values > MAX_VALUES:
+            raise _too_much(place, f"{MAX_VALUES:,} values, counting those that aliases repeat")
+
+
+def _once(pairs: Iterable[tuple[str, Node]]) -> dict[str, Node]:
+    mapping: dict[str, Node] = {}
+    for key, node in pairs:
+        if mapping.setdefault(key, node) is not node:
+            raise node.error(f"{key!r} is given twice. Keep the one that you mean.")
+    return mapping
+
+
+def _too_much(place: str, limit: str) -> ArgumentError:
+    return ArgumentError(f"{place}: the file is past the limit of {limit}. Copy the job to a smaller file.")

@@ -1,0 +1,140 @@
+"""Show when a barrier would have fired over the past days, and which job was last. It changes nothing."""
+
+import argparse
+import time
+from collections import Counter
+from typing import Any
+
+from airflow_provider_xws.cli.native.options import add_native_options
+from airflow_provider_xws.cli.output import Exit, add_json_option, print_json, print_table, say, warn, working
+from airflow_provider_xws.cli.reading import with_hub
+from airflow_provider_xws.cli.replay.history import Event, Past, replay
+from airflow_provider_xws.cli.subjects import SOURCE_HELP, Subjects, Waiter, subjects_of
+from airflow_provider_xws.core.cursor import Completion
+from airflow_provider_xws.core.errors import ArgumentError, HistoryError
+from airflow_provider_xws.core.runs import HISTORY_MS
+from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import DAY, SECOND, iso, span_text
+from airflow_provider_xws.core.values import moment_ms
+from airflow_provider_xws.watching.hub import Hub
+
+_KEPT_DAYS = HISTORY_MS // DAY
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help=SOURCE_HELP)
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--days", type=float, default=7, help="how far to go back (default: 7)")
+    start.add_argument("--since", metavar="TIME", help="when to arm, as in 2026-12-01T06:00+01:00; UTC without a zone")
+    parser.add_argument("--until", metavar="TIME", help="when to stop (default: now)")
+    parser.add_argument("--task", metavar="TASK", help="only this barrier: a task's id, or dag_id.task_id")
+    add_json_option(parser)
+    add_native_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    period = _period(arguments)
+    with working("Loading") as tell:
+        waiters, unread = _chosen(subjects_of(arguments), arguments.task)
+
+        async def replay_all(hub: Hub) -> list[Past]:
+            pasts = []
+            for waiter in waiters:
+                tell(f"Reading the runs that {waiter.name} waits for, since {iso(period.since_ms)}")
+                pasts.append(await replay(hub, waiter, period))
+            return pasts
+
+        try:
+            pasts = with_hub(replay_all)
+        except HistoryError:
+            raise ArgumentError(
+                f"Databricks keeps {_KEPT_DAYS} days of runs, and this needs more. Start later."
+            ) from None
+    if arguments.json:
+        print_json([_as_json(waiter, past, period) for waiter, past in zip(waiters, pasts, strict=True)])
+    else:
+        for waiter, past in zip(waiters, pasts, strict=True):
+            _show(waiter, past, period)
+    for name, why in unread.items():
+        warn(f"{name} was not replayed: {why}")
+    return Exit.ATTENTION if unread else Exit.OK
+
+
+def _period(arguments: argparse.Namespace) -> Window:
+    now_ms = round(time.time() * SECOND)
+    until_ms = None if arguments.until is None else moment_ms("--until", arguments.until)
+    if not 0 < arguments.days < _KEPT_DAYS:
+        raise ArgumentError(f"--days: give more than 0 and less than {_KEPT_DAYS}, which is what Databricks keeps.")
+    end_ms = min(until_ms or now_ms, now_ms)
+    since_ms = (
+        end_ms - round(arguments.days * DAY) if arguments.since is None else moment_ms("--since", arguments.since)
+    )
+    if since_ms >= end_ms:
+        raise ArgumentError(f"--since: {iso(since_ms)} is not before {iso(end_ms)}. Give an earlier time.")
+    return Window(since_ms, until_ms)
+
+
+def _chosen(subjects: Subjects, task: str | None) -> tuple[list[Waiter], dict[str, str]]:
+    def wanted(name: str) -> bool:
+        return task is None or f".{name}".endswith(f".{task}")
+
+    waiters = [waiter for waiter in subjects.waiters if wanted(waiter.name)]
+    unread = {name: why for name, why in subjects.unread.items() if wanted(name)}
+    if not (waiters or unread):
+        known = ", ".join(waiter.name for waiter in subjects.waiters)
+        raise ArgumentError(f"--task: {task!r} is not one of {known}." if known else "There is no barrier to replay.")
+    return waiters, unread
+
+
+def _as_json(waiter: Waiter, past: Past, period: Window) -> dict[str, Any]:
+    def entry(event: Event) -> dict[str, Any]:
+        firing, last = event.firing, event.last
+        return {
+            "dag_run": event.dag_run_ms and iso(event.dag_run_ms),
+            "fired_at": firing and iso(max(firing.closed_ms, event.dag_run_ms or 0), "milliseconds"),
+            "group": (firing and firing.group) or None,
+            "last": last and last.native(),
+            "upstream_completions": [completion.native() for completion in firing.completions] if firing else [],
+        }
+
+    return {
+        "barrier": waiter.name,
+        **period.as_arguments(),
+        "firings": [entry(event) for event in past.events],
+        "at_the_end": past.report and str(past.report),
+        "notices": [*waiter.caveats, *past.notices],
+    }
+
+
+def _show(waiter: Waiter, past: Past, period: Window) -> None:
+    def job(completion: Completion) -> str:
+        name = one_line(past.names.get((completion.workspace_id, completion.job_id), ""), 60)
+        return f"{name} (job {completion.job_id})" + (f", task {completion.task_key}" if completion.task_key else "")
+
+    def row(event: Event) -> dict[str, str]:
+        cells = {"DAG run": iso(event.dag_run_ms) if event.dag_run_ms else "", "Fired": "no firing"}
+        if (firing := event.firing) and (last := event.last):
+            ends = sorted(completion.end_ms for completion in firing.completions)
+            cells |= {
+                "Fired": iso(max(last.end_ms, event.dag_run_ms or 0)),
+                "Group": one_line(firing.group, 60),
+                "Last job": job(last),
+                "After the others": span_text(ends[-1] - ends[-2]) if ends[1:] else "",
+                "Runs": " ".join(str(completion.run_id) for completion in firing.completions),
+            }
+        return cells
+
+    lasts = Counter(job(event.last) for event in past.events if event.last)
+    count = lasts.total()
+    say(f"{waiter.name} would have fired {count} time{'s' * (count != 1)} since {iso(period.since_ms)}.", "bold")
+    if rows := [row(event) for event in past.events]:
+        columns = [name for name in max(rows, key=len) if any(cells.get(name) for cells in rows)]
+        print_table(columns, ([cells.get(name, "") for name in columns] for cells in rows))
+    if lasts:
+        say("Last: " + ", ".join(f"{name} in {times} of {count}" for name, times in lasts.most_common()) + ".")
+    if past.report:
+        say(f"At the end: {past.report}")
+    for notice in (*waiter.caveats, *past.notices):
+        say(notice, "yellow")
+    say()
