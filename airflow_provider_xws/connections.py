@@ -7,16 +7,17 @@ import asyncio
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from airflow_provider_xws.compat import AirflowNotFoundException, BaseHook
-from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.compat import AirflowNotFoundException, BaseHook, from_trigger
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
-from airflow_provider_xws.jobs_api.transport import Login, Transport
+from airflow_provider_xws.jobs_api.transport import Transport
 from airflow_provider_xws.settings import AirflowMeter, tuning
 from airflow_provider_xws.watching.hub import Hub
+
+if TYPE_CHECKING:
+    from airflow_provider_xws.jobs_api.login import Login
 
 _shared_hubs: WeakValueDictionary[asyncio.AbstractEventLoop, Hub] = WeakValueDictionary()
 
@@ -55,17 +56,9 @@ async def _connect_from_worker(conn_id: str) -> Transport:
 
 
 async def _connect_from_trigger(conn_id: str) -> Transport:
-    get_async_connection = await asyncio.to_thread(_async_lookup)
     with _looking_up(conn_id):
-        connection = await get_async_connection(conn_id)
-    return await asyncio.to_thread(_transport, connection)  # its imports would stall the loop
-
-
-@cache
-def _async_lookup() -> Any:
-    from airflow.providers.common.compat.connection import get_async_connection
-
-    return get_async_connection
+        connection = await from_trigger(BaseHook.get_connection, conn_id)
+    return await asyncio.to_thread(_transport, connection, on_triggerer=True)  # it imports, and reads files
 
 
 @contextmanager
@@ -76,11 +69,11 @@ def _looking_up(conn_id: str) -> Iterator[None]:
         raise LoginError(
             f"the connection {conn_id!r} is not defined. Add it in Airflow, with the type 'databricks'."
         ) from None
-    except Exception as error:
-        raise UnavailableError(f"Airflow could not look up the connection ({one_line(repr(error))}).") from None
+    except Exception as error:  # its text can quote the connection
+        raise UnavailableError(f"Airflow could not look up the connection ({type(error).__name__}).") from None
 
 
-def _login(connection: Any) -> Login:
+def _login(connection: Any) -> "Login":
     from airflow_provider_xws.official_hook import login_from
 
     try:
@@ -90,7 +83,9 @@ def _login(connection: Any) -> Login:
     return login_from(connection, extra)
 
 
-def _transport(connection: Any) -> Transport:
+def _transport(connection: Any, *, on_triggerer: bool = False) -> Transport:
     from airflow_provider_xws.jobs_api.http import HttpTransport
 
-    return HttpTransport(_login(connection))
+    login = _login(connection)
+    # Only one thread can reach Airflow from a triggerer, so a slow login stays off it unless it has to.
+    return HttpTransport(login, from_trigger) if on_triggerer and login.calls_back else HttpTransport(login)

@@ -1,59 +1,96 @@
 """The transport over aiohttp."""
 
 import asyncio
-from collections.abc import Mapping
+import ssl
+import time
+from collections.abc import Awaitable, Callable, Mapping
 
 import aiohttp
 
+from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.jobs_api.errors import UnavailableError
-from airflow_provider_xws.jobs_api.transport import Login, Reply
+from airflow_provider_xws.jobs_api.login import Grant, Login, proxy_refusal, refusal_on_the_way
+from airflow_provider_xws.jobs_api.transport import Reply
 
-# Tokens are renewed two minutes before they expire, so headers this old are still good.
-HEADERS_SECONDS = 30
+# Room for a slow request, and for clocks that disagree.
+RENEWAL_LEAD_SECONDS = 120
+# A login service that keeps saying no is not asked again for every job: it may lock the identity out.
+FAILED_LOGIN_SECONDS = 2
+
+InThread = Callable[[Callable[[], Grant]], Awaitable[Grant]]
 
 
 class HttpTransport:
-    def __init__(self, login: Login) -> None:
-        self.address = f"{login.url} {login.workspace_id}"
+    """Making one reads certificates from disk, so a shared loop leaves that to a thread."""
+
+    def __init__(self, login: Login, in_thread: InThread = asyncio.to_thread) -> None:
+        route = login.route
+        self.address = f"{route.url} {route.workspace_id}"
         self.credential = login.credential
         self._login = login
+        self._tls: ssl.SSLContext | bool = route.tls() if route.url.startswith("https:") or route.proxy else True
+        self._grants = _SharedGrant(login, in_thread)
         self._session: aiohttp.ClientSession | None = None
-        self._headers: asyncio.Future[dict[str, str]] | None = None
-        self._headers_at = 0.0
 
     async def get(self, path: str, query: Mapping[str, str]) -> Reply:
-        headers = await self._current_headers()
-        self._session = self._session or aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+        route, grant = self._login.route, await self._grants.current()
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._tls), cookie_jar=aiohttp.DummyCookieJar()
+        )
         try:
             async with self._session.get(
-                self._login.url + path,
+                route.url + path,
                 params=query,
-                headers=headers,
-                proxy=self._login.proxy,
+                headers={**grant.headers, **route.headers},
+                proxy=route.proxy,
                 allow_redirects=False,  # a credential must not travel to another host
             ) as response:
-                names = {name.lower(): value for name, value in response.headers.items()}
-                return Reply(response.status, names, await response.read())
-        except aiohttp.ClientResponseError as error:  # its text can hold a proxy's password
-            raise UnavailableError(f"{self._login.url} gave no usable reply ({error.status}).") from None
+                body = await response.read()
+        except aiohttp.ClientHttpProxyError as error:
+            raise proxy_refusal(error.status) or UnavailableError(f"the proxy answered HTTP {error.status}.") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise UnavailableError(f"no reply from {self._login.url} ({error}).") from None
-
-    async def _current_headers(self) -> dict[str, str]:
-        """One fetch serves all who wait for a token."""
-        now = asyncio.get_running_loop().time()
-        fetch = self._headers
-        if fetch is None or (fetch.done() and (fetch.exception() or now - self._headers_at > HEADERS_SECONDS)):
-            fetch = self._headers = asyncio.ensure_future(asyncio.to_thread(self._login.headers))
-            self._headers_at = now
-        return await asyncio.shield(fetch)
+            said = one_line(self._login.redact(str(error), grant))
+            raise refusal_on_the_way(error) or UnavailableError(f"no reply from {route.url} ({said}).") from None
+        if response.status != 200:
+            body = self._login.redact(body.decode(errors="replace"), grant).encode()
+        return Reply(response.status, {name.lower(): value for name, value in response.headers.items()}, body)
 
     def forget_token(self) -> None:
-        if self._headers and self._headers.done():
-            self._login.tokens.forget()
-            self._headers = None
+        self._grants.forget()
 
     async def close(self) -> None:
         if session := self._session:
             self._session = None
             await session.close()
+
+
+class _SharedGrant:
+    """One fetch, in a thread, serves all who wait for a token."""
+
+    def __init__(self, login: Login, in_thread: InThread) -> None:
+        self._login = login
+        self._in_thread = in_thread
+        self._fetch: asyncio.Task[Grant] | None = None
+        self._stale_at = 0.0  # by the wall clock, as a token's expiry is
+        self._failures = 0
+
+    async def current(self) -> Grant:
+        if self._fetch is None or (self._fetch.done() and time.time() >= self._stale_at):
+            self._fetch = asyncio.create_task(self._renew())
+            self._fetch.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._fetch)
+
+    def forget(self) -> None:
+        if not self._failures:
+            self._stale_at = 0
+
+    async def _renew(self) -> Grant:
+        try:
+            grant = await self._in_thread(self._login.authorize)
+        except Exception:
+            self._stale_at = time.time() + FAILED_LOGIN_SECONDS if self._failures else 0
+            self._failures += 1
+            raise
+        halfway = (time.time() + grant.expires_at) / 2  # for a token that is shorter than the lead
+        self._stale_at, self._failures = max(grant.expires_at - RENEWAL_LEAD_SECONDS, halfway), 0
+        return grant

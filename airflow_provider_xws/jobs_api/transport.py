@@ -1,7 +1,6 @@
 """What the client needs of the network. A simulation can stand in for it."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 
@@ -31,25 +30,3 @@ class Transport(Protocol):
 
 
 Connect = Callable[[str], Awaitable[Transport]]
-
-
-class Tokens(Protocol):
-    def headers(self) -> Mapping[str, str]:
-        """The headers that authenticate a request. It blocks while it fetches a token."""
-
-    def forget(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class Login:
-    """Where a workspace is, and how to be let in."""
-
-    url: str
-    credential: str = field(repr=False)
-    tokens: Tokens = field(repr=False)
-    workspace_id: str | None = None  # picks the workspace on a host that serves several
-    proxy: str | None = field(default=None, repr=False)
-
-    def headers(self) -> dict[str, str]:
-        routing = {"X-Databricks-Workspace-Id": self.workspace_id} if self.workspace_id else {}
-        return {**self.tokens.headers(), **routing}

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING, Self
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 DEFAULT_QUIRKS = Quirks()
 SHARED_METASTORE_ID = "11111111-2222-3333-4444-555555555555"
+ACCOUNT_ID = "66666666-7777-8888-9999-000000000000"
 
 
 class Emulator:
@@ -33,6 +35,7 @@ class Emulator:
     def __init__(self, clock: Callable[[], float] = time.time, seed: int = 0) -> None:
         self.workspaces: dict[int, Workspace] = {}
         self.unified_url = "https://unified.invalid"
+        self.account_id = ACCOUNT_ID
         self._clock = clock
         self._seed = seed
         self._rng = Random(seed)
@@ -112,6 +115,8 @@ class Emulator:
         """Answer as the unified host at ``unified_url``, where a header picks the workspace."""
         if document := discovery(self.unified_url, request.path):
             return document
+        if request.path == f"/oidc/accounts/{self.account_id}/v1/token":
+            request = replace(request, path=TOKEN_PATH)
         wanted = request.header("X-Databricks-Workspace-Id")
         for workspace in list(self.workspaces.values()):
             logs_in_here = request.path == TOKEN_PATH and workspace.directory.oauth_client(request)

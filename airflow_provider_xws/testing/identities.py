@@ -8,6 +8,8 @@ from uuid import UUID
 from .messages import Reply, Request, json_reply
 from .timeline import Timeline
 
+TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
+
 
 class Identity:
     """A user or service principal, with both a personal token and an OAuth secret."""
@@ -20,6 +22,7 @@ class Identity:
         self.admin = admin
         self.client_id = str(UUID(directory.new_secret()))
         self.oauth_token_seconds = 3600
+        self.subject_token: str | None = None
         self.grants: dict[int, str] = {}
         self._directory = directory
         self._issue()
@@ -39,6 +42,18 @@ class Identity:
         with directory.timeline:
             directory.clients.pop(self.client_id, None)
             directory.tokens = {token: held for token, held in directory.tokens.items() if held[0] is not self}
+
+    def access_token(self) -> str:
+        """A new token that lasts `oauth_token_seconds`, as a login service would issue it."""
+        directory = self._directory
+        with directory.timeline as now_ms:
+            token = f"oauth-{directory.new_secret()}"
+            directory.tokens[token] = (self, now_ms + 1000 * self.oauth_token_seconds)
+            return token
+
+    def federate(self, subject_token: str) -> None:
+        """Let this token from another issuer be exchanged for one of ours. It replaces any before it."""
+        self.subject_token = subject_token
 
     def _issue(self) -> None:
         self.token = f"token-{self._directory.new_secret()}"
@@ -65,6 +80,9 @@ class Directory:
 
     def oauth_client(self, request: Request) -> Identity | None:
         form = _form(request)
+        if form.get("grant_type") == TOKEN_EXCHANGE:
+            trusting = (i for i in self.clients.values() if i.subject_token == form.get("subject_token", ""))
+            return next((i for i in trusting if form.get("client_id", i.client_id) == i.client_id), None)
         client_id, secret = form.get("client_id", ""), form.get("client_secret", "")
         scheme, _, encoded = request.header("Authorization").partition(" ")
         if scheme.lower() == "basic":
@@ -76,12 +94,11 @@ class Directory:
         return identity if identity and identity.client_secret == secret else None
 
     def grant_token(self, request: Request, client: Identity | None) -> Reply:
-        if _form(request).get("grant_type") != "client_credentials":
+        if _form(request).get("grant_type") not in ("client_credentials", TOKEN_EXCHANGE):
             return json_reply({"error": "unsupported_grant_type"}, 400)
         if client is None:
             return json_reply({"error": "invalid_client", "error_description": "Unknown id or secret."}, 401)
-        token, seconds = f"oauth-{self.new_secret()}", client.oauth_token_seconds
-        self.tokens[token] = (client, self.timeline.now_ms + 1000 * seconds)
+        token, seconds = client.access_token(), client.oauth_token_seconds
         return json_reply({"access_token": token, "token_type": "Bearer", "scope": "all-apis", "expires_in": seconds})
 
 
