@@ -3,12 +3,34 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints/airflow-3.3.txt
 BIN := $(VENV)/bin
 
-.PHONY: test lint demo
+.PHONY: test simulation browser-test crash-test minilake-test lint demo
 
 # A real Airflow keeps two cores busy, so those tests run one at a time.
 test: lint
 	$(BIN)/pytest -m "not real_airflow" --numprocesses auto --maxprocesses 4 --dist worksteal
 	$(BIN)/pytest -m real_airflow
+
+# Starts PostgreSQL on loopback in a scratch folder, and removes it afterwards. Needs Debian's postgresql package.
+crash-test: $(VENV)/installed
+	$(BIN)/pytest tests/crash -rA --show-capture=stdout
+
+# Needs `chromium` on PATH. Playwright drives that one, and downloads no browser.
+browser-test: $(VENV)/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(CONSTRAINTS) --editable ".[browser-test]"
+	$(BIN)/pytest tests/browser
+
+# `make test` runs the first 200 seeds.
+FIRST_SEED ?= 0
+SEEDS ?= 10000
+PROCESSES ?= 2
+simulation: $(VENV)/installed
+	$(BIN)/python -m tests.simulation --first $(FIRST_SEED) --count $(SEEDS) --processes $(PROCESSES)
+
+# minilake is a Databricks API server that others wrote. It has an environment of its own.
+minilake-test: $(VENV)/installed
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-minilake
+	$(BIN)/uv pip install --quiet --python .venv-minilake/bin/python --constraint constraints/minilake.txt minilake
+	MINILAKE_PYTHON=.venv-minilake/bin/python $(BIN)/pytest tests/minilake
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check
@@ -24,4 +46,49 @@ $(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint $(CONSTRAINTS) --editable ".[dev]"
+	touch $@
+
+# The older Airflows, each in an environment of its own. docs/compatibility.md says what runs where.
+OLDER := 2.11 3.0 3.1 3.2
+PYTHON_FOR_2.11 := 3.11
+PYTHON_FOR_3.0 := 3.12
+PYTHON_FOR_3.1 := 3.12
+PYTHON_FOR_3.2 := 3.13
+AIRFLOW_TESTS := tests/tasks tests/formats tests/harness
+
+.PHONY: matrix older-test upgrade-test install-test install-demos
+.PRECIOUS: .venv-%/installed
+# These environments compile just the modules that they use, as they first do.
+unexport PYTHONDONTWRITEBYTECODE
+
+matrix: test $(OLDER:%=matrix-%) upgrade-test install-demos
+
+matrix-%: .venv-%/installed
+	.venv-$*/bin/pytest -m "not real_airflow" --numprocesses auto --maxprocesses 4 --dist worksteal
+	.venv-$*/bin/pytest -m real_airflow
+
+older-test: $(OLDER:%=test-%)
+
+test-%: .venv-%/installed
+	.venv-$*/bin/pytest --quiet -m "not real_airflow" --numprocesses auto --maxprocesses 4 --dist worksteal $(AIRFLOW_TESTS)
+
+main-job-%: .venv-%/installed
+	.venv-$*/bin/pytest tests/real/test_main_job.py
+
+upgrade-test: $(VENV)/installed .venv-3.2/installed
+	XWS_OLD_PYTHON=$(CURDIR)/.venv-3.2/bin/python $(BIN)/pytest tests/upgrade
+
+install-test: $(VENV)/installed
+	.ci/install-test $(BIN)/uv $(CONSTRAINTS) wheel
+
+install-demos: $(VENV)/installed
+	.ci/install-test $(BIN)/uv $(CONSTRAINTS) wheel sdist git
+
+# PYENV_VERSION lets pyenv's shims answer, and means nothing where there are none.
+.venv-%/installed: pyproject.toml constraints/airflow-%.txt | $(VENV)/installed
+	@python=$$(PYENV_VERSION=$(PYTHON_FOR_$*) $(BIN)/uv python find --system --no-project $(PYTHON_FOR_$*)) || { \
+		echo "Airflow $* is tested on Python $(PYTHON_FOR_$*), which was not found. Put it on PATH, or run:" \
+			"$(BIN)/uv python install $(PYTHON_FOR_$*)" >&2; exit 1; }; \
+	$(BIN)/uv venv --quiet --clear --python "$$python" .venv-$*
+	$(BIN)/uv pip install --quiet --python .venv-$*/bin/python --constraint constraints/airflow-$*.txt --editable ".[dev]"
 	touch $@
