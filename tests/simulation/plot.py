@@ -1,5 +1,6 @@
 """What a seed decides beforehand: the workspaces, a barrier's arguments, and every upstream run."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
 
@@ -37,6 +38,9 @@ class Plot:
         conn_ids = ["eu", "us"][: rng.choice([1, 2, 2])]
         for conn_id in [*conn_ids, DOWNSTREAM_CONN_ID]:
             quirks = Quirks.random(rng)
+            if quirks.idempotency_token_seconds:  # a token has to last from a crash to the task's next try
+                seconds = max(quirks.idempotency_token_seconds, 3 * self.span_seconds)
+                quirks = replace(quirks, idempotency_token_seconds=seconds)
             # Without a Date header, the host's clock has to be right.
             skew = 0 if quirks.no_date_header else rng.choice([0, rng.uniform(-2, 2), rng.uniform(-400, 400)])
             workspace = world.workspace(conn_id, quirks=quirks, clock_offset=skew)

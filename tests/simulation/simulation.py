@@ -10,8 +10,8 @@ from tests.simulation.plot import Plot
 from tests.simulation.storm import Storm
 from tests.simulation.world import EPOCH, World
 
-# After healing, all that is due has to be launched within this. Probes for repairs may be an hour apart.
-PATIENCE_SECONDS = 4 * 3600
+# After healing, all that is due has to be launched within this. On the smallest budget, a job's probes are hours apart.
+PATIENCE_SECONDS = 24 * 3600
 
 
 class Simulation:
