@@ -5,6 +5,7 @@ Every `airflow` command loads this module, so it imports nothing until it is run
 """
 
 import argparse
+import io
 import keyword
 import os
 import sys
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None, prog: str = "xws") -> int:
     from airflow_provider_xws.cli.output import Exit, warn
     from airflow_provider_xws.core.errors import ArgumentError, XwsError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a job's name may not fit the locale
     try:
         arguments = _parser(prog).parse_args(argv)
         code = int(arguments.run(arguments))

@@ -19,4 +19,5 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def commands() -> list[ActionCommand]:
-    return [ActionCommand(name="xws", help=DESCRIPTION, func=_run, args=[_RestOfLine(("argv",))])]
+    rest = _RestOfLine(("argv",))  # type: ignore[no-untyped-call]
+    return [ActionCommand(name="xws", help=DESCRIPTION, func=_run, args=[rest])]

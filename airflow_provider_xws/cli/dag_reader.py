@@ -56,12 +56,12 @@ def _file_of(dag_id: str) -> Path:
     except SQLAlchemyError as error:
         cause = one_line(str(getattr(error, "orig", error)))
         raise AccessError(f"Airflow's database cannot be read ({cause}). Give the DAG's file instead.") from None
-    if not files.get(dag_id):
+    if not (file := files.get(dag_id)):
         hint = f" The nearest is {nearest(dag_id, files)!r}." if files else ""
         raise ArgumentError(
             f"Airflow knows no DAG {dag_id!r}.{hint} For a DAG that is not deployed yet, give its file."
         )
-    return Path(files[dag_id])
+    return Path(file)
 
 
 def _parse(path: Path) -> list[Any]:

@@ -1,6 +1,7 @@
 """Turn the job_completion triggers of a bundle or a job's JSON into a DAG file."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from airflow_provider_xws.cli.native.dag_file import dag_file
@@ -22,7 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
         _create(arguments.output, source)
     else:
-        print(source, end="")
+        sys.stdout.buffer.write(source.encode())  # Python reads a file as UTF-8, whatever the locale
+        sys.stdout.flush()
     for translation in translations:
         _explain(translation)
     warn("Pause each job's own job_completion trigger before you unpause its DAG, or both will start the job.", "")

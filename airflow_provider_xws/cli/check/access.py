@@ -104,7 +104,7 @@ def _doubts(job: Job, readers: Mapping[str, Identity]) -> Iterator[str]:
         if job.run_as and identity.user_name.casefold() != job.run_as.casefold():
             yield (
                 f"it runs as {job.run_as!r}, but connection {conn_id!r} reads its upstreams as {identity.user_name!r}. "
-                "It can so be told of runs that it may not view. Give the connection that identity, if this matters."
+                "The native trigger would read them as the former. To keep that rule, give the connection its login."
             )
 
 

@@ -78,8 +78,10 @@ def read_document(path: Path) -> Node:
         ) from None
     if len(data) > MAX_BYTES:
         raise _too_much(str(path), f"{MAX_BYTES:,} bytes")
+    if not data.strip():
+        raise ArgumentError(f"{path}: the file is empty. Export or save it again.")
     try:
-        return _Reader(path).json(data) if path.suffix.lower() == ".json" else _Reader(path).yaml(data)
+        return _Reader(path).read_json(data) if path.suffix.lower() == ".json" else _Reader(path).read_yaml(data)
     except json.JSONDecodeError as error:
         line, problem = error.lineno, f"this is not valid JSON ({error.msg}). Correct it"
     except yaml.MarkedYAMLError as error:
@@ -91,7 +93,8 @@ def read_document(path: Path) -> Node:
         line, problem = data.count(b"\n", 0, offset) + 1, f"this is not text ({error.reason}). Save the file as UTF-8"
     except RecursionError:
         raise _too_much(str(path), f"{MAX_DEPTH} levels of nesting") from None
-    raise ArgumentError(f"{path}, line {line}: {problem}.")
+    quoted = b"".join(data.splitlines()[line - 1 : line])[:80].decode(errors="replace")
+    raise ArgumentError(f"{path}, line {line}: {problem}." + (f"\nThe line starts {quoted!r}" if quoted else ""))
 
 
 class _Reader:
@@ -99,7 +102,7 @@ class _Reader:
         self._path = path
         self._values = 0
 
-    def json(self, data: bytes) -> Node:
+    def read_json(self, data: bytes) -> Node:
         parsed = json.loads(data, parse_int=str, parse_float=str, object_pairs_hook=tuple)
         return self._from_json(parsed, "", 0)
 
@@ -112,7 +115,7 @@ class _Reader:
             return Node([self._from_json(v, f"{path}[{i}]", depth + 1) for i, v in enumerate(value)], place)
         return Node(value if isinstance(value, str | None) else json.dumps(value), place)
 
-    def yaml(self, data: bytes) -> Node:
+    def read_yaml(self, data: bytes) -> Node:
         # Events come without recursion, so the limits hold before anything is built.
         depth = aliases = 0
         for event in yaml.parse(data, yaml.CSafeLoader):
@@ -128,7 +131,7 @@ class _Reader:
             raise documents[1].error("a second YAML document starts here. Put it in a file of its own.")
         return documents[0] if documents else Node(None, str(self._path))
 
-    def _from_yaml(self, node: "yaml.Node", depth: int) -> Node:
+    def _from_yaml(self, node: yaml.Node, depth: int) -> Node:
         place = self._place(node)
         self._count(place, depth)
         if isinstance(node, yaml.ScalarNode):
@@ -145,7 +148,7 @@ class _Reader:
                 own.append((self._from_yaml(key, depth + 1).text, child))
         return Node(inherited | _once(own), place)
 
-    def _place(self, part: "yaml.Node | yaml.Event") -> str:
+    def _place(self, part: yaml.Node | yaml.Event) -> str:
         return f"{self._path}, line {part.start_mark.line + 1}" if part.start_mark else str(self._path)
 
     def _count(self, place: str, depth: int) -> None:

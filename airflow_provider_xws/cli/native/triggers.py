@@ -1,6 +1,7 @@
 """Each `job_completion` trigger of a file as the arguments of a sensor and a launch, and what had to be left out."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -172,7 +173,7 @@ class _Translator:
         return self._value(_PAUSE, "pause_status", status) == "PAUSED" if status else self._bundle.in_development
 
     def _dag_id(self, name: str) -> str:
-        dag_id = stem = re.sub(r"[^\w-]+", "_", name)[:200].strip("_") or "job"
+        dag_id = stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", name))[:200].strip("_") or "job"
         number = 1
         while dag_id in self._dag_ids:
             number += 1

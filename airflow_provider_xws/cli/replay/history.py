@@ -49,7 +49,8 @@ async def replay(hub: Hub, waiter: Waiter, period: Window) -> Past:
 
     # A DAG that keeps up never has a backlog.
     look = await _read(hub, replace(waiter.arguments.barrier(period), on_backlog="each"))
-    cursor, events, notices = window_progress(look.barrier).cursor, [], []
+    cursor = window_progress(look.barrier).cursor
+    events, notices = [], list[str]()
     for snapshots in _steps(look.snapshots, period.since_ms):
         while True:
             verdict = evaluate(look.barrier, cursor, snapshots)

@@ -1,0 +1,159 @@
+import pytest
+
+from airflow_provider_xws.testing import Fault
+from tests.cli.scene import BUNDLE, CONNECTIONS, HOSTILE
+
+
+def details(outcome, result):
+    return [f"{f['subject']}: {f['detail']}" for f in outcome.json if f["result"] == result]
+
+
+def test_all_is_well_and_nothing_is_written(xws, scene):
+    scene.eu_sales.complete()
+    outcome = xws("check", scene.dag_file(), "--json")
+
+    assert outcome.code == 0
+    assert len(details(outcome, "ok")) == len(outcome.json) == 6
+    assert "logs in as 'admin@example.com' to workspace 111, with metastore 1111" in outcome.json[0]["detail"]
+    assert "last run ended SUCCESS" in outcome.json[3]["detail"]
+    assert scene.methods() == {"GET"}
+    assert scene.eu.token not in outcome.out + outcome.err
+
+
+def test_a_bundle_is_checked_before_it_is_imported(xws, scene):
+    outcome = xws("check", BUNDLE, *CONNECTIONS)
+    assert outcome.code == 0
+    assert "job 'Clôture prod' on connection 'finance'" in outcome.out
+    assert outcome.out.endswith("6 ok.\n")
+
+
+def test_it_says_what_to_grant_and_whose_identity_differs(xws, scene):
+    for conn_id in ("eu", "finance"):
+        workspace = getattr(scene, conn_id)
+        scene.emulator.connect(conn_id, workspace, workspace.identity("robot"))
+    outcome = xws("check", scene.dag_file(), "--json")
+
+    assert outcome.code == 1
+    upstream, downstream = details(outcome, "failed")
+    assert "job 11 on connection 'eu'" in upstream
+    assert "Grant 'robot' CAN VIEW" in upstream
+    assert "'robot' needs CAN MANAGE RUN" in downstream
+
+    scene.eu_sales.grant(scene.eu.identity("robot"))
+    scene.close.grant(scene.finance.identity("robot"), "CAN_MANAGE_RUN")
+    outcome = xws("check", scene.dag_file(), "--json")
+
+    assert outcome.code == 0
+    [warning] = details(outcome, "warning")
+    assert "runs as 'admin@example.com', but connection 'eu' reads its upstreams as 'robot'" in warning
+
+
+@pytest.mark.parametrize(
+    ("wait", "said"),
+    [
+        ("jobs=[{'databricks_conn_id': 'asia', 'job_id': 1}, *JOBS]", "'asia' is not defined"),
+        ("jobs=[{'databricks_conn_id': 'eu', 'job_id': 12}]", "does not exist"),
+        ("jobs=[{'databricks_conn_id': 'eu', 'workspace_id': 222, 'job_id': 11}]", "leads to workspace 111, not 222"),
+        ("jobs=JOBS, run_as='robot'", "but run_as is 'robot'"),
+        ("jobs=JOBS, require_same_metastore=True", "different metastores"),
+    ],
+)
+def test_what_would_stop_the_barrier_fails(xws, scene, wait, said):
+    scene.us.metastore_id = "another"
+    outcome = xws("check", scene.dag_file(wait), "--json")
+
+    assert outcome.code == 1
+    assert said in details(outcome, "failed")[0]
+
+
+def test_an_unreachable_workspace_has_its_own_exit_code(xws, scene, monkeypatch):
+    monkeypatch.setattr("airflow_provider_xws.jobs_api.requester.PATIENCE_SECONDS", 0)
+    scene.us.inject(Fault.UNAVAILABLE, times=None)
+    outcome = xws("check", scene.dag_file(), "--json")
+
+    assert outcome.code == 3
+    assert [f["result"] for f in outcome.json] == ["ok", "unreachable", "ok", "ok", "unchecked", "ok"]
+
+
+def test_a_native_trigger_that_is_still_on_is_a_warning(xws, scene):
+    scene.close.trigger = {"job_completion": {"jobs": [{"workspace_id": "111", "job_id": "11"}]}}
+    [warning] = details(xws("check", scene.dag_file(), "--json"), "warning")
+    assert "may run twice" in warning
+
+
+def test_a_jobs_name_stays_text(xws, scene):
+    scene.eu_sales.name = HOSTILE
+    shown = xws("check", scene.dag_file()).out
+
+    assert "[bold]<b>x</b>[/nothing]" in shown
+    assert not {"\x1b", "\x07"} & set(shown)
+
+
+def test_a_dag_by_its_id_with_a_connection_and_a_variable_from_the_database(xws, scene, run_dag):
+    from airflow import DAG
+    from airflow.models import Connection, DagModel, Variable
+    from airflow.utils.session import create_session
+
+    path = scene.dag_file(
+        "jobs=[{'databricks_conn_id': '{{ params.conn }}', 'job_id': '{{ var.value.job }}'}]",
+        "schedule=None, params={'conn': 'stored'}",
+    )
+    path.write_text(path.read_text() + "print('DAG files may print')")
+    run_dag(DAG("close", schedule=None))
+    with create_session() as session:
+        session.add(Connection(conn_id="stored", **scene.eu.connection()))
+        session.get(DagModel, "close").fileloc = str(path)
+        session.add(Variable(key="job", val="11"))
+    outcome = xws("check", "close", "--json")
+
+    assert outcome.code == 0
+    assert "job 11 on connection 'stored'" in details(outcome, "ok")[2]
+    assert "The nearest is 'close'" in xws("check", "clsoe").err
+
+
+def test_what_only_a_dag_run_knows_is_reported_as_unchecked(xws, scene):
+    path = scene.write("""
+        with DAG("close", schedule=None):
+            since = timedelta(hours=1)
+            JobCompletionSensor(task_id="a", jobs=[{"databricks_conn_id": "eu", "job_id": "{{ dag_run.conf.job }}"}])
+            JobCompletionSensor.partial(task_id="b", since=since).expand(jobs=[JOBS])
+            JobCompletionSensor(task_id="c", jobs=JOBS, since=since, match_parameters={"day": "{{ ds }}"})
+    """)
+    outcome = xws("check", path, "--json")
+
+    assert outcome.code == 1
+    tasks = [(f["task"], f["result"]) for f in outcome.json if f["task"]]
+    assert tasks == [("close.c", "ok"), ("close.c", "ok"), ("close.a", "unchecked"), ("close.b", "unchecked")]
+
+
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_an_assets_jobs_are_checked(xws, scene):
+    path = scene.write("""
+        inputs = job_completion_asset("inputs", jobs=JOBS)
+        with DAG("close", schedule=[inputs]):
+            ClaimCompletionsOperator(task_id="claim", asset=inputs)
+    """)
+    scene.us_sales.delete()
+    [failure] = details(xws("check", path, "--json"), "failed")
+    assert failure.startswith("job 22 on connection 'us'")
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("def (", "close.py, line 5: the DAG file does not load. SyntaxError"),
+        ("JobCompletionSensor(task_id='wait', jobs=[])", "there is nothing to wait for"),
+        ("DAG('close', schedule=None)", "has no JobCompletionSensor"),
+    ],
+)
+def test_a_bad_dag_file_gets_no_traceback(xws, scene, source, said):
+    outcome = xws("check", scene.write(source))
+
+    assert (outcome.code, outcome.out) == (2, "")
+    assert said in outcome.err
+    assert "Traceback" not in outcome.err
+
+
+@pytest.mark.parametrize("argv", [[], ["gone.py"], ["gone.yml"], ["close.py", "--target", "prod"]])
+def test_nothing_to_check_is_bad_input(xws, argv):
+    assert xws("check", *argv).code == 2
