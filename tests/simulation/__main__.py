@@ -33,7 +33,7 @@ def main():
     seeds = range(options.first, options.first + options.count)
     done = failed = 0
     with Pool(options.processes) as pool:
-        for failure in pool.imap(partial(failure_of, story=options.story), seeds, chunksize=5):
+        for failure in pool.imap(partial(failure_of, story=options.story), seeds):
             done += 1
             if failure:
                 failed += 1

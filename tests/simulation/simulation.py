@@ -10,8 +10,8 @@ from tests.simulation.plot import Plot
 from tests.simulation.storm import Storm
 from tests.simulation.world import EPOCH, World
 
-# After healing, all that is due has to be launched within this. On the smallest budget, a job's probes are hours apart.
-PATIENCE_SECONDS = 24 * 3600
+# After healing, all that is due has to be launched within their sum. Probes can be an hour apart, or many polls.
+PATIENCE_SECONDS, PATIENCE_POLLS = 4000, 60
 
 
 class Simulation:
@@ -69,7 +69,7 @@ class Simulation:
 
     async def _settle(self):
         """Waits until all is right and has gone quiet, or patience ends."""
-        deadline = self.world.loop.time() + PATIENCE_SECONDS
+        deadline = self.world.loop.time() + PATIENCE_SECONDS + PATIENCE_POLLS * self.plot.poke_seconds
         judged, faults = None, []
         while self.world.loop.time() < deadline:
             before = self._activity()
