@@ -1,0 +1,45 @@
+"""The contract with the private parts of the official hook and of the SDK. A release that moves one fails here."""
+
+import inspect
+import time
+from types import SimpleNamespace
+
+import pytest
+from airflow.providers.databricks.hooks.databricks_base import BaseDatabricksHook
+from databricks.sdk.core import Config
+
+from airflow_provider_xws.jobs_api.run_now import _ClosedConfig
+from airflow_provider_xws.official_hook import _Hook
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(_Hook, BaseDatabricksHook), (_ClosedConfig, Config)])
+def test_each_private_method_that_we_override_exists_and_is_called(ours, theirs):
+    names = [name for name, value in vars(ours).items() if inspect.isfunction(value) and not name.startswith("__")]
+    assert len(names) == 3
+    for name in names:
+        assert list(inspect.signature(getattr(theirs, name)).parameters) == ["self"]
+        assert f"self.{name}()" in inspect.getsource(theirs)
+
+
+def hook_with(login="", password="", **extra):
+    hook = BaseDatabricksHook("never-looked-up")
+    hook.databricks_conn = SimpleNamespace(login=login, password=password, extra_dejson=extra)
+    return hook
+
+
+def test_the_hook_takes_a_plain_copy_of_a_connection():
+    assert hook_with(password="a-token")._get_token() == "a-token"
+    assert hook_with(login="user", password="word")._get_token() is None
+    assert hook_with(password="a-token")._get_aad_headers() == {}
+
+
+def test_the_hook_keeps_each_tokens_expiry_where_we_read_it(clouds):
+    hook = hook_with(clouds.robot.client_id, clouds.robot.client_secret, azure_tenant_id="a-tenant")
+    token = hook._get_token()
+    [held] = hook.oauth_tokens.values()
+    assert held["access_token"] == token
+    assert held["expires_on"] == pytest.approx(time.time() + 3600, abs=300)
+
+
+def test_the_hook_has_no_login_that_these_tests_lack():
+    assert inspect.getsource(BaseDatabricksHook._get_token).count("return self.") == 9
