@@ -237,6 +237,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n 
         ("x.yml", f"{TEXT}---\na: b", "a second YAML document"),
         ("x.yml", "resources: {jobs: [a]}", "line 1: expected keys with values, but found a list"),
         ("x.yml", edited("  name: finance", "\tname: finance"), "The line starts '\\tname: finance'"),
+        ("x.yml", edited("targets:", "environments:"), "Rename it to `targets`"),
         ("x.yml", "name: close", "no job has job_completion"),
         ("x.json", "", "the file is empty"),
         ("x.json", '{\n"a": 1,\n}', "this is not valid JSON"),
@@ -263,6 +264,7 @@ def test_a_bad_file_is_refused_by_name(import_text, name, text, said):
     [
         (["-t", "prd"], "Did you mean 'prod'?"),
         (["--set", "var.eu_workspce=1"], "no trigger needs this"),
+        (["--set", "resources.jobs.tidy.id=1"], "no trigger needs this"),
         (["--workspace", "112=eu"], "no trigger waits for that workspace"),
         (["--workspace", "eu=111"], "as in 1234567890=eu"),
         (["-o", BUNDLE], "File exists"),

@@ -23,6 +23,8 @@ class Bundle:
         self._given = given
         self._resolved: dict[str, Node] = {}
         root = reduce(_merged, map(read_document, _included(root, path)), root)
+        if root["environments"]:
+            raise root["environments"].error("`environments` is not read. Rename it to `targets`, its present name.")
         self.target = _target_name(root, target)
         overrides = root["targets"][self.target]
         self._variables = root["variables"].mapping | overrides["variables"].mapping

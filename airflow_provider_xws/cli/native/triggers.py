@@ -16,6 +16,7 @@ from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.values import Id, Name, choice, nearest, parse
 
+_BUNDLE_KEYS = ("bundle", "include", "resources", "targets")
 _COMPLETED_JOBS = re.compile(r"\s*\{\{\s*job\.trigger\.job_completion\.completed_jobs\s*\}\}\s*")
 _FROM_TRIGGER = re.compile(r"\{\{\s*job\.trigger\.job_completion[\w.]*")
 _ID, _NAME, _STATUS = TypeAdapter[int](Id), TypeAdapter[str](Name), TypeAdapter[str](IfStatus)
@@ -44,7 +45,7 @@ class Translation:
 def translate(path: Path, choices: Choices) -> list[Translation]:
     """Raises one error for all that is wrong or unknown in the triggers."""
     root = read_document(path)
-    is_bundle = isinstance(root.value, dict) and not root.value.keys().isdisjoint(("bundle", "resources", "targets"))
+    is_bundle = isinstance(root.value, dict) and not root.value.keys().isdisjoint(_BUNDLE_KEYS)
     bundle = Bundle(root if is_bundle else Node({}, root.place), path, choices.target, choices.given)
     # In a job's JSON, `${...}` is just text.
     resolve = bundle.resolve if is_bundle or path.suffix.lower() != ".json" else lambda node: node
@@ -69,7 +70,7 @@ def translate(path: Path, choices: Choices) -> list[Translation]:
 
 def _jobs_of_bundle(bundle: Bundle) -> Iterator[tuple[str, Node, Node]]:
     for key, settings in sorted(bundle.jobs.items()):
-        yield key, bundle.given(f"resources.jobs.{key}.id", settings.place) or settings["id"], settings
+        yield key, settings["id"], settings
 
 
 def _jobs_of_api(root: Node) -> Iterator[tuple[str, Node, Node]]:
@@ -131,7 +132,7 @@ class _Translator:
         return wait
 
     def _downstream(self, key: str, job_id: Node, settings: Node) -> dict[str, Any]:
-        if job_id:
+        if job_id := self._bundle.given(f"resources.jobs.{key}.id", job_id.place) or job_id:
             return {"job_id": self._value(_ID, "the job's id", job_id)}
         remedy = f"Give its id with --set resources.jobs.{key}.id=ID." if key else "Add its job_id to the file."
         prefix = self._bundle.presets["name_prefix"]
