@@ -21,8 +21,8 @@ def stop_if_asked(moment, context, result=None):
 
 
 STOPS = {"pre_execute": partial(stop_if_asked, "before"), "post_execute": partial(stop_if_asked, "after")}
-# A kill costs the task one try, and an outage of the API server can cost several.
-RETRIES = 10
+# A kill costs the task one try. While the API server is down, each try fails within seconds.
+RETRIES = 30
 
 
 def barrier(job_id):
