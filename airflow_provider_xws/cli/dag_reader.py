@@ -1,6 +1,7 @@
 """Parses DAG files as Airflow does, and reads the arguments of our tasks. What it imports is in every Airflow."""
 
 import json
+import logging
 import sys
 from collections.abc import Mapping
 from datetime import timedelta
@@ -25,6 +26,10 @@ from airflow_provider_xws.sensors import JobCompletionSensor
 from airflow_provider_xws.tasks import has_template
 
 _OURS = (JobCompletionSensor, ClaimCompletionsOperator, LaunchJobOperator)
+
+
+class _QuietBag(DagBag):
+    log: Any = logging.getLogger(__name__)  # Airflow's own cannot be silenced, and would print a traceback
 
 
 def read_dags(source: str) -> Subjects:
@@ -70,7 +75,7 @@ def _parse(path: Path) -> list[Any]:
     path = path.resolve()
     # A DAG may import its neighbours.
     sys.path += [folder for folder in (settings.DAGS_FOLDER, str(path.parent)) if folder not in sys.path]
-    bag = DagBag(dag_folder=str(path), collect_dags=False)
+    bag: DagBag = _QuietBag(dag_folder=str(path), collect_dags=False)
     dags: list[Any] = bag.process_file(str(path), safe_mode=False)
     for trace in bag.import_errors.values():
         lines = trace.strip().splitlines()
