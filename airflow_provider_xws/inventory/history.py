@@ -52,7 +52,7 @@ def history_of(session: Session, entry: Entry) -> History:
     store = BarrierStore(session, entry)
     claimed, armed = (None if (value := store.read(key)) is None else State.from_json(value) for key in (STATE, ARMING))
     state = max(filter(None, (claimed, armed)), key=lambda each: each.arming.generation, default=None)
-    armed_ms = min(lane.armed_ms for lane in state.cursor.lanes.values()) if state else None
+    armed_ms = min((lane.armed_ms for lane in state.cursor.lanes.values()), default=None) if state else None
     return History(barrier, armed_ms, _claimed_firings(entry, claimed) if claimed else [])
 
 

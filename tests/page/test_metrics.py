@@ -1,9 +1,11 @@
 """The metrics reach Airflow's stats, under the names that docs/operations.md gives."""
 
 import re
+import time
 from collections import defaultdict
 from datetime import timedelta
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
@@ -38,8 +40,14 @@ def test_every_documented_metric_is_sent(sent, run_dag, company, monkeypatch):
     monkeypatch.setattr("airflow_provider_xws.watching.hub.GAUGE_SECONDS", 0.1)
     company.sales.complete(end=timedelta(minutes=-30))
     company.eu.inject(Fault.THROTTLED, times=1)
-    dag = sensor_dag(since=3600, stuck_after=60, timeout=300, poke_interval=0.5)
-    run_dag(dag, on_defer=lambda _: company.rates.complete(end=timedelta(seconds=4)))
+    dag = sensor_dag(since=3600, stuck_after=60, timeout=120, poke_interval=0.5)
+
+    def complete_once_stuck():
+        while 1 not in sent.get("xws.barriers_stuck", ()):
+            time.sleep(0.1)
+        company.rates.complete()
+
+    run_dag(dag, on_defer=lambda _: Thread(target=complete_once_stuck, daemon=True).start())
     assert len(sent["xws.requests"]) >= company.eu.requests.total() + company.us.requests.total() > 0
     asset_dag("corrupt")
     Keys("inputs")["state"] = "corrupt"
