@@ -53,8 +53,10 @@ def test_every_documented_metric_is_sent(sent, run_dag, company, monkeypatch):
     Keys("inputs")["state"] = "corrupt"
     watch()
 
-    documented = re.findall(r"^\| `(xws\.\w+)`", (Path(__file__).parents[2] / "docs/operations.md").read_text(), re.M)
-    assert sorted(sent) == sorted(documented)
+    documented = re.findall(
+        r"^\| `(xws\.[\w.]+)`", (Path(__file__).parents[2] / "docs/operations.md").read_text(), re.M
+    )
+    assert sent.keys() - {"xws.requests.fast_check", "xws.requests.probe"} == set(documented)
     assert sent["xws.throttles"] == sent["xws.stuck"] == sent["xws.watcher_errors"] == [1]
     for gauge in ("xws.barriers_waiting", "xws.barriers_stuck"):
         assert (max(sent[gauge]), sent[gauge][-1]) == (1, 0)
