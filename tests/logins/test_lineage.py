@@ -34,7 +34,7 @@ def launched(clouds, run_dag):
                 databricks_conn_id="eu",
                 job_id=11,
                 completions_from=task(task_id="source")(lambda: completions)(),
-                post_execute=lambda context, _: operators.append(context["task"]),
+                post_execute=lambda context, _: operators.append(context["ti"].task),
             )
         assert run_dag(dag).state == "success"
         return operators[-1]
