@@ -3,7 +3,7 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints/airflow-3.3.txt
 BIN := $(VENV)/bin
 
-.PHONY: test simulation browser-test crash-test minilake-test lint demo
+.PHONY: bench test simulation browser-test crash-test minilake-test lint demo
 
 # A real Airflow keeps two cores busy, so those tests run one at a time.
 test: lint
@@ -32,6 +32,10 @@ minilake-test: $(VENV)/installed
 	$(BIN)/uv pip install --quiet --python .venv-minilake/bin/python --constraint constraints/minilake.txt minilake
 	MINILAKE_PYTHON=.venv-minilake/bin/python $(BIN)/pytest tests/minilake
 
+# About 12 minutes, on a machine that does nothing else. ONLY="quiet imports" picks scenarios.
+bench: $(VENV)/installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -54,7 +58,7 @@ PYTHON_FOR_2.11 := 3.11
 PYTHON_FOR_3.0 := 3.12
 PYTHON_FOR_3.1 := 3.12
 PYTHON_FOR_3.2 := 3.13
-AIRFLOW_TESTS := tests/tasks tests/formats tests/harness
+AIRFLOW_TESTS := tests/tasks tests/formats tests/page tests/harness/test_run_dag.py
 
 .PHONY: matrix older-test upgrade-test install-test install-demos
 .PRECIOUS: .venv-%/installed
