@@ -45,12 +45,14 @@ class Narrator:
         self._hub.barriers["waiting"] -= 1
         self._count_stuck(False)
         self._hub.outbox.drop(self)
+        self._hub.log_pacer.drop(self)
 
     def tell(self, look: Look) -> None:
         for notice in look.verdict.notices:
             self.log.warning("%s", notice)
         if look.verdict.firing:
             self._count_stuck(False)
+            self._hub.log_pacer.drop(self)
             return
         standing = look.verdict.standing
         causes = [(r.cause, r.run.run_id if r.run and r.cause != "satisfied" else 0) for r in standing.reasons]
@@ -61,9 +63,10 @@ class Narrator:
         if warn:
             self.warned_ms = standing.opened_ms
             self._hub.meter.count("stuck")
+            self._hub.log_pacer.drop(self)
             self.log.warning("Stuck for more than %s. %s", span_text(look.stuck_after_ms), look.report())
         elif gist != self.told:
-            self.log.info("Waiting. %s", look.report())
+            self._hub.log_pacer.put(self, lambda: self.log.info("Waiting. %s", look.report()))
         if warn or gist != self.told or look.verdict.notices or look.at_ms - self._published_ms > REPUBLISH_MS:
             self.told, self._published_ms = gist, look.at_ms
             self._post(look.report)

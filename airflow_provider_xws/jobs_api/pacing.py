@@ -1,7 +1,13 @@
 """One workspace's rate limits, which we share with all of a company's other tools."""
 
 import asyncio
+import math
 from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Self
 
 from airflow_provider_xws.jobs_api.errors import UnavailableError
 
@@ -9,6 +15,31 @@ from airflow_provider_xws.jobs_api.errors import UnavailableError
 PUBLISHED_LIMITS = {"runs/list": 30, "runs/get": 100, "jobs/get": 20, "jobs/list": 20}
 OTHER_LIMIT = 4
 LONGEST_PAUSE_SECONDS = 300
+
+
+@dataclass(slots=True)
+class Account:
+    """The requests that were made for one purpose, pages and retries included."""
+
+    name: str
+    per_second: float = math.inf
+    requests: int = 0
+
+    def take_over(self) -> Self:
+        """From now on it is charged for the requests of this task, and of those that the task starts."""
+        current_account.set(self)
+        return self
+
+    @asynccontextmanager
+    async def paying(self) -> AsyncIterator[None]:
+        """Lasts at least as long as the budget takes to cover the requests made within it."""
+        loop = asyncio.get_running_loop()
+        began, before = loop.time(), self.requests
+        yield
+        await asyncio.sleep(began + max(self.requests - before, 1) / self.per_second - loop.time())
+
+
+current_account: ContextVar[Account | None] = ContextVar("current_account", default=None)
 
 
 class Pacer:
@@ -31,7 +62,7 @@ class Pacer:
             if pause > 0:
                 await asyncio.sleep(pause)
             # A little under the allowance, since requests arrive less evenly than they leave.
-            self._free_at[endpoint] = loop.time() + 1.07 / allowed
+            self._free_at[endpoint] = loop.time() + 1.07 / (math.floor(allowed) or allowed)
 
     def pause(self, endpoint: str, seconds: float) -> None:
         until = asyncio.get_running_loop().time() + min(seconds, LONGEST_PAUSE_SECONDS)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from airflow_provider_xws.core.runs import Job, Run, TaskAttempt
@@ -20,7 +21,6 @@ _LEGACY_CODES = {
     "UPSTREAM_CANCELED": "SKIPPED",
 }
 _NEVER_STARTED = {"SKIPPED", "MAX_CONCURRENT_RUNS_EXCEEDED", "MAX_JOB_QUEUE_SIZE_EXCEEDED"}
-_NO_PARAMETERS: Mapping[str, str] = {}
 
 
 def _outcome(payload: Payload) -> tuple[str, str | None, int, str]:
@@ -43,11 +43,11 @@ def _outcome(payload: Payload) -> tuple[str, str | None, int, str]:
 
 def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
     state, code, end_ms, message = _outcome(payload)
-    parameters = {
-        entry["name"]: str(value)
+    parameters = tuple(
+        (entry["name"], str(value))
         for entry in payload.get("job_parameters") or ()
         if (value := entry.get("default") if entry.get("value") is None else entry["value"]) is not None
-    }
+    )
     url = payload.get("run_page_url") or ""
     return Run(
         job_id=int(payload.get("job_id") or 0),  # one-time runs have none
@@ -58,9 +58,15 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
         state=state,
         message=message,
         url=url if url.startswith(("https://", "http://")) and url.isprintable() else "",
-        parameters=parameters or _NO_PARAMETERS,
+        parameters=_shared(parameters),
         tasks=_latest_attempts(payload) if with_tasks else None,
     )
+
+
+@lru_cache(maxsize=256)
+def _shared(parameters: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    """A job's runs mostly have the same parameters, which would be a third of their memory."""
+    return dict(parameters)
 
 
 def _latest_attempts(payload: Payload) -> dict[str, TaskAttempt]:

@@ -3,11 +3,10 @@
 import asyncio
 import json
 import logging
+import random
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
-
-from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import SECOND, to_ms
@@ -18,7 +17,7 @@ from airflow_provider_xws.jobs_api.errors import (
     NotFoundError,
     UnavailableError,
 )
-from airflow_provider_xws.jobs_api.pacing import Pacer
+from airflow_provider_xws.jobs_api.pacing import Pacer, current_account
 from airflow_provider_xws.jobs_api.transport import Reply, Transport
 
 log = logging.getLogger(__name__)
@@ -83,19 +82,24 @@ class Requester:
     async def _patiently(self, path: str, query: Mapping[str, str]) -> Answer:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + PATIENCE_SECONDS
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(UnavailableError),
-            wait=wait_random_exponential(multiplier=0.25, max=4),
-            stop=lambda state: loop.time() + state.upcoming_sleep > deadline,
-            reraise=True,
-        )
-        answer: Answer = await retrying(self._once, path, query)
-        return answer
+        backoff = 0.25
+        while True:  # not tenacity, which took a tenth of a triggerer's CPU on requests that succeed
+            try:
+                return await self._once(path, query)
+            except UnavailableError:
+                pause = random.uniform(0, backoff)
+                if loop.time() + pause > deadline:
+                    raise
+            await asyncio.sleep(pause)
+            backoff = min(2 * backoff, 4)
 
     async def _once(self, path: str, query: Mapping[str, str]) -> Answer:
         endpoint = "/".join(path.split("/")[-2:])
         await self._pacer.wait(endpoint, PATIENCE_SECONDS)
         self._count("requests")
+        if account := current_account.get():
+            account.requests += 1
+            self._count(f"requests.{account.name}")
         sent_ms = round(self._clock() * SECOND)
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):

@@ -14,6 +14,7 @@ from airflow_provider_xws.jobs_api.pacing import Pacer
 from airflow_provider_xws.jobs_api.requester import Requester
 from airflow_provider_xws.jobs_api.transport import Connect, Transport
 from airflow_provider_xws.watching.feed import Feed
+from airflow_provider_xws.watching.log_pacer import LogPacer
 from airflow_provider_xws.watching.outbox import Outbox
 from airflow_provider_xws.watching.tuning import Meter, NoMeter, Tuning
 
@@ -43,6 +44,7 @@ class Hub:
         self.meter = meter or NoMeter()
         self.barriers: Counter[str] = Counter(waiting=0, stuck=0)
         self.outbox = Outbox()
+        self.log_pacer = LogPacer()
         self._connect = connect
         self._lookups: dict[str, _Lookup] = {}
         self._feeds: dict[str, tuple[Feed, Transport]] = {}

@@ -11,7 +11,7 @@ from airflow_provider_xws.watching.bell import Bell
 NEVER = float("-inf")
 FAR_FUTURE_MS = 2**62
 # Kept beyond what barriers need, to tell how long a job usually takes and how it last ended.
-RUNS_FOR_DIAGNOSIS = 10
+RUNS_FOR_DIAGNOSIS = 5
 
 
 class Source(NamedTuple):
@@ -49,9 +49,10 @@ class JobLog:
         self.read_ms = 0  # the last read of any kind
         self.polled_ms = 0  # the last read that also looked back for late runs
         self.audited_ms = 0  # the last read that also checked the job and its failures
+        self.checked_ms = 0  # the last look at its active runs alone
 
         # On the loop's clock.
-        self.polled_at = self.audited_at = self.changed_at = self._pruned_at = NEVER
+        self.polled_at = self.audited_at = self.changed_at = self.left_at = self._pruned_at = NEVER
         self.queued = False
 
         self._views: dict[str | None, tuple[tuple[Run, ...], tuple[Run, ...]]] = {}
@@ -69,7 +70,8 @@ class JobLog:
 
     def remove(self, interest: Interest) -> None:
         self.interests.pop(interest, None)
-        self.poke_seconds = min((i.poke_seconds for i in self.interests), default=float("inf"))
+        if not any(other.poke_seconds == self.poke_seconds for other in self.interests):
+            self.poke_seconds = min((other.poke_seconds for other in self.interests), default=float("inf"))
 
     def covers(self, interest: Interest) -> bool:
         return self.started_from_ms <= interest.started_from_ms and self.ended_from_ms <= interest.ended_from_ms
@@ -89,6 +91,13 @@ class JobLog:
     def last_failed(self) -> bool:
         ended, active = self._view(None)
         return bool(ended) and ended[-1].repairable and not active
+
+    def expected_end_ms(self) -> int:
+        """When its active runs will be over, if they take as long as the run before."""
+        ended, active = self._view(None)
+        return max((run.start_ms for run in active), default=0) + (
+            ended[-1].end_ms - ended[-1].start_ms if ended else 0
+        )
 
     def snapshot(self, interest: Interest, workspace_id: str, task_key: str | None) -> Snapshot:
         if not interest.served:
@@ -178,6 +187,7 @@ class JobLog:
                 del self.runs[run.run_id]
                 self.ended_from_ms = max(self.ended_from_ms, run.end_ms + 1)
             kept_next = may_change
+        self.runs = dict(self.runs.items())  # a dict never gives back the room of what it loses
         self._views.clear()
 
     def _changed(self) -> None:

@@ -85,6 +85,10 @@ class Link:
         """Tells the feeds what the barrier needs now, and where to look first."""
         window = self.barrier.window
         after_ms = standing.confirm_ms or (window.until_ms - 1 if window and window.until_ms else None)
+        awaited = standing.awaited
+        if self.barrier.joins and awaited:
+            # One run that goes on shows that the barrier cannot fire, so only the likely last is checked.
+            awaited = (max(awaited, key=lambda p: tap.log.expected_end_ms() if (tap := self._taps[p]) else 0),)
         for position, (target, tap) in enumerate(zip(self.barrier.targets, self._taps, strict=True)):
             if tap:
                 feed, log, interest = tap
@@ -93,11 +97,11 @@ class Link:
                 behind = after_ms is not None and log.read_ms <= after_ms
                 if standing.confirm_ms and not self.barrier.joins and interest.lacking:
                     behind = False
-                feed.focus(
+                feed.fast_checks.focus(
                     log,
                     interest,
                     read_after_ms=after_ms if behind else None,
-                    awaited=position in standing.awaited,
+                    awaited=position in awaited,
                 )
 
     def confirms_within(self, milliseconds: int) -> bool:

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from airflow_provider_xws.core.runs import Trouble
@@ -20,6 +22,7 @@ REQUESTS_PER_JOB = 2
 # Reads per job also see short repairs and lost permissions at once, so a sweep has to save more than this.
 CHEAP_ENOUGH = 20
 SWEEP_COST_SECONDS = 3600  # how long a sweep that cost too much is held against sweeping
+COLD_START_JOBS = 100
 BEHIND_MS = 30 * MINUTE  # after a longer outage, each job catches up alone
 
 
@@ -41,6 +44,16 @@ class Reader:
         sweep_cost = self.last_sweep.requests if self.last_sweep and recent else 0
         return REQUESTS_PER_JOB * len(self.logs) > max(CHEAP_ENOUGH, sweep_cost)
 
+    @property
+    def first_sweep_due(self) -> bool:
+        return self.swept_at == NEVER and self.sweeping
+
+    @property
+    def quick_sweep_cost(self) -> float:
+        """In requests. A cold start needs all the listings that the limit allows."""
+        starting = sum(log.queued for log in self.logs.values()) > COLD_START_JOBS
+        return self.last_sweep.active_pages + 1 if self.last_sweep and not starting else math.inf
+
     def sweepable(self) -> list[JobLog]:
         """The logs that a sweep would bring up to date. Listings of a whole workspace leave tasks out."""
         if not self.sweeping:
@@ -50,13 +63,12 @@ class Reader:
             log for log in self.logs.values() if log.polled_ms > behind_ms and not log.source.with_tasks and log.warm
         ]
 
-    async def read(self, log: JobLog, *, audit: bool = False) -> int:
-        """Reads one job, and returns about how many requests that took."""
+    async def read(self, log: JobLog, *, audit: bool = False) -> None:
         asked_at = asyncio.get_running_loop().time()
         swept = self._sweep_worked and self.sweeping and asked_at - self.swept_at < 2 * log.poke_seconds
         sweep = self.last_sweep if swept and not log.source.with_tasks else None
         try:
-            return await _guarded(reads.read_job(self.client, log, audit=audit, sweep=sweep))
+            await _guarded(reads.read_job(self.client, log, audit=audit, sweep=sweep))
         except ApiError as error:
             await self._fail(log, error)
             log.polled_at = log.audited_at = asked_at
@@ -67,15 +79,12 @@ class Reader:
                     if other.queued:
                         other.queued, other.polled_at = False, asked_at
                         other.fail(self._trouble(error))
-            return REQUESTS_PER_JOB
 
-    async def read_active(self, log: JobLog) -> int:
-        try:
-            return await _guarded(reads.read_active(self.client, log))
-        except ApiError:
-            return REQUESTS_PER_JOB  # the next poll will report it
+    async def read_active(self, log: JobLog) -> None:
+        with suppress(ApiError):  # the next poll will report it
+            await _guarded(reads.read_active(self.client, log))
 
-    async def sweep(self, logs: list[JobLog], *, quick: bool = False) -> int:
+    async def sweep(self, logs: list[JobLog], *, quick: bool = False) -> None:
         asked_at = asyncio.get_running_loop().time()
         try:
             await self.client.identify()
@@ -86,13 +95,13 @@ class Reader:
                 for log in logs:
                     log.polled_at = asked_at
                     log.fail(self._trouble(error))
-            return CHEAP_ENOUGH
+                    await asyncio.sleep(0)  # or every barrier would wake in one pass of the loop
+            return
         if not quick:
             self.last_sweep, self.swept_at, self._sweep_worked = sweep, asked_at, True
         for log, failure in sweep.failures.items():
             log.polled_at = asked_at
             await self._fail(log, failure)
-        return sweep.requests
 
     async def _fail(self, log: JobLog, error: ApiError) -> None:
         error = await reads.explain(self.client, log, error)

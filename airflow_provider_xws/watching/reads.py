@@ -25,8 +25,8 @@ class Sweep(NamedTuple):
     failures: Mapping[JobLog, ApiError]
 
 
-async def read_job(client: JobsClient, log: JobLog, *, audit: bool = False, sweep: Sweep | None = None) -> int:
-    """Brings one job up to date for all who need it, and returns about how many requests that took.
+async def read_job(client: JobsClient, log: JobLog, *, audit: bool = False, sweep: Sweep | None = None) -> None:
+    """Brings one job up to date for all who need it.
 
     An audit also checks that the job is still there, and goes over the time since the last audit. A recent
     `sweep` saves the listing of active runs.
@@ -55,7 +55,7 @@ async def read_job(client: JobsClient, log: JobLog, *, audit: bool = False, swee
     wanted |= log.failed_ids() if audit else set()
     fetched, deleted = await _fetch(client, wanted - found.keys(), with_tasks)
     if log.job is None or log.job.job_id != job.job_id:
-        return 1  # another read has found the job gone meanwhile
+        return  # another read has found the job gone meanwhile
 
     date_ms = (active or recent).date_ms
     if uncovered:
@@ -65,7 +65,6 @@ async def read_job(client: JobsClient, log: JobLog, *, audit: bool = False, swee
         log.audited_ms, log.audited_at = max(log.audited_ms, date_ms), asked_at
     _polled(log, date_ms, asked_at)
     log.serve(interests)
-    return audit + (active.pages if active else 0) + recent.pages + len(fetched) + len(deleted)
 
 
 async def sweep_workspace(client: JobsClient, logs: Collection[JobLog], *, quick: bool = False) -> Sweep:
@@ -108,7 +107,7 @@ async def sweep_workspace(client: JobsClient, logs: Collection[JobLog], *, quick
                 tasks.create_task(finish(log, found, left))
             else:
                 apply(log, found.values(), ())
-            if count % 200 == 199:
+            if count % 50 == 49:
                 await asyncio.sleep(0)  # other triggers share this loop
 
     old_active = defaultdict(set)
@@ -117,13 +116,12 @@ async def sweep_workspace(client: JobsClient, logs: Collection[JobLog], *, quick
     return Sweep(dict(old_active), since_ms, active.pages, active.pages + recent.pages + gets, failures)
 
 
-async def read_active(client: JobsClient, log: JobLog) -> int:
-    """Looks only at the job's active runs, and returns how many they were."""
+async def read_active(client: JobsClient, log: JobLog) -> None:
+    """Looks only at the job's active runs."""
     loop = asyncio.get_running_loop()
     asked_at = loop.time()
     fetched, deleted = await _fetch(client, log.active_ids(), log.source.with_tasks)
     log.take(fetched, deleted, asked_at=asked_at, now=loop.time())
-    return len(fetched) + len(deleted)
 
 
 async def explain(client: JobsClient, log: JobLog, error: ApiError) -> ApiError:

@@ -137,6 +137,6 @@ class World:
 
     def run(self, coroutine):
         """Runs it to its end, then cancels what it left running and closes the loop."""
-        random.seed(self.seed)  # tenacity draws its jitter from there
+        random.seed(self.seed)  # retries draw their jitter from there
         with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
             return runner.run(coroutine)

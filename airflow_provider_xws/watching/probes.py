@@ -1,0 +1,52 @@
+"""Looks, one job at a time, for what polls cannot see: a deleted or forbidden job, or a short repair of an old run."""
+
+import asyncio
+
+from airflow_provider_xws.jobs_api.pacing import Account
+from airflow_provider_xws.watching.bell import Bell
+from airflow_provider_xws.watching.job_log import JobLog
+from airflow_provider_xws.watching.reader import Reader
+
+LACKING_SECONDS = 300
+OTHERS_SECONDS = 3600
+
+
+class Probes:
+    def __init__(self, reader: Reader, per_second: float) -> None:
+        self._reader = reader
+        self._per_second = per_second
+        self._bell = Bell()
+        self._rest_seconds: float = OTHERS_SECONDS
+
+    def expect(self, poke_seconds: float) -> None:
+        """A job may now be due that often."""
+        if poke_seconds < self._rest_seconds:
+            self._rest_seconds = poke_seconds
+            self._bell.ring()
+
+    async def run(self) -> None:
+        loop, logs = asyncio.get_running_loop(), self._reader.logs.values()
+        account = Account("probe", self._per_second).take_over()
+        while True:
+            now = loop.time()
+            # The time since a job's last probe, in its own periods, so that a short budget slows all alike.
+            ages = {log: (now - log.audited_at) / _period_seconds(log) for log in logs if _can_probe(log)}
+            log = max(ages, key=ages.__getitem__, default=None)
+            if log and ages[log] >= 1:
+                async with account.paying():
+                    await self._reader.read(log, audit=True)
+            else:
+                self._rest_seconds = min([OTHERS_SECONDS, *(log.poke_seconds for log in logs)])
+                await self._bell.wait(self._rest_seconds)
+
+
+def _can_probe(log: JobLog) -> bool:
+    return bool(log.job and log.interests) and not log.queued
+
+
+def _period_seconds(log: JobLog) -> float:
+    if not any(interest.lacking for interest in log.interests):
+        return OTHERS_SECONDS
+    if isinstance(log.source.job, str) or log.last_failed():  # a redeploy or a repair may come at any time
+        return log.poke_seconds
+    return min(10 * log.poke_seconds, LACKING_SECONDS)
