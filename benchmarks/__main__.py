@@ -1,0 +1,63 @@
+"""Runs the scenarios, prints each target beside its measured value, and redraws the charts in docs/."""
+
+import argparse
+import json
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks import imports, live, targets, triggerer, virtual
+from benchmarks.charts import charts
+
+# A stage's lanes run side by side, since real-time scenarios mostly sleep. Those that need the CPU come after.
+STAGES = (
+    ([live.large], [live.medium], [live.quiet, live.awaited]),
+    ([virtual.night], [virtual.month, virtual.tenfold, imports.imports]),
+    ([triggerer.triggerer],),
+)
+NAMES = [scenario.__name__ for stage in STAGES for lane in stage for scenario in lane]
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def run_lane(scenarios: list) -> dict:
+    results = {}
+    for scenario in scenarios:
+        began = time.monotonic()
+        results[scenario.__name__] = scenario()
+        print(f"{scenario.__name__} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("scenarios", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("--json", type=Path, help="also write every figure to this file")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.scenarios).difference(NAMES):
+        parser.error(f"there is no scenario {min(unknown)!r}: choose from {', '.join(NAMES)}")
+
+    results = {}
+    for stage in STAGES:
+        lanes = [[s for s in lane if s.__name__ in (arguments.scenarios or NAMES)] for lane in stage]
+        with ProcessPoolExecutor(len(lanes), multiprocessing.get_context("spawn")) as pool:
+            for found in pool.map(run_lane, filter(None, lanes)):
+                results |= found
+        if arguments.json:
+            arguments.json.write_text(json.dumps(results))
+    report(results)
+
+
+def report(results: dict) -> None:
+    rows = [row for name, figures in results.items() for row in getattr(targets, name)(figures)]
+    print("| What | Target | Measured | |\n|---|---|---|---|")
+    for what, target, measured, met in [*rows, *targets.across(results)]:
+        verdict = {True: "met", False: "**missed**", None: ""}[met]
+        print(f"| {what} | {target} | {measured} | {verdict} |")
+    for name, svg in charts(results):
+        (DOCS / f"performance-{name}.svg").write_text(svg)
+
+
+if __name__ == "__main__":
+    main()
