@@ -100,8 +100,8 @@ def run_after_ms(dag_run: Any) -> int:
 
 def is_deferral_timeout(next_method: str, next_kwargs: dict[str, Any] | None) -> bool:
     """Whether the scheduler resumes a task because `defer(timeout=...)` has passed."""
-    reason = "Trigger timeout" if AIRFLOW >= (3, 0) else "Trigger/execution timeout"
-    return next_method == "__fail__" and (next_kwargs or {}).get("error") == reason
+    reasons = ("Trigger timeout", "Trigger/execution timeout")  # in the words of Airflow 3, and of Airflow 2
+    return next_method == "__fail__" and (next_kwargs or {}).get("error") in reasons
 
 
 def poke_until_done(sensor: BaseSensorOperator, context: Context) -> None:

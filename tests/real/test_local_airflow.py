@@ -15,13 +15,13 @@ pytestmark = pytest.mark.real_airflow
 
 DAG_FILE = """
 import sys
-from airflow.sdk import DAG, Connection, task
+from airflow.providers.common.compat.sdk import DAG, BaseHook, task
 
-with DAG("probe"):
+with DAG("probe", schedule=None):
     @task
     def look():
         print("Looking around")
-        return {"host": Connection.get("some_conn").host, "guarded": "loopback_guard" in sys.modules}
+        return {"host": BaseHook.get_connection("some_conn").host, "guarded": "loopback_guard" in sys.modules}
 
     look()
 """
@@ -90,7 +90,7 @@ def test_a_signal_leaves_nothing_behind(number, tmp_path, monkeypatch):
         "with LocalAirflow(pathlib.Path('dags')): signal.pause()"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as owner:
-        while len(components := psutil.Process(owner.pid).children()) < 4:
+        while len(components := psutil.Process(owner.pid).children()) < 3:
             assert owner.poll() is None
             time.sleep(0.1)
         owner.send_signal(number)

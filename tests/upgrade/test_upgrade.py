@@ -32,11 +32,9 @@ with DAG("with_asset", schedule=[inputs], max_active_runs=1):
 
 
 def variables(api):
-    return {row["key"]: row["value"] for row in api.request("GET", "/api/v2/variables")["variables"]}
-
-
-def barrier_variables(api):
-    return {key: value for key, value in variables(api).items() if key.startswith("xws.barrier.")}
+    """The keys of those that hold a barrier's state."""
+    keys = [row["key"] for row in api.request("GET", "/api/v2/variables")["variables"]]
+    return [key for key in keys if key.startswith("xws.barrier.")]
 
 
 def received(job):
@@ -66,17 +64,12 @@ def test_half_filled_barriers_fire_once_after_the_upgrade(databricks_emulator, t
         api.wait_until(lambda: any(key.endswith(".arming") for key in variables(api)), "the watcher to arm")
 
         held = sales.complete()
-        api.wait_until(
-            lambda: any(
-                str(held.run_id) in value for key, value in variables(api).items() if key.endswith(".progress")
-            ),
-            "the watcher to hold the first job's run",
-        )
+        api.wait_until(lambda: f"satisfied: run {held.run_id}" in old.log("triggerer-1"), "the watcher to see that run")
         api.wait_until(
             lambda: str(held.run_id) in json.dumps(api.xcom("with_sensor", waiting, "wait", "xws_report")),
             "the sensor's trigger to report it",
         )
-        assert any(key.endswith(".state") for key in barrier_variables(api))
+        assert any(key.endswith(".state") for key in variables(api))
 
     with LocalAirflow(dags, **site) as new:
         api = new.api
@@ -95,4 +88,4 @@ def test_half_filled_barriers_fire_once_after_the_upgrade(databricks_emulator, t
         api.wait_for_task("with_asset", api.trigger("with_asset"), "claim", "skipped", 300)
         api.wait_for_task("with_sensor", api.trigger("with_sensor"), "wait", "deferred")
         assert received(by_sensor) == received(by_asset) == [firing]
-        assert barrier_variables(api) == {}
+        assert variables(api) == []
