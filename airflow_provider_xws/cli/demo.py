@@ -15,9 +15,10 @@ from rich.console import Console
 
 from airflow_provider_xws.cli.airflow_api import LocalAirflowError
 from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.delivery.records import Published
 from airflow_provider_xws.testing import Emulator, Job, Run
 
-SENSOR_DAG, ASSET_DAG = "with_sensor", "with_asset"
+SENSOR_DAG, ASSET_DAG, STUCK_DAG = "with_sensor", "with_asset", "stuck"
 # Enough reads of each workspace that a barrier which was going to fire would have done so.
 _READS_TO_SETTLE = 8
 
@@ -90,10 +91,12 @@ class Demo:
             self._expect_launch(dag_id, close, causes=[eu_run, us_run])
 
     def keep_ui(self) -> None:
+        self._step("A third DAG waits for three nightly jobs, and one of them failed last night")
+        self._get_stuck()
         self._step(f"Airflow's UI is at {self._airflow.url}")
         self._console.print(f"  Log in as {self._airflow.username} with the password {self._airflow.password}")
         with suppress(KeyboardInterrupt):
-            self._console.print("  Press Ctrl-C to stop.")
+            self._console.print(f"  Click Barriers to see why {STUCK_DAG}/wait is waiting. Press Ctrl-C to stop.")
             signal.pause()
 
     def _arm(self) -> None:
@@ -107,6 +110,22 @@ class Demo:
         store = f"/api/v2/assets/{asset['id']}/state-store"
         self._api.wait_until(lambda: self._api.request("GET", store)["total_entries"], "the watcher to arm")
         self._result(f"{ASSET_DAG}: its job_completion_asset is armed, and needs no DAG run to wait")
+
+    def _get_stuck(self) -> None:
+        eu, us = self._eu_sales.workspace, self._us_sales.workspace
+        orders, refunds, rates = eu.job(31, name="orders"), us.job(32, name="refunds"), us.job(33, name="fx_rates")
+        for nights_ago in (2, 1, 0):
+            for job, hours_ago in ((orders, 11), (refunds, 10), (rates, 9)):
+                code = "RUN_EXECUTION_ERROR" if job is rates and nights_ago == 0 else "SUCCESS"
+                end = -timedelta(days=nights_ago, hours=hours_ago)
+                job.complete(code, start=end - timedelta(hours=2), end=end)
+        self._api.unpause(STUCK_DAG)
+        run_id = self._api.trigger(STUCK_DAG)
+        self._api.wait_for_task(STUCK_DAG, run_id, "wait", "deferred")
+        report = Published.from_json(self._api.xcom(STUCK_DAG, run_id, "wait", "xws_report")).report
+        if not report.is_stuck(report.at_ms):
+            raise DemoError(f"the barrier should be stuck, but reports: {report}")
+        self._result(f"It is stuck. {report.headline} {report.missing[0]}")
 
     def _expect_quiet(self, reason: str) -> None:
         def reads() -> int:

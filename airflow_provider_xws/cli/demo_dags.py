@@ -1,4 +1,6 @@
-"""The DAGs of `xws demo`: one barrier over two workspaces, in both of its forms."""
+"""The DAGs of `xws demo`: one barrier over two workspaces, in both of its forms, and one that is stuck."""
+
+from datetime import timedelta
 
 from airflow.sdk import DAG
 
@@ -25,3 +27,16 @@ inputs = job_completion_asset("close_inputs", jobs=JOBS, if_status="SUCCESS", po
 with DAG("with_asset", schedule=[inputs], max_active_runs=1):
     claim = ClaimCompletionsOperator(task_id="claim", asset=inputs)
     claim >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, poke_interval=1)
+
+# For the Barriers page, under --keep-ui: it has held two of last night's three jobs for too long.
+with DAG("stuck", schedule=None):
+    JobCompletionSensor(
+        task_id="wait",
+        jobs=[
+            Upstream(databricks_conn_id="eu", job_id=31),
+            Upstream(databricks_conn_id="us", job_id=32),
+            Upstream(databricks_conn_id="us", job_id=33),
+        ],
+        since=timedelta(hours=16),
+        stuck_after=timedelta(hours=3),
+    )

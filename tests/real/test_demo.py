@@ -34,5 +34,6 @@ def test_the_demo_shows_both_forms_keeps_the_ui_and_cleans_up(tmp_path, monkeypa
 
     assert demo.returncode == 0
     assert output.count("Nothing fires") == 3
+    assert re.search(r"It is stuck. 2 of 3 .*\(fx_rates\): run \d+ ended RUN_EXECUTION_ERROR", output)
     assert re.findall(r"(\w+) launched \w+ once", output) == ["with_sensor", "with_asset"]
     assert not list(tmp_path.iterdir())
