@@ -9,12 +9,14 @@ import signal
 import tempfile
 from contextlib import ExitStack, suppress
 from datetime import timedelta
+from importlib.metadata import version
 from pathlib import Path
 
 from rich.console import Console
 
 from airflow_provider_xws.cli.airflow_api import LocalAirflowError
 from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.delivery.records import Published
 from airflow_provider_xws.testing import Emulator, Job, Run
 
@@ -32,6 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    installed = version("apache-airflow")
+    if tuple(map(int, installed.split(".")[:2])) < (3, 3):
+        raise ArgumentError(
+            f"The demo needs Airflow 3.3 or later, and this is {installed}. "
+            "Install this package in a new virtual environment, and run it there."
+        )
     console = Console(markup=False, highlight=False, soft_wrap=True)
     try:
         with ExitStack() as cleanup:

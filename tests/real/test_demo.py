@@ -12,6 +12,7 @@ from airflow_provider_xws.cli.airflow_api import AirflowApi
 
 
 @pytest.mark.real_airflow
+@pytest.mark.needs_airflow("3.3", reason="the demo")
 def test_the_demo_shows_both_forms_keeps_the_ui_and_cleans_up(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     command = [Path(sys.executable).with_name("xws"), "demo", "--keep-ui"]
