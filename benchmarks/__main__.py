@@ -5,7 +5,7 @@ import json
 import multiprocessing
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import imports, live, targets, triggerer, virtual
@@ -14,7 +14,7 @@ from benchmarks.charts import charts
 # A stage's lanes run side by side, since real-time scenarios mostly sleep. Those that need the CPU come after.
 STAGES = (
     ([live.large], [live.medium], [live.quiet, live.awaited]),
-    ([virtual.night], [virtual.month, virtual.tenfold, imports.imports]),
+    ([virtual.night, virtual.tenfold, imports.imports], [virtual.month]),
     ([triggerer.triggerer],),
 )
 NAMES = [scenario.__name__ for stage in STAGES for lane in stage for scenario in lane]
@@ -25,7 +25,8 @@ def run_lane(scenarios: list) -> dict:
     results = {}
     for scenario in scenarios:
         began = time.monotonic()
-        results[scenario.__name__] = scenario()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            results[scenario.__name__] = process.submit(scenario).result()
         print(f"{scenario.__name__} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     return results
 
@@ -41,8 +42,8 @@ def main() -> None:
     results = {}
     for stage in STAGES:
         lanes = [[s for s in lane if s.__name__ in (arguments.scenarios or NAMES)] for lane in stage]
-        with ProcessPoolExecutor(len(lanes), multiprocessing.get_context("spawn")) as pool:
-            for found in pool.map(run_lane, filter(None, lanes)):
+        with ThreadPoolExecutor() as pool:
+            for found in pool.map(run_lane, lanes):
                 results |= found
         if arguments.json:
             arguments.json.write_text(json.dumps(results))

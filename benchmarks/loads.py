@@ -109,9 +109,12 @@ def mixed(
     for workspace in range(workspaces):
         for number, kind in enumerate(kinds * 2):
             jobs.append(job := JobKey(workspace, number + 1))
-            runs += _scheduled(rng, job, kind, run_ids, time_of_day_ms, round(seconds * SECOND))
             if number < len(kinds):
                 pools[kind.period_ms].append(job)
+                back_ms = max(HISTORY_RUNS * kind.period_ms, HISTORY_MS)
+            else:  # no reader sees more of an unwatched job
+                back_ms = max(2 * kind.period_ms, HOUR)
+            runs += _scheduled(rng, job, kind, run_ids, time_of_day_ms, back_ms, round(seconds * SECOND))
 
     periods = [kind.period_ms for kind in kinds]
     decks = {period_ms: _deal(rng, pool) for period_ms, pool in pools.items()}
@@ -122,14 +125,13 @@ def mixed(
 
 
 def _scheduled(
-    rng: Random, job: JobKey, kind: Kind, run_ids: Iterator[int], time_of_day_ms: int, until_ms: int
+    rng: Random, job: JobKey, kind: Kind, run_ids: Iterator[int], time_of_day_ms: int, back_ms: int, until_ms: int
 ) -> Iterator[PlannedRun]:
     # People like round times: half of the jobs start together, the daily ones on an hour from 00:00 to 05:00.
     round_ms = rng.randrange(6) * HOUR if kind.period_ms == DAY else 0
     phase_ms = (round_ms if rng.random() < 0.5 else rng.randrange(kind.period_ms)) - time_of_day_ms
     usual_ms = rng.uniform(kind.shortest_ms, kind.longest_ms)
-    periods_back = max(HISTORY_RUNS, HISTORY_MS // kind.period_ms + 1)
-    for due_ms in range(phase_ms % kind.period_ms - periods_back * kind.period_ms, until_ms, kind.period_ms):
+    for due_ms in range(phase_ms % kind.period_ms - back_ms, until_ms, kind.period_ms):
         start_ms = due_ms + rng.randrange(5 * SECOND)
         end_ms = start_ms + round(usual_ms * rng.uniform(0.8, 1.2))
         failed, repair_ms = rng.random() < FAILING, None

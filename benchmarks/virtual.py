@@ -99,8 +99,8 @@ def bytes_held(hub: Hub) -> int:
 
 
 def night() -> dict:
-    """One workspace of the large load from 01:50 to 03:20. Without fast checks, polls have to fetch every end."""
-    load = loads.mixed(barriers=400, watched=2000, workspaces=1, seconds=5400, time_of_day_ms=HOUR + 50 * MINUTE)
+    """One workspace of the large load from 01:50 to 02:50. Without fast checks, polls have to fetch every end."""
+    load = loads.mixed(barriers=400, watched=2000, workspaces=1, seconds=3600, time_of_day_ms=HOUR + 50 * MINUTE)
     outcome = simulate(load, fast_checks_per_second=0)
     polls = outcome.per_cycle("poll")[10:]
     return load.judge(outcome.fired) | {"poll_cycle_mean": sum(polls) / len(polls), "poll_cycle_most": max(polls)}

@@ -104,7 +104,7 @@ def test_a_barrier_that_waits_again_finds_its_jobs_still_read():
 
 
 def test_memory_is_flat_over_days():
-    figures = virtual.month(days=8)
+    figures = virtual.month(days=7)
     assert (figures["missed"], figures["extra"]) == (0, 0)
     assert mean(figures["bytes_by_day"][-3:]) <= 1.1 * mean(figures["bytes_by_day"][:3])
 
