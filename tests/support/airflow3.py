@@ -1,5 +1,6 @@
 """How `run_dag` reaches into the `dag.test()` of Airflow 3."""
 
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -11,6 +12,7 @@ from airflow.models.xcom import XComModel as XComRow
 from airflow.sdk.definitions import dag as dag_module
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 from airflow.sdk.execution_time import supervisor
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.serialization.serialized_objects import LazyDeserializedDAG
 
 from airflow_provider_xws.compat import AIRFLOW
@@ -58,6 +60,7 @@ def run(dag, **arguments):
 
 def patches(on_error, around_trigger):
     run_task, run_trigger = supervisor.run_task_in_process, dag_module._run_inline_trigger
+    reschedule_date = RuntimeTaskInstance.get_first_reschedule_date
     running = []
 
     def observed_task(ti, task):
@@ -71,7 +74,13 @@ def patches(on_error, around_trigger):
         with around_trigger(running[0], trigger):
             return run_trigger(trigger, *ti)
 
+    def parsed_reschedule_date(ti, context):
+        """Some versions leave it as text under dag.test(), which breaks every sensor at its second reschedule."""
+        date = reschedule_date(ti, context)
+        return datetime.fromisoformat(date) if isinstance(date, str) else date
+
     return [
+        patch.object(RuntimeTaskInstance, "get_first_reschedule_date", parsed_reschedule_date),
         patch.object(supervisor, "run_task_in_process", observed_task),
         patch.object(dag_module, "_run_inline_trigger", observed_trigger),
         # With no logical date, dag.test() would first clear every earlier run of the DAG.
