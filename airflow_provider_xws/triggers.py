@@ -142,7 +142,7 @@ class LaunchedRunTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         async with shared_hub() as hub:
             await asyncio.gather(
-                await_run(hub, self.databricks_conn_id, self.run_id, self.poke_interval),
+                await_run(hub, self.databricks_conn_id, self.run_id, self.poke_interval, self.log),
                 asyncio.sleep(SHORTEST_DEFERRAL_SECONDS if self.task_instance else 0),
             )
         yield TriggerEvent({"run_id": self.run_id})

@@ -15,7 +15,7 @@ from airflow_provider_xws.delivery.narrator import Log
 from airflow_provider_xws.delivery.records import Record, Store, load
 from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import ApiError, ForbiddenError, NotFoundError, UnavailableError
-from airflow_provider_xws.watching.hub import Hub
+from airflow_provider_xws.watching.hub import CONNECTION_SECONDS, Hub
 
 LAUNCH = "xws_launch"
 BUSY_CODES = {"MAX_CONCURRENT_RUNS_EXCEEDED", "MAX_JOB_QUEUE_SIZE_EXCEEDED", "WORKSPACE_RUN_LIMIT_EXCEEDED"}
@@ -39,7 +39,7 @@ class Launch(NamedTuple):
     request: Mapping[str, Any]
     firing_id: str
     task: tuple[str, str, int]  # DAG id, task id and map index
-    clears: int  # any number that a clear raises and a retry does not
+    clears: int  # any number that a clear changes and a retry does not
     wait_for_termination: bool
 
     @property
@@ -58,7 +58,8 @@ async def advance(
     """Starts the run or finds it again, and says whether the task is done. Raises if the task has failed."""
     try:
         client = (await hub.feed(launch.conn_id, max_age_seconds=0)).client
-        launch_id = digest(launch.firing_id, launch.task, (await client.identify()).workspace_id, launch.job)
+        # The job is left out, so that a run is followed to its end even if a template now names another job.
+        launch_id = digest(launch.firing_id, launch.task, (await client.identify()).workspace_id)
         attempt = await load(store, LAUNCH, Attempt)
         if attempt is None or attempt.launch_id != launch_id:
             attempt = Attempt(launch_id=launch_id)
@@ -104,7 +105,7 @@ def _is_spent(attempt: Attempt, run: Run | None, launch: Launch) -> bool:
     if attempt.reported is None or (run and run.active):
         return False
     if attempt.reported == "success":
-        return launch.clears > attempt.clears
+        return launch.clears != attempt.clears
     return run is None or run.code not in SUCCESS_CODES
 
 
@@ -121,7 +122,7 @@ async def _next(store: Store, attempt: Attempt) -> Attempt:
 
 async def _start(client: JobsClient, run_now: RunNow, launch: Launch, attempt: Attempt) -> int:
     job = await client.job(launch.job)
-    token = digest(attempt.launch_id, attempt.number)
+    token = digest(attempt.launch_id, job.job_id, attempt.number)
     try:
         return await run_now(launch.conn_id, {**launch.request, "job_id": job.job_id, "idempotency_token": token})
     except ForbiddenError as error:
@@ -133,23 +134,28 @@ async def _start(client: JobsClient, run_now: RunNow, launch: Launch, attempt: A
         raise ApiError(f"run-now was refused ({error}). Check job_parameters and json against the job.") from None
 
 
-async def await_run(hub: Hub, conn_id: str, run_id: int | None, poke_seconds: float) -> None:
+async def await_run(hub: Hub, conn_id: str, run_id: int | None, poke_seconds: float, log: Log) -> None:
     """Returns when `advance` has something to do: the run is over, or with no run, after one interval."""
     await asyncio.sleep(min(poke_seconds, FIRST_LOOK_SECONDS) if run_id else poke_seconds)
     refused_at: float | None = None
+    told = ""
     while run_id:
         try:
-            feed = await (
-                hub.feed(conn_id) if refused_at is None else hub.feed(conn_id, max_age_seconds=poke_seconds / 2)
-            )
+            feed = await hub.feed(conn_id, max_age_seconds=poke_seconds / 2 if refused_at else CONNECTION_SECONDS)
             run = await feed.client.run(run_id)
+        except ApiError as error:
+            if error.kind != told:
+                told = error.kind
+                log.warning("Cannot read run %s on connection %r, and will try again: %s", run_id, conn_id, error)
+            if not isinstance(error, UnavailableError):
+                refused_at = refused_at or hub.clock()
+                if hub.clock() - refused_at >= hub.tuning.error_grace_seconds:
+                    return
+        else:
             if run is None or not run.active:
                 return
             refused_at = None
-        except UnavailableError:
-            pass
-        except ApiError:
-            refused_at = refused_at or hub.clock()
-            if hub.clock() - refused_at >= hub.tuning.error_grace_seconds:
-                return
+            if run.state != told:
+                told = run.state
+                log.info("Run %s is %s. %s", run_id, one_line(run.state), run.url)
         await asyncio.sleep(poke_seconds)

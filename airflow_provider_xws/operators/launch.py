@@ -157,4 +157,4 @@ class LaunchJobOperator(BaseOperator):
                 step = await advance(hub, store, run_now, launch, self.log, push)
                 if step.done or self.deferrable:
                     return step
-                await await_run(hub, launch.conn_id, step.run.run_id if step.run else None, poke_seconds)
+                await await_run(hub, launch.conn_id, step.run.run_id if step.run else None, poke_seconds, self.log)

@@ -281,7 +281,7 @@ class Cluster:
 
     async def _await_run(self, run_id, process):
         async with process.hub as hub:
-            await await_run(hub, DOWNSTREAM_CONN_ID, run_id, self.retry_seconds)
+            await await_run(hub, DOWNSTREAM_CONN_ID, run_id, self.retry_seconds, self.log)
 
     async def _run_now(self, process, conn_id, request):
         """The SDK needs a socket, so this stands in for it."""

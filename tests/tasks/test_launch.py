@@ -190,3 +190,15 @@ def test_what_cannot_be_launched_says_why_and_starts_nothing(run_dag, company):
         assert result.states[name] == "failed"
         assert message in str(result.error(name))
     assert company.close.launched == []
+
+
+def test_a_run_is_followed_to_its_end_even_if_the_job_renders_differently(run_dag, company, slow, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_JOB", "98")
+
+    def redeploy(_trigger):
+        monkeypatch.setenv("AIRFLOW_VAR_JOB", "97")
+        slow.launched[0].finish(at=timedelta(seconds=2))
+
+    other = company.finance.job(97, run_duration=0)
+    result = run_dag(alone(job_id="{{ var.value.job }}"), on_defer=redeploy)
+    assert (result.state, len(slow.launched), other.launched) == ("success", 1, [])
