@@ -82,4 +82,7 @@ def arming_notice(state: State) -> str:
     since = iso(min(lane.armed_ms for lane in state.cursor.lanes.values()))
     if state.arming.generation == 1:
         return f"The barrier is armed. Runs that ended before {since} will not fire it."
-    return f"The barrier's jobs or filter changed, so its progress was reset. It counts runs that end from {since}."
+    return (
+        f"The barrier's jobs or filter changed, so its progress was reset. It counts runs that end from {since}. "
+        "Firings that were ready but unclaimed are dropped; `xws reset --since` brings them back."
+    )

@@ -22,7 +22,7 @@ from airflow_provider_xws.delivery.records import (
     load_state,
 )
 from airflow_provider_xws.delivery.waiting import fired_in
-from airflow_provider_xws.watching.watch import QUIET_SECONDS, Watch
+from airflow_provider_xws.watching.watch import QUIET_SECONDS, Look, Watch
 
 FIRST_RING_SECONDS, LAST_RING_SECONDS = 10, 60
 LOOKS_PER_RING = 4
@@ -75,7 +75,7 @@ class Doorbell:
             assert look is not None
             if state is None:
                 first_try_ms = None if look.refusal() else first_try_ms or now_ms
-                self._narrator.tell(look)
+                self._tell(look)
                 await asyncio.sleep(watch.configured.poke_seconds)
             # Another watcher or a worker may have armed while this one was reading.
             known, stored = stored, await load_state(self._store, watched=True)
@@ -98,7 +98,7 @@ class Doorbell:
         compared_ms = watch.hub.now_ms()
         while True:
             look = await watch.look()
-            narrator.tell(look)
+            self._tell(look)
             verdict = look.verdict
             progress = saved.but(
                 cursor=verdict.cursor,
@@ -121,6 +121,11 @@ class Doorbell:
             seconds = narrator.seconds_to_next_news(look)
             del look, verdict, progress  # thousands of barriers sleep here
             await watch.changed(seconds)
+
+    def _tell(self, look: Look) -> None:
+        self._narrator.tell(look)
+        if look.refusal():  # no task fails for it, so it has to show somewhere
+            self._watch.hub.meter.count("watcher_errors")
 
     async def _ring(self, state: State, progress: Progress) -> AsyncIterator[dict[str, Any]]:
         fired = fired_in(self._watch.configured, progress)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Protocol, Self
 
 from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.text import digest
+from airflow_provider_xws.core.text import digest, one_line
 from airflow_provider_xws.core.times import MINUTE, SECOND, span_text
 from airflow_provider_xws.delivery.records import Published
 from airflow_provider_xws.watching.hub import Hub
@@ -57,17 +57,17 @@ class Narrator:
         standing = look.verdict.standing
         causes = [(r.cause, r.run.run_id if r.run and r.cause != "satisfied" else 0) for r in standing.reasons]
         gist = digest(causes, standing.group, len(standing.groups), standing.confirm_ms)
-        stuck = look.stuck_ms is not None and look.at_ms >= look.stuck_ms
-        self._count_stuck(stuck)
-        warn = stuck and self.warned_ms != standing.opened_ms
-        if warn:
-            self.warned_ms = standing.opened_ms
+        self._count_stuck(look.stuck_ms is not None and look.at_ms >= look.stuck_ms)
+        overdue = [opened for opened in self._unwarned(look) if look.at_ms >= opened + look.stuck_after_ms]
+        if overdue:
+            self.warned_ms = overdue[-1]
             self._hub.meter.count("stuck")
-            self._hub.log_pacer.drop(self)
-            self.log.warning("Stuck for more than %s. %s", span_text(look.stuck_after_ms), look.report())
+            self._warn(_stuck_text(look, overdue[-1]), look)
+        elif gist != self.told and look.refusal():
+            self._warn("Somebody has to act before it can fire.", look)
         elif gist != self.told:
             self._hub.log_pacer.put(self, lambda: self.log.info("Waiting. %s", look.report()))
-        if warn or gist != self.told or look.verdict.notices or look.at_ms - self._published_ms > REPUBLISH_MS:
+        if overdue or gist != self.told or look.verdict.notices or look.at_ms - self._published_ms > REPUBLISH_MS:
             self.told, self._published_ms = gist, look.at_ms
             self._post(look.report)
 
@@ -78,9 +78,18 @@ class Narrator:
         self._post(lambda: replace(report, headline=text))
 
     def seconds_to_next_news(self, look: Look) -> float:
-        if look.stuck_ms is None or self._stuck:
-            return QUIET_SECONDS
-        return min((look.stuck_ms - self._hub.now_ms()) / SECOND, QUIET_SECONDS)
+        if unwarned := self._unwarned(look):
+            return min((unwarned[0] + look.stuck_after_ms - self._hub.now_ms()) / SECOND, QUIET_SECONDS)
+        return QUIET_SECONDS
+
+    def _unwarned(self, look: Look) -> list[int]:
+        """When each open group opened, for those that have had no warning."""
+        openings = (group.opened_ms or 0 for _, group in look.verdict.standing.groups)
+        return sorted(opened for opened in openings if opened > (self.warned_ms or 0))
+
+    def _warn(self, text: str, look: Look) -> None:
+        self._hub.log_pacer.drop(self)
+        self.log.warning("%s %s", text, look.report())
 
     def _count_stuck(self, stuck: bool) -> None:
         self._hub.barriers["stuck"] += stuck - self._stuck
@@ -89,3 +98,9 @@ class Narrator:
     def _post(self, report: Callable[[], Report]) -> None:
         if publish := self._publish:
             self._hub.outbox.put(self, lambda: publish(Published(report=report()).to_json()))
+
+
+def _stuck_text(look: Look, opened_ms: int) -> str:
+    name = next(name for name, group in look.verdict.standing.groups if group.opened_ms == opened_ms)
+    where = f" at {one_line(f'{look.barrier.group_by}={name}', 80)}" if name else ""
+    return f"Stuck for more than {span_text(look.stuck_after_ms)}{where}."

@@ -77,7 +77,7 @@ class Progress(Record):
     cursor: Cursor  # after the firing, if there is one
     firing: Firing | None = None
     backlog: int = 0
-    warned_ms: int | None = None  # the opening of the group that has been reported as stuck
+    warned_ms: int | None = None  # groups that opened by then have been reported as stuck
 
 
 class State(Record):

@@ -162,3 +162,27 @@ def test_a_stuck_barrier_warns_once(form):
         assert warnings() == 1
 
     stage.play(form, script)
+
+
+@both_forms
+def test_one_stuck_group_does_not_hide_the_next(form):
+    stage = Stage(2, stuck_after=HOUR, group_by="day", poke_interval=300)
+
+    async def script():
+        for day in ("mon", "tue"):
+            stage.jobs[0].complete(parameters={"day": day})
+            await sleep(2 * HOUR)
+        assert [stage.complaints.count(f"Stuck for more than 1 h at day={day}") for day in ("mon", "tue")] == [1, 1]
+
+    stage.play(form, script)
+
+
+def test_a_watcher_warns_once_of_a_job_that_is_gone():
+    stage = Stage(poke_interval=300)
+
+    async def script():
+        stage.jobs[0].delete()
+        await sleep(2 * HOUR)
+        assert stage.complaints.count("Somebody has to act") == 1
+
+    stage.play("asset", script)

@@ -66,7 +66,7 @@ def test_a_watcher_reports_a_refusal_and_keeps_trying():
         stage.workspace.inject(Fault.FORBIDDEN, times=None)
         run = stage.jobs[0].complete()
         await sleep(HOUR)
-        assert "forbidden" in stage.cluster.log.texts("info")[-1]
+        assert "forbidden" in stage.cluster.log.texts("warning")[-1]
         stage.workspace.heal()
         await sleep(3 * MINUTE)
         assert stage.launched == [[run.run_id]]
