@@ -10,7 +10,7 @@ from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.spec import BarrierOptions, Upstream
 from airflow_provider_xws.core.values import parse
-from airflow_provider_xws.state import ASSET_GROUP
+from airflow_provider_xws.state import ASSET_GROUP, BARRIER_URI
 from airflow_provider_xws.tasks import has_template
 from airflow_provider_xws.triggers import JobCompletionWatcher
 
@@ -32,4 +32,4 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], **options: Unpa
     for doubt in arguments.doubts():
         log.warning("Asset %r: %s", name, doubt)
     watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json())
-    return watched_asset(name, f"xws://barrier/{quote(name, safe='')}", ASSET_GROUP, watcher)
+    return watched_asset(name, BARRIER_URI + quote(name, safe=""), ASSET_GROUP, watcher)

@@ -141,6 +141,9 @@ class JobCompletionSensor(BaseSensorOperator, FiringSource):
         return {name: getattr(self, name) for name in ("jobs", *BarrierOptions.__annotations__)}
 
     def _refuse_early(self) -> None:
+        for name, value in self._given().items():
+            if name not in self.template_fields and has_template(value):
+                raise ArgumentError(f"{name} is not templated; give a plain value")
         parse_early(WindowArguments, {"since": self.since, "until": self.until}, is_template)
         arguments = parse_early(BarrierArguments, self._given(), is_template)
         for doubt in arguments.doubts() if arguments and not has_template(self.jobs) else ():

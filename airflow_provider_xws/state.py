@@ -18,6 +18,7 @@ from airflow_provider_xws.delivery.records import ARMING, PROGRESS, REPORT, STAT
 log = logging.getLogger(__name__)
 
 ASSET_GROUP = "xws"
+BARRIER_URI = "xws://barrier/"
 # For the page and the command line: why a sensor waits, and its arguments as rendered.
 REPORT_XCOM, BARRIER_XCOM = "xws_report", "xws_barrier"
 

@@ -18,7 +18,9 @@ _LONGEST = timedelta(days=3660)
 def _identifier(value: object) -> int:
     text = str(value).strip()
     if not (text.isascii() and text.isdigit() and len(text) <= 19 and 0 < int(text) < 2**63):
-        raise ValueError(f"{value!r} is not a positive integer; copy the id from the page's address")
+        raise ValueError(
+            f"{value!r} is not a positive integer; copy the id from the page's address (a job's name goes in job_name)"
+        )
     return int(text)
 
 
@@ -54,7 +56,9 @@ def _moment(value: object) -> datetime | timedelta:
     try:
         moment = datetime.fromisoformat(str(value).strip().upper())
     except ValueError:
-        raise ValueError(f"{value!r} is not a time; write it as 2026-12-25T06:00:00+01:00") from None
+        raise ValueError(
+            f"{value!r} is not a time; write it as 2026-12-25T06:00:00+01:00, or a duration as a timedelta"
+        ) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -99,7 +103,8 @@ Parameters = dict[Name, Annotated[str, BeforeValidator(_parameter)]]
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
+    known = sorted(known)
+    return difflib.get_close_matches(word, [k for k in known if word in k] or known, n=1, cutoff=0)[0]
 
 
 class Arguments(BaseModel):

@@ -13,6 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_provider_xws.compat import AIRFLOW, XCom
+from airflow_provider_xws.state import BARRIER_URI
 
 if TYPE_CHECKING or AIRFLOW >= (3, 0):
     from airflow.models import asset as assets
@@ -41,7 +42,7 @@ def scheduling_assets(session: Session) -> list[Any]:
         select(asset.name, DagModel.dag_id, DagModel.is_paused)
         .join(reference, reference.asset_id == asset.id)
         .join(DagModel, DagModel.dag_id == reference.dag_id)
-        .where(asset.uri.startswith("xws://barrier/"), DAG_EXISTS)
+        .where(asset.uri.startswith(BARRIER_URI), DAG_EXISTS)
     )
     return list(session.execute(query))
 

@@ -6,6 +6,7 @@ from typing import Any
 from airflow_provider_xws.compat import Context, XComArg, XComNotFound
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.state import BARRIER_URI
 from airflow_provider_xws.tasks import COMPLETIONS_XCOM, FIRING_ID_XCOM, FiringSource
 
 
@@ -16,6 +17,11 @@ def firing_for(launch: Any, source_id: str | None, context: Context) -> tuple[li
         if len(nearest) > 1:
             names = " and ".join(repr(task.task_id) for task in nearest)
             raise ArgumentError(f"Tasks {names} are equally near. Name one in completions_from.")
+        if not nearest and _has_barrier(getattr(launch.dag.timetable, "asset_condition", None)):
+            raise ArgumentError(
+                "This DAG runs on a job_completion_asset, whose events repeat until a firing is claimed, so this "
+                "task would launch again and again. Put a ClaimCompletionsOperator upstream of it."
+            )
         if not nearest:
             return [], context["run_id"]
         source = nearest[0]
@@ -34,6 +40,11 @@ def firing_for(launch: Any, source_id: str | None, context: Context) -> tuple[li
     origins = [source] if _is_source(source) else _nearest_sources(source)
     firing_id = _pull(origins[0], FIRING_ID_XCOM, context) if len(origins) == 1 else None
     return completions, firing_id if isinstance(firing_id, str) else context["run_id"]
+
+
+def _has_barrier(schedule: Any) -> bool:
+    is_barrier = str(getattr(schedule, "uri", "")).startswith(BARRIER_URI)
+    return is_barrier or any(map(_has_barrier, getattr(schedule, "objects", ())))
 
 
 def _is_source(task: Any) -> bool:

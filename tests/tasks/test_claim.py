@@ -53,3 +53,10 @@ def test_a_second_dag_is_refused_by_name(run_dag, company):
     assert "DAG 'close' claims this barrier's firings, so DAG 'audit'" in str(error)
     run_dag(claiming())
     assert company.received() == firings
+
+
+def test_a_launch_with_no_claim_is_refused(run_dag, company):
+    with DAG("unclaimed", schedule=[job_completion_asset("inputs", jobs=[EU])]) as dag:
+        LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99)
+    assert "Put a ClaimCompletionsOperator upstream" in str(run_dag(dag).error("launch"))
+    assert company.close.launched == []
