@@ -2,7 +2,10 @@
 
 import json
 import re
+import sys
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from airflow.providers.common.compat.sdk import DAG
@@ -39,6 +42,14 @@ def test_the_readmes_asset(run_dag, company):
     firing = company.complete_both(parameters={"business_date": "2026-12-24"})
     assert run_dag(readme_dag(1)).xcom("claim", "group") == "2026-12-24"
     assert company.received() == [firing]
+
+
+def test_the_testing_pages_example(run_dag, databricks_emulator, monkeypatch):
+    dag = SimpleNamespace(test=partial(run_dag, "nightly"))
+    monkeypatch.setitem(sys.modules, "nightly", SimpleNamespace(dag=dag))
+    names = {}
+    exec(blocks("docs/testing.md", "python")[0], names)
+    names["test_nightly"](databricks_emulator)
 
 
 def test_the_reference_has_every_option():
