@@ -13,7 +13,7 @@ from airflow_provider_xws.compat import (
     XComArg,
 )
 from airflow_provider_xws.connections import run_now, worker_hub
-from airflow_provider_xws.core.errors import ArgumentError, LaunchError
+from airflow_provider_xws.core.errors import AccessError, ArgumentError, LaunchError
 from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.spec import Duration
 from airflow_provider_xws.core.values import parse, parse_early
@@ -130,7 +130,7 @@ class LaunchJobOperator(BaseOperator):
         store = task_store(context)
         try:
             done, run = asyncio.run(self._advance(launch, arguments.poke_interval, store, context))
-        except LaunchError:
+        except (AccessError, LaunchError):
             store.archive(LAUNCH)
             raise
         if not (done and run):

@@ -27,7 +27,6 @@ def readme_dag(number):
     return dag
 
 
-@pytest.mark.needs_airflow("3.0", reason="the README imports airflow.sdk")
 def test_the_readmes_sensor(run_dag, company):
     firing = []
     result = run_dag(readme_dag(0), on_defer=lambda _: firing.extend(company.complete_both()))
