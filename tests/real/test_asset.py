@@ -193,6 +193,7 @@ def test_five_firings_in_one_second_launch_five_times_in_order(world):
     assert launches(world, "burst", 5) == [[entry(run) for run in pair] for pair in pairs]
 
 
+@pytest.mark.needs_airflow("3.2", reason="the REST API lists an asset's watchers")
 def test_firings_during_a_pause_launch_after_it(world):
     api = world.api
     early, late = world.upstreams["paused"]
