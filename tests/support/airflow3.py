@@ -75,7 +75,7 @@ def patches(on_error, around_trigger):
             return run_trigger(trigger, *ti)
 
     def parsed_reschedule_date(ti, context):
-        """Some versions leave it as text under dag.test(), which breaks every sensor at its second reschedule."""
+        """3.0 leaves it as text under dag.test(), which breaks every sensor at its second reschedule."""
         date = reschedule_date(ti, context)
         return datetime.fromisoformat(date) if isinstance(date, str) else date
 
