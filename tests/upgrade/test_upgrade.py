@@ -11,6 +11,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from tests.crash.postgres import scratch_postgres
 
 pytestmark = pytest.mark.real_airflow
 
@@ -41,7 +42,14 @@ def received(job):
     return [[int(e["run_id"]) for e in json.loads(run.parameters["upstream_completions"])] for run in job.launched]
 
 
-def test_half_filled_barriers_fire_once_after_the_upgrade(databricks_emulator, tmp_path):
+@pytest.fixture
+def database_url():
+    """On SQLite, Airflow's migration to 3.3 rebuilds the table of triggers, and deferred tasks go with the old one."""
+    with scratch_postgres() as url:
+        yield url
+
+
+def test_half_filled_barriers_fire_once_after_the_upgrade(databricks_emulator, database_url, tmp_path):
     eu, us = databricks_emulator.workspace(111), databricks_emulator.workspace(222)
     sales, rates = eu.job(11), us.job(22)
     by_sensor, by_asset = eu.job(98, run_duration=0), eu.job(99, run_duration=0)
@@ -50,7 +58,7 @@ def test_half_filled_barriers_fire_once_after_the_upgrade(databricks_emulator, t
     (dags / "close.py").write_text(DAG_FILE)
     site = {
         "connections": {"eu": eu.connection(), "us": us.connection()},
-        "database_url": f"sqlite:///{tmp_path}/airflow.db?timeout=30",
+        "database_url": database_url,
         "env": {"AIRFLOW__CORE__FERNET_KEY": base64.urlsafe_b64encode(os.urandom(32)).decode()},
     }
 
@@ -75,17 +83,17 @@ def test_half_filled_barriers_fire_once_after_the_upgrade(databricks_emulator, t
         api = new.api
         assert api.request("GET", "/api/v2/version")["version"].startswith("3.3.")
         api.wait_until(
-            lambda: not any(key.endswith(".arming") for key in variables(api)), "the watcher to move its state", 300
+            lambda: not any(key.endswith(".arming") for key in variables(api)), "the watcher to move its state"
         )
         assert received(by_sensor) == received(by_asset) == []
 
         firing = [held.run_id, rates.complete().run_id]
-        api.wait_for_task("with_sensor", waiting, "launch", "success", 300)
+        api.wait_for_task("with_sensor", waiting, "launch", "success")
         claiming = api.wait_until(lambda: api.runs("with_asset"), "the asset to start a DAG run")[0]["dag_run_id"]
-        api.wait_for_task("with_asset", claiming, "launch", "success", 300)
+        api.wait_for_task("with_asset", claiming, "launch", "success")
 
         # Further DAG runs find the firing taken.
-        api.wait_for_task("with_asset", api.trigger("with_asset"), "claim", "skipped", 300)
+        api.wait_for_task("with_asset", api.trigger("with_asset"), "claim", "skipped")
         api.wait_for_task("with_sensor", api.trigger("with_sensor"), "wait", "deferred")
         assert received(by_sensor) == received(by_asset) == [firing]
         assert variables(api) == []
