@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
 def database() -> Iterator["Session"]:
     from sqlalchemy.exc import DBAPIError
 
-    from airflow_provider_xws.inventory.tables import create_session
+    from airflow_provider_xws.compat.tables import create_session
 
     try:
         with create_session() as session:

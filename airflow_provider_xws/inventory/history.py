@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from airflow_provider_xws.compat.tables import SerializedDagModel, XComRow, xcom_value
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.spec import Barrier
@@ -14,7 +15,6 @@ from airflow_provider_xws.core.values import moment_ms, parse
 from airflow_provider_xws.delivery.records import ARMING, STATE, State
 from airflow_provider_xws.inventory.entries import Entry, Sensor
 from airflow_provider_xws.inventory.stores import BarrierStore
-from airflow_provider_xws.inventory.tables import SerializedDagModel, XComRow, xcom_value
 from airflow_provider_xws.state import BARRIER_XCOM
 from airflow_provider_xws.tasks import COMPLETIONS_XCOM
 

@@ -8,13 +8,7 @@ from typing import Any
 from sqlalchemy import and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.times import MINUTE, SECOND, to_ms
-from airflow_provider_xws.delivery.records import REPORT, Published
-from airflow_provider_xws.inventory.entries import Entry, Sensor, by_urgency
-from airflow_provider_xws.inventory.stores import read_key
-from airflow_provider_xws.inventory.tables import (
+from airflow_provider_xws.compat.tables import (
     DAG_EXISTS,
     DagModel,
     DagRun,
@@ -26,7 +20,13 @@ from airflow_provider_xws.inventory.tables import (
     watcher_triggers,
     xcom_value,
 )
-from airflow_provider_xws.state import BARRIER_XCOM, REPORT_XCOM
+from airflow_provider_xws.core.errors import StateError
+from airflow_provider_xws.core.report import Report
+from airflow_provider_xws.core.times import MINUTE, SECOND, to_ms
+from airflow_provider_xws.delivery.records import REPORT, Published
+from airflow_provider_xws.inventory.entries import Entry, Sensor, by_urgency
+from airflow_provider_xws.inventory.stores import read_key
+from airflow_provider_xws.state import BARRIER_URI, BARRIER_XCOM, REPORT_XCOM
 
 # Long enough for a triggerer to be restarted, or for another to take over.
 SILENCE_MS = 2 * MINUTE
@@ -50,7 +50,7 @@ def _watched_triggers(session: Session, now_ms: int) -> set[int]:
 
 def _assets(session: Session, name: str | None, watched: set[int], now_ms: int) -> Iterator[Entry]:
     dags: dict[str, dict[str, bool]] = defaultdict(dict)
-    for asset_name, dag_id, paused in scheduling_assets(session):
+    for asset_name, dag_id, paused in scheduling_assets(session, BARRIER_URI):
         if name in (None, asset_name):
             dags[asset_name][dag_id] = paused
     if not dags:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from airflow.triggers.base import TriggerEvent
 from sqlalchemy.orm import Session
 
+from airflow_provider_xws.compat.tables import Trigger
 from airflow_provider_xws.core.barrier import evaluate
 from airflow_provider_xws.core.cursor import Completion, Firing
 from airflow_provider_xws.core.errors import AccessError, ArgumentError, HistoryError, StateError
@@ -30,7 +31,6 @@ from airflow_provider_xws.inventory.entries import Entry
 from airflow_provider_xws.inventory.history import barrier_of
 from airflow_provider_xws.inventory.listing import list_barriers
 from airflow_provider_xws.inventory.stores import BarrierStore
-from airflow_provider_xws.inventory.tables import Trigger
 from airflow_provider_xws.watching.hub import Hub
 from airflow_provider_xws.watching.watch import Look, Watch
 

@@ -12,12 +12,12 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.responses import FileResponse, Response
 from sqlalchemy.orm import Session
 
+from airflow_provider_xws.compat.tables import create_session
 from airflow_provider_xws.connections import worker_hub
 from airflow_provider_xws.core.errors import XwsError
 from airflow_provider_xws.inventory.entries import STATUSES, Entry
 from airflow_provider_xws.inventory.history import history_of
 from airflow_provider_xws.inventory.listing import list_barriers
-from airflow_provider_xws.inventory.tables import create_session
 from airflow_provider_xws.ui.rendering import render
 from airflow_provider_xws.ui.timeline import SPANS, Axis, fitting_span, read_lanes
 

@@ -8,6 +8,7 @@ from airflow.providers.common.compat.sdk import DAG
 from sqlalchemy import update
 
 from airflow_provider_xws import ClaimCompletionsOperator, JobCompletionSensor, job_completion_asset
+from airflow_provider_xws.compat.tables import DagModel, create_session
 from airflow_provider_xws.connections import worker_hub
 from airflow_provider_xws.delivery.doorbell import Doorbell
 from airflow_provider_xws.delivery.narrator import Narrator
@@ -15,7 +16,6 @@ from airflow_provider_xws.delivery.records import REPORT
 from airflow_provider_xws.inventory.history import barrier_of
 from airflow_provider_xws.inventory.listing import list_barriers
 from airflow_provider_xws.inventory.stores import BarrierStore
-from airflow_provider_xws.inventory.tables import DagModel, create_session
 from airflow_provider_xws.watching.watch import Watch
 from tests.support.dag_runs import _register
 from tests.tasks.conftest import EU, US

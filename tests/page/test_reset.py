@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import update
 
-from airflow_provider_xws.inventory.tables import TaskInstance, create_session
+from airflow_provider_xws.compat.tables import TaskInstance, create_session
 from tests.page.barriers import Keys, asset_dag, change_dag, parse, sensor_dag, watch
 from tests.tasks.conftest import run_ids
 

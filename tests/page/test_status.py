@@ -7,8 +7,8 @@ from airflow.providers.common.compat.sdk import DAG
 from sqlalchemy import event, update
 
 from airflow_provider_xws import JobCompletionSensor
+from airflow_provider_xws.compat.tables import TaskInstance, Trigger, create_session
 from airflow_provider_xws.inventory.listing import list_barriers
-from airflow_provider_xws.inventory.tables import TaskInstance, Trigger, create_session
 from tests.page.barriers import Keys, asset_dag, change_dag, sensor_dag, watch
 from tests.tasks.conftest import EU, US
 

@@ -1,4 +1,4 @@
-"""Airflow's tables, as far as they differ between its versions."""
+"""Airflow's tables, as far as they differ between its versions. Tasks never import this."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,6 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_provider_xws.compat import AIRFLOW, XCom
-from airflow_provider_xws.state import BARRIER_URI
 
 if TYPE_CHECKING or AIRFLOW >= (3, 0):
     from airflow.models import asset as assets
@@ -33,8 +32,8 @@ def xcom_value(row: Any) -> Any:
     return row.value if isinstance(row.value, dict | list | None) else XCom.deserialize_value(row)
 
 
-def scheduling_assets(session: Session) -> list[Any]:
-    """The name of each barrier that is an asset, with a DAG that it schedules and whether that is paused."""
+def scheduling_assets(session: Session, uri_prefix: str) -> list[Any]:
+    """The name of each asset with such a URI, with a DAG that it schedules and whether that is paused."""
     if AIRFLOW < (3, 1):
         return []
     asset, reference = assets.AssetModel, assets.DagScheduleAssetReference
@@ -42,7 +41,7 @@ def scheduling_assets(session: Session) -> list[Any]:
         select(asset.name, DagModel.dag_id, DagModel.is_paused)
         .join(reference, reference.asset_id == asset.id)
         .join(DagModel, DagModel.dag_id == reference.dag_id)
-        .where(asset.uri.startswith(BARRIER_URI), DAG_EXISTS)
+        .where(asset.uri.startswith(uri_prefix), DAG_EXISTS)
     )
     return list(session.execute(query))
 
