@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, working
+from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, warn, working
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import iso, span_text
@@ -27,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with working("Reading Airflow's database"), database() as session:
+        from airflow_provider_xws.compat import AIRFLOW
+
         entries = find(session, arguments.barrier)
     if arguments.json:
         print_json([_as_json(entry) for entry in entries])
@@ -36,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         print_table(("Barrier", "Status", "Jobs", "Open for", "Held up by"), map(_row, entries))
     else:
         say("No barriers. An asset appears once its DAG is parsed, and a sensor once it has run.")
+    if AIRFLOW < (3, 1) and not arguments.json:
+        warn("The Barriers page, which shows this in Airflow's UI, needs Airflow 3.1 or later.", "dim")
     return Exit.ATTENTION if any(entry.needs_attention for entry in entries) else Exit.OK
 
 

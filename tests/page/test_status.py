@@ -7,6 +7,7 @@ from airflow.providers.common.compat.sdk import DAG
 from sqlalchemy import event, update
 
 from airflow_provider_xws import JobCompletionSensor
+from airflow_provider_xws.compat import AIRFLOW
 from airflow_provider_xws.compat.tables import TaskInstance, Trigger, create_session
 from airflow_provider_xws.inventory.listing import list_barriers
 from tests.page.barriers import Keys, asset_dag, change_dag, sensor_dag, watch
@@ -147,3 +148,7 @@ def test_a_job_name_cannot_drive_the_terminal(xws, run_dag, company):
     company.eu.job(13, name="[red]x\x1b[2J")
     run_dag(sensor_dag(jobs=[EU | {"job_id": 13}]))
     assert "([red]x [2J)" in xws("status").out
+
+
+def test_it_says_that_the_page_needs_a_later_airflow_only_where_it_does(xws):
+    assert ("needs Airflow 3.1" in xws("status").err) == (AIRFLOW < (3, 1))
