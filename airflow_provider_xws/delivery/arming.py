@@ -78,6 +78,12 @@ async def find_footing(watch: Watch, stored: State | None, *, late_ms: int = 0) 
     return Footing(state.but(cursor=state.cursor._replace(lanes=lanes)), look)
 
 
+def unreadable(look: Look) -> str:
+    """A line for each job that stands in the way of an arming, for one who will not try again."""
+    jobs = zip(look.barrier.targets, look.snapshots, strict=True)
+    return "\n".join(f"Cannot read {target.label}: {s.trouble.message}" for target, s in jobs if s.trouble)
+
+
 def arming_notice(state: State) -> str:
     since = iso(min(lane.armed_ms for lane in state.cursor.lanes.values()))
     if state.arming.generation == 1:

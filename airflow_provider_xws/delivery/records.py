@@ -11,7 +11,7 @@ from airflow_provider_xws.core.report import Report
 
 FORMAT = 1
 
-# Each key has one writer. Workers write STATE, and an asset's watcher writes the others.
+# Workers write STATE, and an asset's watcher writes the others. The only other writer is `xws reset`, of all four.
 STATE, ARMING, PROGRESS, REPORT = "state", "arming", "progress", "report"
 
 
@@ -113,9 +113,12 @@ async def load(store: Store, key: str, record: type[R]) -> R | None:
 
 
 async def load_state(store: Store, *, watched: bool) -> State | None:
-    """The state in force. For an asset, that may be an arming which no worker has taken over yet."""
     armed = await load(store, ARMING, State) if watched else None
-    state = await load(store, STATE, State)
+    return in_force(await load(store, STATE, State), armed)
+
+
+def in_force(state: State | None, armed: State | None) -> State | None:
+    """For an asset, that may be an arming which no worker has taken over yet."""
     if armed is None or state is None:
         return state or armed
     if armed.arming.generation > state.arming.generation:

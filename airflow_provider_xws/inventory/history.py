@@ -12,7 +12,7 @@ from airflow_provider_xws.core.arguments import BarrierArguments, WindowArgument
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.values import moment_ms, parse
-from airflow_provider_xws.delivery.records import ARMING, STATE, State
+from airflow_provider_xws.delivery.records import ARMING, STATE, State, in_force
 from airflow_provider_xws.inventory.entries import Entry, Sensor
 from airflow_provider_xws.inventory.stores import BarrierStore
 from airflow_provider_xws.state import BARRIER_XCOM
@@ -51,7 +51,7 @@ def history_of(session: Session, entry: Entry) -> History:
         return History(barrier, barrier.window.since_ms, _window_firings(session, entry.sensor))
     store = BarrierStore(session, entry)
     claimed, armed = (None if (value := store.read(key)) is None else State.from_json(value) for key in (STATE, ARMING))
-    state = max(filter(None, (claimed, armed)), key=lambda each: each.arming.generation, default=None)
+    state = in_force(claimed, armed)
     armed_ms = min((lane.armed_ms for lane in state.cursor.lanes.values()), default=None) if state else None
     return History(barrier, armed_ms, _claimed_firings(entry, claimed) if claimed else [])
 

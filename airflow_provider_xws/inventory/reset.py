@@ -15,7 +15,7 @@ from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.runs import HISTORY_MS
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import iso, span_text
-from airflow_provider_xws.delivery.arming import armed, fits, located
+from airflow_provider_xws.delivery.arming import armed, fits, located, unreadable
 from airflow_provider_xws.delivery.records import (
     ARMING,
     FORMAT,
@@ -26,6 +26,7 @@ from airflow_provider_xws.delivery.records import (
     Published,
     Record,
     State,
+    in_force,
 )
 from airflow_provider_xws.inventory.entries import Entry
 from airflow_provider_xws.inventory.history import barrier_of
@@ -83,8 +84,8 @@ async def plan_reset(hub: Hub, stored: Stored, since_ms: int | None) -> Plan:
         raise ArgumentError(
             f"--since: {iso(since_ms)} is not in the past {span_text(HISTORY_MS)}, for which Databricks keeps runs."
         )
-    claimed, watcher_armed = _intact(State, stored.values[STATE]), _intact(State, stored.values[ARMING])
-    old = max(filter(None, (claimed, watcher_armed)), key=lambda state: state.arming.generation, default=None)
+    claimed = _intact(State, stored.values[STATE])
+    old = in_force(claimed, _intact(State, stored.values[ARMING]))
     async with Watch(hub, stored.barrier) as watch:
         look, moments = await watch.present()
         _refuse_trouble(look)
@@ -150,9 +151,8 @@ def _mark(stored: Stored) -> object:
 
 
 def _refuse_trouble(look: Look) -> None:
-    pairs = zip(look.barrier.targets, look.snapshots, strict=True)
-    if lines := [f"Cannot read {target.label}: {s.trouble.message}" for target, s in pairs if s.trouble]:
-        raise AccessError("\n".join([*lines, "Nothing was reset."]))
+    if troubles := unreadable(look):
+        raise AccessError(f"{troubles}\nNothing was reset.")
 
 
 async def _before(watch: Watch, old: State, progress: Progress | None) -> Ahead | None:

@@ -15,6 +15,7 @@ from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.runs import LATE_MS, Snapshot
 from airflow_provider_xws.core.spec import Barrier, Window
 from airflow_provider_xws.core.times import SECOND, to_ms
+from airflow_provider_xws.delivery.arming import unreadable
 from airflow_provider_xws.delivery.waiting import window_progress
 from airflow_provider_xws.watching.hub import Hub
 from airflow_provider_xws.watching.watch import Look, Watch
@@ -67,9 +68,8 @@ async def _read(hub: Hub, barrier: Barrier) -> Look:
     async with Watch(hub, barrier) as watch:
         watch.start(barrier, window_progress(barrier).cursor)
         look = await watch.look()
-    jobs = zip(barrier.targets, look.snapshots, strict=True)
-    if troubles := [f"Cannot read {target.label}: {s.trouble.message}" for target, s in jobs if s.trouble]:
-        raise AccessError("\n".join(troubles))
+    if troubles := unreadable(look):
+        raise AccessError(troubles)
     return look
 
 
