@@ -33,19 +33,24 @@ def fits(barrier: Barrier, state: State) -> bool:
     return True
 
 
-def armed(
-    barrier: Barrier,
-    workspace_ids: Mapping[str, str],
-    moments_ms: Sequence[int],
-    old: State | None,
-    now_ms: int,
-) -> State:
-    """State that starts from these moments. Old claims stay, so that their DAG runs can still be cleared."""
-    barrier = barrier.located(workspace_ids)
+def armed(look: Look, moments_ms: Sequence[int], old: State | None, now_ms: int) -> State:
+    """State that starts from these moments, given a look at the present.
+
+    Old claims stay, so that their DAG runs can still be cleared.
+    """
+    workspace_ids = _workspace_ids(look)
+    barrier = look.barrier.located(workspace_ids)
     generation = old.arming.generation + 1 if old else 1
     arming = Arming(secrets.token_hex(8), generation, barrier.fingerprint, now_ms, workspace_ids)
     cursor = cursor_from(barrier, moments_ms)
+    # The runs that are active now have to be stored with the arming: they may be over before anyone looks again.
+    pairs = zip(cursor.lanes.items(), look.verdict.cursor.lanes.values(), strict=True)
+    cursor = cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
     return old.but(arming=arming, cursor=cursor) if old else State(arming=arming, cursor=cursor)
+
+
+def _workspace_ids(look: Look) -> dict[str, str]:
+    return {t.conn_id: s.workspace_id for t, s in zip(look.barrier.targets, look.snapshots, strict=True)}
 
 
 async def find_footing(watch: Watch, stored: State | None, *, late_ms: int = 0) -> Footing:
@@ -68,14 +73,9 @@ async def find_footing(watch: Watch, stored: State | None, *, late_ms: int = 0) 
     look, moments = await watch.present()
     if moments is None:
         return Footing(None, look)
-    found = {t.conn_id: s.workspace_id for t, s in zip(barrier.targets, look.snapshots, strict=True)}
-    if state := moved_to(found):
+    if state := moved_to(_workspace_ids(look)):
         return Footing(state)
-    state = armed(barrier, found, [ms - late_ms for ms in moments], stored, watch.hub.now_ms())
-    # The runs that are active now have to be stored with the arming: they may be over before anyone looks again.
-    pairs = zip(state.cursor.lanes.items(), look.verdict.cursor.lanes.values(), strict=True)
-    lanes = {key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs}
-    return Footing(state.but(cursor=state.cursor._replace(lanes=lanes)), look)
+    return Footing(armed(look, [ms - late_ms for ms in moments], stored, watch.hub.now_ms()), look)
 
 
 def unreadable(look: Look) -> str:

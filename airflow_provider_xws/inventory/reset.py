@@ -90,9 +90,8 @@ async def plan_reset(hub: Hub, stored: Stored, since_ms: int | None) -> Plan:
         look, moments = await watch.present()
         _refuse_trouble(look)
         assert moments is not None
-        workspace_ids = {t.conn_id: s.workspace_id for t, s in zip(look.barrier.targets, look.snapshots, strict=True)}
         moments = moments if since_ms is None else [since_ms] * len(moments)
-        state = armed(stored.barrier, workspace_ids, moments, claimed, now_ms)
+        state = armed(look, moments, claimed, now_ms)
         before = await _before(watch, old, _intact(Progress, stored.values[PROGRESS])) if old else None
         watch.start(located(stored.barrier, state.arming), state.cursor)
         look = await watch.check()

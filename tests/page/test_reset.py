@@ -163,3 +163,16 @@ def test_it_outranks_both_generations_and_a_claim_that_lands_after_it(xws, run_d
     assert keys["state"]["arming"][1] == keys["arming"]["arming"][1] == 6
     keys["state"] = late
     assert run_dag(dag).states == {"claim": "skipped"}
+
+
+def test_a_run_that_has_been_active_for_longer_than_the_lookback_still_counts(xws, run_dag, company, armed):
+    long = company.sales.start(at=timedelta(days=-3))
+    for minutes in range(30):  # which push it off the first page
+        company.sales.complete("RUN_EXECUTION_ERROR", end=timedelta(hours=-50, minutes=minutes))
+    assert xws("reset", "close/wait", "--yes").code == 0
+
+    company.advance(5)
+    long.finish()
+    rates = company.rates.complete()
+    company.advance(5)
+    assert run_ids(run_dag(armed).xcom("wait")) == [str(long.run_id), str(rates.run_id)]
