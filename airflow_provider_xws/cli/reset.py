@@ -58,12 +58,18 @@ def _show(plan: "Plan") -> None:
         if unlisted := before.total - len(before.firings):
             dropped.append(f"up to {unlisted} more unclaimed firings")
         _list("It drops", dropped)
-    fired = [f"{'AGAIN, ' if f.closed_ms <= plan.fired_ms else ''}{_firing(f)}" for f in after.firings]
+    fired = [_repetition(plan, firing) + _firing(firing) for firing in after.firings]
     if unlisted := after.total - len(after.firings):
         fired.append(f"and {unlisted} more")
     _list("It fires", fired)
     if plan.loses_claims:
         say("Its claims are lost, so earlier DAG runs will fail if cleared. Start a new DAG run.")
+
+
+def _repetition(plan: "Plan", firing: Firing) -> str:
+    if plan.has_fired(firing):
+        return "AGAIN, "
+    return "(may have fired before) " if plan.may_have_fired(firing) else ""
 
 
 def _list(title: str, lines: list[str]) -> None:

@@ -61,8 +61,18 @@ class Plan(NamedTuple):
     since_ms: int
     before: Ahead | None  # None where the old state cannot tell
     after: Ahead
-    fired_ms: int  # a firing that closes by then has had its DAG run before
     loses_claims: bool
+
+    def has_fired(self, firing: Firing) -> bool:
+        return any(set(claim.firing.completions) == set(firing.completions) for claim in self.state.claims)
+
+    def may_have_fired(self, firing: Firing) -> bool:
+        """Whether it closed in a time whose claims are no longer kept."""
+        if self.state.forgotten_ms is None:
+            return False
+        # That is when a DAG run began, and its firing may have closed as late as the next one.
+        oldest_kept_ms = self.state.claims[0].firing.closed_ms if self.state.claims else 0
+        return self.loses_claims or firing.closed_ms <= max(self.state.forgotten_ms, oldest_kept_ms)
 
 
 def read_stored(session: Session, entry: Entry) -> Stored:
@@ -102,8 +112,7 @@ async def plan_reset(hub: Hub, stored: Stored, since_ms: int | None) -> Plan:
     # With its claim lost, a DAG run that is cleared must fail, and not take another firing.
     if loses_claims := stored.values[STATE] is not None and claimed is None:
         state = state.but(forgotten_ms=now_ms)
-    fired_ms = max((claim.firing.closed_ms for claim in state.claims), default=0)
-    return Plan(stored, state, look.report(), min(moments), before, _ahead(look), fired_ms, loses_claims)
+    return Plan(stored, state, look.report(), min(moments), before, _ahead(look), loses_claims)
 
 
 def apply_reset(session: Session, plan: Plan) -> None:

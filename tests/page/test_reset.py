@@ -176,3 +176,32 @@ def test_a_run_that_has_been_active_for_longer_than_the_lookback_still_counts(xw
     rates = company.rates.complete()
     company.advance(5)
     assert run_ids(run_dag(armed).xcom("wait")) == [str(long.run_id), str(rates.run_id)]
+
+
+def marks(xws):
+    """What stands before each firing that a reset to an hour ago would bring."""
+    lines = xws("reset", "close/wait", "--since", ago(hours=1), "--yes").out.split("It fires:\n")[1].splitlines()
+    return [line.partition("at ")[0].strip() for line in lines if line.startswith("  ")]
+
+
+def test_a_firing_from_before_the_arming_is_not_marked_as_a_repeat(xws, run_dag, company):
+    company.complete_both(end=timedelta(minutes=-30))
+    dag = sensor_dag()
+    run_dag(dag)
+    company.advance(2)
+    company.complete_both()
+    run_dag(dag)
+    assert marks(xws) == ["", "AGAIN,"]
+
+
+def test_a_firing_whose_claim_is_forgotten_or_lost_may_have_fired(xws, run_dag, company, armed, monkeypatch):
+    monkeypatch.setattr("airflow_provider_xws.delivery.claim.MOST_CLAIMS", 1)
+    for _ in range(2):
+        company.complete_both()
+        run_dag(armed)
+    company.complete_both()
+    assert marks(xws) == ["(may have fired before)", "AGAIN,", ""]
+
+    keys = Keys("close/wait")
+    keys["state"] = keys["state"] | {"cursor": 7}
+    assert marks(xws) == ["(may have fired before)"] * 3
