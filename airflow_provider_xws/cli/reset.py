@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
             entries = find(session, arguments.barrier)
             if len({entry.kind for entry in entries}) > 1:
                 raise ArgumentError(f"{arguments.barrier!r} names both an asset and a sensor. Rename the asset.")
-            stored = read_stored(session, entries[-1])
+            stored = read_stored(session, entries)
         update("Reading the jobs' runs")
         plan = with_hub(lambda hub: plan_reset(hub, stored, since_ms))
 

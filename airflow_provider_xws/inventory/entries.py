@@ -49,6 +49,7 @@ class Sensor:
     state: str | None
     ended_ms: int | None
     trigger_id: int | None
+    dag_run_id: int  # higher for a later DAG run
 
 
 @dataclass(frozen=True, slots=True)

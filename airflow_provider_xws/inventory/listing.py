@@ -66,7 +66,9 @@ def _assets(session: Session, name: str | None, watched: set[int], now_ms: int) 
 def _sensors(session: Session, name: str | None, watched: set[int], now_ms: int) -> Iterator[Entry]:
     for row in session.execute(_sensor_query(name)):
         ended_ms = to_ms(row.end_date) if row.end_date and row.state in _ENDED else None
-        sensor = Sensor(row.dag_id, row.task_id, row.run_id, row.map_index, row.state, ended_ms, row.trigger_id)
+        sensor = Sensor(
+            row.dag_id, row.task_id, row.run_id, row.map_index, row.state, ended_ms, row.trigger_id, row.dag_run_id
+        )
         # Once it has fired, its last report is about a wait that is over.
         report, fault = _report(None if row.state == "success" else xcom_value(row))
         unwatched = row.state == "deferred" and row.trigger_id not in watched
@@ -96,7 +98,7 @@ def _sensor_query(name: str | None) -> Any:
     )
     query = (
         select(ti.dag_id, ti.task_id, ti.run_id, ti.map_index, ti.state, ti.end_date, ti.trigger_id)
-        .add_columns(DagModel.is_paused, report.value)
+        .add_columns(DagModel.is_paused, barrier.dag_run_id, report.value)
         .select_from(ti)
         .join(barrier, of_ti(barrier, BARRIER_XCOM))
         .join(latest, and_(latest.c.dag_id == ti.dag_id, latest.c.task_id == ti.task_id))

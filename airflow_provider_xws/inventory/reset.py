@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from airflow.triggers.base import TriggerEvent
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_provider_xws.compat.tables import Trigger
@@ -75,11 +76,13 @@ class Plan(NamedTuple):
         return self.loses_claims or firing.closed_ms <= max(self.state.forgotten_ms, oldest_kept_ms)
 
 
-def read_stored(session: Session, entry: Entry) -> Stored:
+def read_stored(session: Session, entries: Sequence[Entry]) -> Stored:
+    """A sensor has an entry for each DAG run in which it waits. The arguments of the latest count."""
+    entry = max(entries, key=lambda each: each.sensor.dag_run_id if each.sensor else 0)
     barrier = barrier_of(session, entry)
     if barrier.window:
         raise ArgumentError(f"{entry.name} has `since`, so it keeps nothing to reset. Clear its task to wait again.")
-    if entry.sensor and entry.sensor.state == "running":
+    if any(each.sensor and each.sensor.state == "running" for each in entries):
         raise StateError(
             f"The task {entry.name} is running, and could overwrite a reset. Try again once it has deferred or "
             "ended; in poke mode, mark it failed first."
@@ -118,7 +121,7 @@ async def plan_reset(hub: Hub, stored: Stored, since_ms: int | None) -> Plan:
 def apply_reset(session: Session, plan: Plan) -> None:
     planned = plan.stored
     entries = [e for e in list_barriers(session, planned.entry.name) if e.kind == planned.entry.kind]
-    current = read_stored(session, entries[-1]) if entries else None
+    current = read_stored(session, entries) if entries else None
     if current is None or _mark(current) != _mark(planned):
         raise StateError("The barrier moved on while this was being asked, so nothing was reset. Run it again.")
     entry, store = current.entry, BarrierStore(session, current.entry)
@@ -128,7 +131,8 @@ def apply_reset(session: Session, plan: Plan) -> None:
         store.write(ARMING, State(arming=plan.state.arming, cursor=plan.state.cursor).to_json())
         store.write(PROGRESS, plan.state.progress().to_json())
         store.write(REPORT, Published(report=plan.report).to_json())
-    elif entry.sensor.trigger_id and (trigger := session.get(Trigger, entry.sensor.trigger_id)):
+    waiting = [each.sensor.trigger_id for each in entries if each.sensor and each.sensor.trigger_id]
+    for trigger in session.scalars(select(Trigger).where(Trigger.id.in_(waiting))).all():
         # A deferred sensor carries the old cursor. Woken, it takes the new one, and keeps its deadline.
         event = TriggerEvent({"status": "pending", "resume": trigger.kwargs["resume"]})
         Trigger.submit_event(trigger.id, event, session=session)

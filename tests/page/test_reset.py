@@ -4,11 +4,11 @@ import io
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
-from airflow_provider_xws.compat.tables import TaskInstance, create_session
+from airflow_provider_xws.compat.tables import TaskInstance, Trigger, create_session
 from tests.page.barriers import Keys, asset_dag, change_dag, parse, sensor_dag, watch
-from tests.tasks.conftest import run_ids
+from tests.tasks.conftest import EU, run_ids
 
 assets = pytest.mark.needs_airflow("3.1", reason="asset watchers")
 
@@ -205,3 +205,36 @@ def test_a_firing_whose_claim_is_forgotten_or_lost_may_have_fired(xws, run_dag, 
     keys = Keys("close/wait")
     keys["state"] = keys["state"] | {"cursor": 7}
     assert marks(xws) == ["(may have fired before)"] * 3
+
+
+def change_task(run_id, **columns):
+    with create_session() as session:
+        session.execute(update(TaskInstance).filter_by(run_id=run_id).values(**columns))
+
+
+def test_of_a_sensor_in_several_dag_runs_the_latest_gives_the_arguments(xws, run_dag, company):
+    old = run_dag(sensor_dag())
+    run_dag(sensor_dag(jobs=[EU]))
+    change_task(old.run_id, state="up_for_reschedule")
+    assert xws("reset", "close/wait", "--yes").code == 0
+    assert len(Keys("close/wait")["state"]["cursor"][0]) == 1
+
+
+def test_it_is_refused_while_the_task_runs_in_any_dag_run(xws, run_dag, company):
+    dag = sensor_dag(soft_fail=True)
+    old, _ = run_dag(dag), run_dag(dag)
+    change_task(old.run_id, state="running")
+    assert "is running" in xws("reset", "close/wait", "--yes").err
+
+
+def test_it_wakes_the_sensor_in_every_dag_run(xws, run_dag, company):
+    dag = sensor_dag()
+    for run in (run_dag(dag), run_dag(dag)):
+        with create_session() as session:
+            session.add(trigger := Trigger("airflow_provider_xws.triggers.JobCompletionTrigger", {"resume": "{}"}))
+            session.flush()
+            trigger_id = trigger.id
+        change_task(run.run_id, state="deferred", trigger_id=trigger_id)
+    assert xws("reset", "close/wait", "--yes").code == 0
+    with create_session() as session:
+        assert session.scalars(select(TaskInstance.state)).all() == ["scheduled"] * 2
