@@ -7,6 +7,7 @@ from datetime import timedelta, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
+from airflow_provider_xws.cli.native.document import SUFFIXES
 from airflow_provider_xws.cli.native.options import choices_from, has_native_options
 from airflow_provider_xws.cli.native.triggers import Translation, translate
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
@@ -53,7 +54,7 @@ class Subjects:
 
 def subjects_of(arguments: argparse.Namespace) -> Subjects:
     path = Path(arguments.source)
-    if path.suffix.lower() in (".yml", ".yaml", ".json"):
+    if path.suffix.lower() in SUFFIXES:
         return _from_translations(translate(path, choices_from(arguments)))
     if has_native_options(arguments):
         raise ArgumentError(

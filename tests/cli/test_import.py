@@ -130,6 +130,16 @@ def test_included_files_are_followed(xws, import_text, tmp_path):
     assert "Import the bundle's databricks.yml" in xws("import", tmp_path / "resources" / "close.job.yml").err
 
 
+@pytest.mark.parametrize("pattern", ["local.env", "'*'"])
+def test_an_include_of_another_kind_is_refused_by_name_and_never_quoted(import_text, tmp_path, pattern):
+    (tmp_path / "local.env").write_text("TOKEN=not-for-the-terminal\n")
+    code, out, err = import_text(f"{TEXT}include: [{pattern}]")
+
+    assert (code, out) == (2, "")
+    assert "'local.env' is not .yml, .yaml or .json" in err
+    assert "not-for-the-terminal" not in err
+
+
 def test_a_target_overrides_the_job(import_text):
     override = "    resources: {jobs: {close: {trigger: {pause_status: PAUSED}}}}\n    presets: {name_prefix: 'p_'}\n"
     source = import_text(edited("    default: true\n", f"    default: true\n{override}")).out

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
 
-from airflow_provider_xws.cli.native.document import Node, read_document
+from airflow_provider_xws.cli.native.document import SUFFIXES, Node, read_document
 from airflow_provider_xws.core.values import nearest
 
 MAX_FILES = 1000
@@ -110,6 +110,9 @@ def _included(root: Node, path: Path) -> list[Path]:
         names = glob.glob(pattern.text, root_dir=path.parent) if pattern.text.isprintable() else []  # noqa: PTH207
         if not names and not glob.has_magic(pattern.text):
             raise pattern.error(f"the included file {pattern.text!r} does not exist. Correct its path.")
+        # Errors quote what they find, and another kind of file may hold secrets.
+        if others := sorted(name for name in names if Path(name).suffix.lower() not in SUFFIXES):
+            raise pattern.error(f"the included {others[0]!r} is not .yml, .yaml or .json. Leave it out of `include`.")
         found |= dict.fromkeys(path.parent / name for name in sorted(names))
         if len(found) > MAX_FILES:
             raise pattern.error(f"the bundle is past the limit of {MAX_FILES:,} files. Import the job's own file.")

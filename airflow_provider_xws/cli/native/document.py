@@ -13,6 +13,7 @@ import yaml
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
 
+SUFFIXES = (".yml", ".yaml", ".json")
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 50
 MAX_ALIASES = 1000
