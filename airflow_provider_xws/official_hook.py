@@ -1,6 +1,7 @@
 """Logins through the official provider's hook. Its private methods are called here and nowhere else."""
 
 import base64
+import logging
 from collections.abc import Mapping
 from functools import partial
 from http.client import HTTPException
@@ -66,6 +67,7 @@ def _authorize(connection: Any, route: Route, secrets: list[str]) -> Grant:
 
 class _Hook(BaseDatabricksHook):
     user_agent_value = USER_AGENT  # the inherited one loads every installed provider
+    log = logging.Logger(__name__, logging.CRITICAL)  # it would call each first token expired; its faults are raised
 
     def __init__(self, connection: Any, route: Route) -> None:
         super().__init__(connection.conn_id)

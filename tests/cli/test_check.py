@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from airflow_provider_xws.testing import Fault
@@ -157,3 +160,12 @@ def test_a_bad_dag_file_gets_no_traceback(xws, scene, source, said):
 @pytest.mark.parametrize("argv", [[], ["gone.py"], ["gone.yml"], ["close.py", "--target", "prod"]])
 def test_nothing_to_check_is_bad_input(xws, argv):
     assert xws("check", *argv).code == 2
+
+
+def test_an_oauth_login_prints_nothing_of_its_own(scene):
+    scene.emulator.connect("eu", scene.eu, scene.eu.identity("robot"), oauth=True)
+    # In a process of its own, since the tests set up logging in their way.
+    command = [sys.executable, "-m", "airflow_provider_xws.cli", "check", "--conn", "eu"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "1 ok." in done.stdout
+    assert "Service Principal" not in done.stdout + done.stderr
