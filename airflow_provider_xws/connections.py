@@ -5,8 +5,9 @@ aiohttp, the SDK and the official hook are imported when first needed, so that p
 
 import asyncio
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -19,6 +20,8 @@ from airflow_provider_xws.watching.hub import Hub
 if TYPE_CHECKING:
     from airflow_provider_xws.jobs_api.login import Login
 
+Vet = Callable[[str, "Login"], None]  # sees a connection's id and login before any use, and may raise
+
 _shared_hubs: WeakValueDictionary[asyncio.AbstractEventLoop, Hub] = WeakValueDictionary()
 
 
@@ -30,9 +33,10 @@ def shared_hub() -> Hub:
     return hub
 
 
-def worker_hub() -> Hub:
+def worker_hub(vet: Vet | None = None) -> Hub:
     """A hub for one check. A sweep would not pay for itself in one."""
-    return Hub(_connect_from_worker, tuning().model_copy(update={"sweep": "never"}), meter=_WorkerMeter())
+    connect = partial(_connect_from_worker, vet=vet)
+    return Hub(connect, tuning().model_copy(update={"sweep": "never"}), meter=_WorkerMeter())
 
 
 class _WorkerMeter(AirflowMeter):
@@ -49,9 +53,11 @@ async def run_now(conn_id: str, request: Mapping[str, Any]) -> int:
     return run_now(_login(connection), request)
 
 
-async def _connect_from_worker(conn_id: str) -> Transport:
+async def _connect_from_worker(conn_id: str, vet: Vet | None = None) -> Transport:
     with _looking_up(conn_id):
         connection = BaseHook.get_connection(conn_id)
+    if vet:
+        vet(conn_id, _login(connection))
     return _transport(connection)
 
 

@@ -20,6 +20,8 @@ from airflow_provider_xws.jobs_api.login import Grant, Login, causes, redact, re
 from airflow_provider_xws.jobs_api.route import Route, route_to
 
 USER_AGENT = "airflow-provider-xws"
+# An extra or a login name that begins like this needs more than the connection's own secret.
+_HOST_LOGINS = ("federated_", "use_azure_managed_identity", "use_default_azure_credential")
 
 
 def login_from(connection: Any, extra: Mapping[str, Any]) -> Login:
@@ -42,7 +44,8 @@ def login_from(connection: Any, extra: Mapping[str, Any]) -> Login:
     credential = digest(route.url, route.workspace_id, user, password, extra)
     # AWS's hook looks up a connection of its own, and a user's function may do anything.
     calls_back = bool(user == "federated_aws" or extra.get("federated_aws") or extra.get("federated_token_provider"))
-    return Login(route, credential, partial(_authorize, copy, route, secrets), tuple(secrets), calls_back)
+    uses_host = any(name.startswith(_HOST_LOGINS) for name in (user, *filter(extra.get, extra)))
+    return Login(route, credential, partial(_authorize, copy, route, secrets), tuple(secrets), calls_back, uses_host)
 
 
 def _authorize(connection: Any, route: Route, secrets: list[str]) -> Grant:

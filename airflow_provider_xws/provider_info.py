@@ -40,6 +40,13 @@ OPTIONS = [
         "auto",
         "Whether the triggerer lists a workspace's runs at once, not job by job: auto, always or never.",
     ),
+    (
+        "timeline",
+        "string",
+        "tokens",
+        "Which logins the API server makes for a barrier's timeline: tokens (those that run no code, and use no file "
+        "or cloud identity of its host), all or off.",
+    ),
 ]
 
 

@@ -28,6 +28,7 @@ class Login:
     authorize: Callable[[], Grant] = field(repr=False)  # blocks while it fetches a new token
     secrets: tuple[str, ...] = field(repr=False)
     calls_back: bool = False  # `authorize` may ask the application, for another connection say
+    uses_host: bool = False  # `authorize` may run code, read a file, or take this machine's cloud identity
 
     def redact(self, text: str, grant: Grant) -> str:
         """For text from a server, a proxy or a library, any of which may quote the request."""

@@ -13,11 +13,11 @@ from fastapi.responses import FileResponse, Response
 from sqlalchemy.orm import Session
 
 from airflow_provider_xws.compat.tables import create_session
-from airflow_provider_xws.connections import worker_hub
 from airflow_provider_xws.core.errors import XwsError
 from airflow_provider_xws.inventory.entries import STATUSES, Entry
 from airflow_provider_xws.inventory.history import history_of
 from airflow_provider_xws.inventory.listing import list_barriers
+from airflow_provider_xws.ui.logins import timeline_hub
 from airflow_provider_xws.ui.rendering import render
 from airflow_provider_xws.ui.timeline import SPANS, Axis, fitting_span, read_lanes
 
@@ -82,12 +82,13 @@ def barrier(entry: Chosen, span: str = "") -> Response:
 @app.get("/timeline")
 def timeline(entry: Chosen, span: str = "") -> Response:
     try:
+        hub = timeline_hub()
         with create_session() as session:
             spec, armed_ms, firings = history_of(session, entry)
         began_ms = firings[0].closed_ms if firings and not spec.window else armed_ms
         span = span if span in SPANS else fitting_span(entry.at_ms, entry.opened_ms, began_ms)
         axis = Axis(entry.at_ms - SPANS[span].length_ms, entry.at_ms, SPANS[span].tick_ms)
-        lanes = asyncio.run(read_lanes(worker_hub(), spec, axis.from_ms))
+        lanes = asyncio.run(read_lanes(hub, spec, axis.from_ms))
     except XwsError as error:
         return render("timeline.html", error=error)
     shown = {"lanes": lanes, "axis": axis, "armed_ms": armed_ms, "window": spec.window, "firings": firings}

@@ -9,7 +9,7 @@ from airflow.providers.databricks.hooks.databricks_base import BaseDatabricksHoo
 from databricks.sdk.core import Config
 
 from airflow_provider_xws.jobs_api.run_now import _ClosedConfig
-from airflow_provider_xws.official_hook import _Hook
+from airflow_provider_xws.official_hook import _Hook, login_from
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(_Hook, BaseDatabricksHook), (_ClosedConfig, Config)])
@@ -43,3 +43,23 @@ def test_the_hook_keeps_each_tokens_expiry_where_we_read_it(clouds):
 
 def test_the_hook_has_no_login_that_these_tests_lack():
     assert inspect.getsource(BaseDatabricksHook._get_token).count("return self.") == 9
+
+
+@pytest.mark.parametrize(
+    ("user", "extra", "uses_host"),
+    [
+        ("", {}, False),
+        ("id", {"service_principal_oauth": True, "federated_k8s": False}, False),
+        ("id", {"azure_tenant_id": "a-tenant", "azure_resource_id": "a-workspace"}, False),
+        ("id", {"azure_tenant_id": "a-tenant", "use_azure_managed_identity": True}, True),
+        ("", {"use_default_azure_credential": True}, True),
+        ("", {"federated_token_provider": "own.token"}, True),
+        ("", {"federated_k8s": True}, True),
+        ("", {"federated_aws": True}, True),
+        ("federated_k8s", {}, True),
+        ("federated_aws", {}, True),
+    ],
+)
+def test_a_login_knows_whether_it_needs_more_than_its_connection(user, extra, uses_host):
+    connection = SimpleNamespace(conn_id="eu", host="127.0.0.1", schema="", port=None, login=user, password="secret")
+    assert login_from(connection, extra).uses_host is uses_host

@@ -1,8 +1,11 @@
 """The page's routes, on the test's database and behind Airflow's own check of the token."""
 
 import html
+import json
 import re
+import sys
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -172,3 +175,27 @@ def test_foreign_text_stays_text(get, company):
         assert HOSTILE in text(reply)
         assert "<img" not in reply.text
         assert "javascript:" not in reply.text
+
+
+def test_the_timeline_runs_a_connections_code_only_where_that_is_allowed(get, run_dag, company, monkeypatch):
+    run_dag(sensor_dag())
+    calls = []
+    monkeypatch.setitem(sys.modules, "own_login", SimpleNamespace(token=lambda: calls.append(1) or "a-token"))
+    extra = {"federated_token_provider": "own_login.token", "client_id": "robot"}
+    monkeypatch.setenv("AIRFLOW_CONN_US", json.dumps(company.us.connection() | {"password": "", "extra": extra}))
+
+    assert "There is no timeline: to log in, the connection 'us'" in text(get("/timeline", name="close/wait"))
+    assert not calls
+
+    monkeypatch.setenv("AIRFLOW__XWS__TIMELINE", " All ")
+    assert "sales eu" in text(get("/timeline", name="close/wait"))
+    assert calls
+
+
+@pytest.mark.parametrize(("value", "said"), [("off", "is turned off"), ("no", "Make it tokens, all or off")])
+def test_a_timeline_that_is_off_or_misspelt_asks_no_workspace(get, run_dag, company, monkeypatch, value, said):
+    run_dag(sensor_dag())
+    monkeypatch.setenv("AIRFLOW__XWS__TIMELINE", value)
+    asked = company.eu.requests.total()
+    assert said in text(get("/timeline", name="close/wait"))
+    assert company.eu.requests.total() == asked
