@@ -70,7 +70,7 @@ def _authorize(connection: Any, route: Route, secrets: list[str]) -> Grant:
 
 class _Hook(BaseDatabricksHook):
     user_agent_value = USER_AGENT  # the inherited one loads every installed provider
-    log = logging.Logger(__name__, logging.CRITICAL)  # it would call each first token expired; its faults are raised
+    log: Any = logging.Logger(__name__, logging.CRITICAL)  # quiet: it would call each first token expired
 
     def __init__(self, connection: Any, route: Route) -> None:
         super().__init__(connection.conn_id)
