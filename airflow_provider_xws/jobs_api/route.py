@@ -69,7 +69,7 @@ def route_to(host: str, scheme: str, port: int | None, workspace_id: str, proxie
 
 
 def _proxy(url: str, proxies: Mapping[str, str]) -> str | None:
-    proxy = select_proxy(url, proxies) or select_proxy(url, get_environ_proxies(url))
+    proxy = select_proxy(url, dict(proxies)) or select_proxy(url, get_environ_proxies(url))
     if not proxy:
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"

@@ -23,16 +23,12 @@ def events_for(host):
     ]
 
 
-@pytest.mark.parametrize(
-    "host", ["127.0.0.1", "127.8.0.1", "::1", "::ffff:127.0.0.1", "LocalHost", b"localhost"]
-)
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.8.0.1", "::1", "::ffff:127.0.0.1", "LocalHost", b"localhost"])
 def test_loopback_is_allowed(host):
     assert {refused_host(*event) for event in events_for(host)} == {None}
 
 
-@pytest.mark.parametrize(
-    "host", ["192.0.2.1", "2001:db8::1", "0.0.0.0", "", "127.0.0.1.invalid", b"x.invalid"]
-)
+@pytest.mark.parametrize("host", ["192.0.2.1", "2001:db8::1", "0.0.0.0", "", "127.0.0.1.invalid", b"x.invalid"])
 def test_anything_else_is_refused(host):
     assert {refused_host(*event) for event in events_for(host)} == {host}
 
@@ -58,8 +54,5 @@ def test_the_guard_is_on_in_this_process():
 
 def test_the_guard_is_on_in_a_subprocess():
     script = "import sys; sys.audit('socket.gethostbyname', 'x.invalid')"
-    assert (
-        "OffLoopbackError"
-        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    )
+    assert "OffLoopbackError" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert len(take_refusals()) == 1
