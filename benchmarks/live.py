@@ -51,6 +51,8 @@ def race(name: str, load: Load, steady: tuple[int, int]) -> dict:
         arrivals = emulator.recv()
 
     first, last = steady
+    while first < measured["warm_seconds"] < last - load.poke_seconds:  # cold reads are no part of a cycle's cost
+        first += int(load.poke_seconds)
     fired = [list(_completed(load, *pair)) for pair in zip(load.waiters, measured["fired"], strict=True)]
     delays = [at - f.closed_ms / SECOND for firings in fired for f, at in firings if f.closed_ms >= first * SECOND]
     cpu, memory, counts = zip(*measured["samples"], strict=True)
