@@ -44,11 +44,17 @@ class Late(NamedTuple):
 
     def readings(self, history):
         yield history
+        # A worker may find the first of them on time, while a triggerer still knows of none.
+        own = [end for end in history if end in self.ends]
+        for on_time in range(len(own)):
+            yield from self._delayed(history, own[on_time:])
+
+    def _delayed(self, history, ends):
         late, before = [], []
         for index, end in enumerate(history):
             if late and end.end_ms >= self.found_ms:
                 return
-            (late if end in self.ends else before).append(end)
+            (late if end in ends else before).append(end)
             if late and end not in self.ends:
                 yield before + late + history[index + 1 :]
 
