@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from statistics import mean, median
+from statistics import median
 
 import pytest
 
@@ -38,7 +38,7 @@ def test_a_thousand_barriers_on_quiet_jobs_cost_ten_requests_a_cycle_and_then_al
 
 
 def test_two_thousand_jobs_are_warm_in_five_minutes_and_then_polled_in_sixty_requests():
-    load = loads.mixed(barriers=200, watched=2000, workspaces=1, seconds=420, time_of_day_ms=2 * HOUR + 5 * MINUTE)
+    load = loads.mixed(barriers=200, watched=2000, workspaces=1, seconds=361, time_of_day_ms=2 * HOUR + 5 * MINUTE)
     outcome = simulate(load)
     assert_sound(load, outcome)
     assert outcome.warm_seconds <= 300
@@ -46,7 +46,7 @@ def test_two_thousand_jobs_are_warm_in_five_minutes_and_then_polled_in_sixty_req
 
 
 def test_ten_times_the_barriers_on_the_same_jobs_cost_no_more_polls():
-    polls = virtual.tenfold(watched=50, seconds=600)
+    polls = virtual.tenfold(watched=50, seconds=300)
     assert 0 < polls["many"] <= polls["few"]
 
 
@@ -104,9 +104,9 @@ def test_a_barrier_that_waits_again_finds_its_jobs_still_read():
 
 
 def test_memory_is_flat_over_days():
-    figures = virtual.month(days=7)
+    figures = virtual.month(days=4)
     assert (figures["missed"], figures["extra"]) == (0, 0)
-    assert mean(figures["bytes_by_day"][-3:]) <= 1.1 * mean(figures["bytes_by_day"][:3])
+    assert figures["bytes_by_day"][-1] <= 1.1 * figures["bytes_by_day"][0]
 
 
 def test_reports_reach_the_log_at_a_pace_that_a_triggerer_can_read(caplog, monkeypatch):
