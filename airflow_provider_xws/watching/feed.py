@@ -94,7 +94,9 @@ class Feed:
             for log in list(self._logs.values()):
                 if not log.interests and (log not in swept or began > log.left_at + LINGER_SECONDS):
                     self._forget(log)
-                elif log not in swept and log.polled_at + log.poke_seconds < next_cycle:
+                elif log in swept:
+                    log.queued = False  # as it may be from when sweeps were failing
+                elif log.polled_at + log.poke_seconds < next_cycle:
                     self._enqueue(log)
             if sweeping:
                 await reader.sweep(list(swept))

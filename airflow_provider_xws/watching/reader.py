@@ -23,6 +23,7 @@ REQUESTS_PER_JOB = 2
 CHEAP_ENOUGH = 20
 SWEEP_COST_SECONDS = 3600  # how long a sweep that cost too much is held against sweeping
 COLD_START_JOBS = 100
+FAILED_SWEEPS = 3  # after so many in a row, jobs are read one by one until a sweep works
 BEHIND_MS = 30 * MINUTE  # after a longer outage, each job catches up alone
 
 
@@ -32,12 +33,14 @@ class Reader:
         self.logs: dict[Source, JobLog] = {}
         self.last_sweep: reads.Sweep | None = None
         self.swept_at = NEVER  # the last try, whatever came of it
-        self._sweep_worked = False
+        self._failed_sweeps = 0
         self._mode = tuning.sweep
         self._now_ms = now_ms
 
     @property
     def sweeping(self) -> bool:
+        if all(source.with_tasks for source in self.logs):
+            return False
         if self._mode != "auto":
             return self._mode == "always"
         recent = asyncio.get_running_loop().time() - self.swept_at < SWEEP_COST_SECONDS
@@ -56,7 +59,7 @@ class Reader:
 
     def sweepable(self) -> list[JobLog]:
         """The logs that a sweep would bring up to date. Listings of a whole workspace leave tasks out."""
-        if not self.sweeping:
+        if not self.sweeping or (self._mode == "auto" and self._failed_sweeps >= FAILED_SWEEPS):
             return []
         behind_ms = self.client.requester.now_ms() - BEHIND_MS
         return [
@@ -65,7 +68,7 @@ class Reader:
 
     async def read(self, log: JobLog, *, audit: bool = False) -> None:
         asked_at = asyncio.get_running_loop().time()
-        swept = self._sweep_worked and self.sweeping and asked_at - self.swept_at < 2 * log.poke_seconds
+        swept = not self._failed_sweeps and self.sweeping and asked_at - self.swept_at < 2 * log.poke_seconds
         sweep = self.last_sweep if swept and not log.source.with_tasks else None
         try:
             await _guarded(reads.read_job(self.client, log, audit=audit, sweep=sweep))
@@ -87,24 +90,25 @@ class Reader:
     async def sweep(self, logs: list[JobLog], *, quick: bool = False) -> None:
         asked_at = asyncio.get_running_loop().time()
         try:
-            await self.client.identify()
+            await _guarded(self.client.identify())
             sweep = await _guarded(reads.sweep_workspace(self.client, logs, quick=quick))
         except ApiError as error:
             if not quick:
-                self.swept_at, self._sweep_worked = asked_at, False
+                self.swept_at, self._failed_sweeps = asked_at, self._failed_sweeps + 1
                 for log in logs:
                     log.polled_at = asked_at
                     log.fail(self._trouble(error))
                     await asyncio.sleep(0)  # or every barrier would wake in one pass of the loop
             return
         if not quick:
-            self.last_sweep, self.swept_at, self._sweep_worked = sweep, asked_at, True
+            self.last_sweep, self.swept_at, self._failed_sweeps = sweep, asked_at, 0
         for log, failure in sweep.failures.items():
             log.polled_at = asked_at
             await self._fail(log, failure)
 
     async def _fail(self, log: JobLog, error: ApiError) -> None:
-        error = await reads.explain(self.client, log, error)
+        with suppress(ApiError):
+            error = await _guarded(reads.explain(self.client, log, error))
         if not isinstance(error, UnavailableError | LoginError):
             log.go_cold()  # in a sweep it would pass for a quiet job
         log.fail(self._trouble(error))

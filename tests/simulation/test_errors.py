@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from airflow_provider_xws.testing import Fault
+from tests.simulation.cluster import Cluster
 from tests.simulation.stage import HOUR, MINUTE, Stage
 
 LASTING = [Fault.FORBIDDEN, Fault.UNAUTHORIZED, Fault.LOGIN_REDIRECT]
@@ -138,3 +139,32 @@ def test_retry_after_is_obeyed(fault):
         assert min(later - earlier for earlier, later in pairwise(times)) >= 1
 
     stage.play("sensor", script)
+
+
+def test_jobs_are_read_one_by_one_while_sweeps_keep_failing(monkeypatch):
+    stage = Stage(12, tuning={"probes_per_second": 0.0001})
+    handle = stage.workspace.handle
+
+    def too_big_to_list(request):
+        if request.path.endswith("runs/list") and "job_id" not in request.query:
+            stage.workspace.inject(Fault.SERVER_ERROR)
+        return handle(request)
+
+    async def script():
+        monkeypatch.setattr(stage.workspace, "handle", too_big_to_list)
+        runs = [job.complete() for job in stage.jobs]
+        await sleep(4 * MINUTE)
+        assert stage.launched == [[run.run_id for run in runs]]
+
+    stage.play("asset", script)
+
+
+def test_jobs_that_are_watched_for_a_task_cause_no_sweep():
+    stage = Stage(12)
+    jobs = [stage.workspace.job(tasks=["load"]) for _ in stage.jobs]
+    upstreams = [{"databricks_conn_id": "eu", "job_id": job.job_id, "task_key": "load"} for job in jobs]
+    stage.cluster = Cluster(stage.world, {"jobs": upstreams})
+    stage.play("asset", lambda: sleep(2 * MINUTE))
+    listings = [entry.query for entry in stage.workspace.requests if entry.path.endswith("runs/list")]
+    assert listings
+    assert all("job_id" in query for query in listings)
