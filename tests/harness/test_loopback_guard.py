@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.isolation import take_refusals
-from tests.support.loopback.loopback_guard import OffLoopbackError, refused_host
+from tests.support.loopback.loopback_guard import refused_host
 
 INTERNET = SimpleNamespace(family=socket.AF_INET)
 
@@ -47,7 +47,8 @@ def test_a_real_connection_on_loopback_works():
 
 
 def test_the_guard_is_on_in_this_process():
-    with pytest.raises(OffLoopbackError):
+    # Under xdist the guard is loaded twice, so its error class is not the one that an import here would give.
+    with pytest.raises(RuntimeError, match="Tests stay on loopback"):
         sys.audit("socket.gethostbyname", "x.invalid")
     assert len(take_refusals()) == 1
 
