@@ -88,13 +88,18 @@ def triggerer(figures: dict) -> Iterator[Row]:
     fired, barriers = figures["fired"], figures["barriers"]
     measured = f"{fired:,} of {barriers:,}, all stored within {figures['seconds']:.0f} s"
     yield Row("Real triggerer: barriers fired", "all", measured, fired == barriers)
-    steps = [step["seconds"] - step["collecting"] for step in figures["steps"] if step["ours"]]
+    steps = [step["seconds"] - step["collecting"] for step in figures["steps"] if _is_ours(step)]
     ours = sum(seconds > 0.2 for seconds in steps)
     measured = f"{ours}; " + (f"the longest step took {max(steps) * 1000:.0f} ms" if steps else "no step took 20 ms")
-    yield Row("Real triggerer: blocks of 0.2 s by a task of ours, without the collector", "0", measured, not ours)
+    yield Row("Real triggerer: blocks of 0.2 s by our code, without the collector", "0", measured, not ours)
     blocks = figures["blocks"]
     measured = f"{len(blocks)}, the longest {max(blocks):.1f} s" if blocks else "0"
     yield Row("Real triggerer: warnings of a blocked loop, from any cause", "", measured, None)
+
+
+def _is_ours(step: dict) -> bool:
+    """A trigger's task also runs Airflow's code around ours, so a long step is judged by its sampled stack."""
+    return any("airflow_provider_xws" in frame for frame in step["stack"]) if step["stack"] else step["ours"]
 
 
 def across(results: dict) -> Iterator[Row]:
