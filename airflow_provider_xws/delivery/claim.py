@@ -6,6 +6,7 @@ The store has no compare-and-set, so the caller must be the only writer while th
 import json
 from typing import NamedTuple
 
+from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.delivery.arming import arming_notice, find_footing, fits
@@ -113,8 +114,14 @@ async def _newest(watch: Watch, found: Progress, narrator: Narrator) -> Progress
     first, second = found.firing, look.verdict.firing
     if not (wait.progress and first and second and second.group == first.group):
         return found
-    # What is read later may have ended earlier.
-    return wait.progress.but(firing=second if second.closed_ms >= first.closed_ms else first)
+    jobs = [(snapshot.workspace_id, snapshot.job and snapshot.job.job_id) for snapshot in look.snapshots]
+
+    def order(firing: Firing) -> tuple[int, int]:
+        job = firing.completions[0].workspace_id, firing.completions[0].job_id
+        return firing.closed_ms, jobs.index(job) if job in jobs else 0
+
+    # What is read later may have ended earlier, or at the same time and in a job that is listed earlier.
+    return wait.progress.but(firing=max(second, first, key=order))
 
 
 async def _commit(watch: Watch, store: Store, state: State, claimant: Claimant, progress: Progress) -> Fired:

@@ -66,6 +66,20 @@ def test_the_newest_firing_is_not_given_up_for_an_older_one_that_was_read_later(
     stage.play("asset", script)
 
 
+def test_of_two_firings_with_one_end_time_the_newest_is_that_of_the_later_job():
+    stage = Stage(2, require="any", on_backlog="latest")
+
+    async def script():
+        end = stage.workspace.now()
+        stage.jobs[0].complete(end=end, listed_after=2 * MINUTE)
+        newest = stage.jobs[1].complete(end=end)
+        stage.cluster.down_until = 5 * MINUTE
+        await sleep(10 * MINUTE)
+        assert stage.launched == [[newest.run_id]]
+
+    stage.play("asset", script)
+
+
 @pytest.mark.parametrize("sweep", ["never", "always"])
 def test_a_short_repair_of_a_run_that_is_off_the_latest_page_is_found(sweep):
     stage = Stage(poke_interval=120, tuning={"sweep": sweep})
