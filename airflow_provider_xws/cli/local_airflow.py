@@ -12,8 +12,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -184,7 +184,8 @@ class LocalAirflow:
 
     def _spawn(self, name: str, arguments: list[str]) -> ProcessTree:
         command = [self._python, "-m", "airflow", *arguments]
-        self._running[name] = ProcessTree(command, env=self._env, log=self.home / f"{name}.log")
+        with _signals_held():  # or a process could have started that nobody knows to end
+            self._running[name] = ProcessTree(command, env=self._env, log=self.home / f"{name}.log")
         return self._running[name]
 
     def _set_up(self, *arguments: str) -> None:
@@ -223,6 +224,21 @@ def _interrupt_on_termination(cleanup: ExitStack) -> None:
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGTERM, signal.SIGHUP):
             cleanup.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main else ()
+    held: list[int] = []
+    handlers = {number: signal.signal(number, lambda caught, _: held.append(caught)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for caught in held:
+            signal.raise_signal(caught)
 
 
 def _hold_port(cleanup: ExitStack) -> int:
