@@ -128,9 +128,11 @@ class JobsClient:
         with _understood():
             return run_from(pages[0] | {"tasks": _tasks(pages)}, with_tasks=with_tasks)
 
-    async def recent_runs(self, job_id: int | None, since_ms: int, *, with_tasks: bool = False) -> Listing:
-        """All runs that started since then: of the job, with its latest page in any case, or of the workspace."""
-        return await self._list(since_ms, with_tasks, job_id=job_id, start_time_from=None if job_id else since_ms)
+    async def recent_runs(
+        self, job_id: int | None, since_ms: int, *, with_tasks: bool = False, latest_page: bool = True
+    ) -> Listing:
+        """All runs that started since then, of the job or the workspace, and its latest page in any case if asked."""
+        return await self._list(since_ms, with_tasks, job_id=job_id, start_time_from=None if latest_page else since_ms)
 
     async def active_runs(
         self, job_id: int | None, *, started_by_ms: int | None = None, with_tasks: bool = False

@@ -75,7 +75,8 @@ async def sweep_workspace(client: JobsClient, logs: Collection[JobLog], *, quick
     last_ms = min((log.read_ms if quick else log.polled_ms for log in logs), default=client.requester.now_ms())
     since_ms = round(last_ms) - (2 * SECOND if quick else LATE_MS)
     active = await client.active_runs(None, started_by_ms=since_ms)
-    recent = await client.recent_runs(None, since_ms)
+    # The latest page costs no further request, and shows a quick sweep the runs that were listed a little late.
+    recent = await client.recent_runs(None, since_ms, latest_page=quick)
     by_job: defaultdict[int, dict[int, Run]] = defaultdict(dict)
     for run in (*active.runs, *recent.runs):
         by_job[run.job_id][run.run_id] = run
