@@ -124,6 +124,7 @@ class Cluster:
         self.rng = Random(f"{world.seed}/cluster")
         self.crash_rate = self.store_fault_rate = self.event_fault_rate = 0
         self.deferrable = True
+        self.fail_on_mismatch = False
         self.timeout_seconds = 7 * 86400
         self.retry_seconds = 30
         self.down_until = 0  # on the loop's clock; no process starts before then
@@ -210,6 +211,7 @@ class Cluster:
         barrier, now_ms = self.arguments.barrier(window), self.world.now_ms()
         progress = window_progress(barrier) if window else None
         wait = Wait(started_ms=now_ms, deadline_ms=now_ms + round(1000 * self.timeout_seconds), progress=progress)
+        wait.fail_on_mismatch = self.fail_on_mismatch
         while True:
             poke = partial(self._check_window, barrier, wait) if window else partial(self.claim, claimant, wait)
             outcome = await self.on_worker(poke)

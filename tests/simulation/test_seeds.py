@@ -1,8 +1,10 @@
 import json
+import re
 from collections import Counter
 
 import pytest
 
+from tests.simulation.oracle import matches
 from tests.simulation.plot import Plot
 from tests.simulation.simulation import Simulation, replay_hint
 from tests.simulation.world import World
@@ -14,6 +16,26 @@ SEEDS = [*range(200), 601, 2941, 5051]  # the last have each found a fault
 def test_each_firing_launches_once_and_in_order(seed):
     faults = Simulation(seed).run()
     assert not faults, "\n".join([*faults, replay_hint(seed)])
+
+
+def test_fail_on_mismatch_fails_only_for_a_real_mismatch_and_consumes_nothing():
+    failures = 0
+    for seed in range(120):
+        simulation = Simulation(seed)
+        plot, cluster = simulation.plot, simulation.cluster
+        if plot.form != "sensor" or "group_by" in plot.arguments or plot.arguments.get("require") == "any":
+            simulation.world.loop.close()
+            continue
+        cluster.fail_on_mismatch = True
+        assert not simulation.run(), f"seed {seed}"
+        mismatches = {(str(end.run_id), end.code) for end in plot.ends if not matches(plot.arguments, end)}
+        for text in cluster.log.texts("failure"):
+            if text.startswith("MismatchError"):
+                blamed = set(re.findall(r"run (\d+) ended (\w+) at \S+ which (?:does not match|is in)", text))
+                assert blamed, text
+                assert blamed <= mismatches, f"seed {seed}"
+                failures += 1
+    assert failures
 
 
 @pytest.mark.parametrize("seed", range(8))
