@@ -8,7 +8,7 @@ from pydantic import field_validator, model_validator
 
 from airflow_provider_xws.core.codes import KNOWN_CODES, SUCCESS_CODES
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.spec import Barrier, Filter, Target, Window
+from airflow_provider_xws.core.spec import Barrier, Filter, Window, shared_target
 from airflow_provider_xws.core.times import SECOND, iso, to_ms
 from airflow_provider_xws.core.values import (
     Arguments,
@@ -139,12 +139,12 @@ class BarrierArguments(Arguments):
 
     def barrier(self, window: Window | None = None) -> Barrier:
         targets = tuple(
-            Target(
+            shared_target(
                 conn_id=self._conn_id(job),
                 job=job.job,
                 workspace_id=str(job.workspace_id) if job.workspace_id else None,
                 task_key=job.task_key,
-                filter=self._filter(job),
+                rule=self._filter(job),
             )
             for job in self.jobs
         )

@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
@@ -20,8 +21,7 @@ class TaskAttempt(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(NamedTuple):
     job_id: int
     run_id: int
     start_ms: int
@@ -30,7 +30,7 @@ class Run:
     state: str = ""
     message: str = ""
     url: str = ""
-    parameters: Mapping[str, str] = field(default_factory=dict)
+    parameters: Mapping[str, str] = MappingProxyType({})
     tasks: Mapping[str, TaskAttempt] | None = None  # each task's latest attempt, where they were read
 
     @property
@@ -51,7 +51,7 @@ class Run:
             return self
         # Only the end of the run shows that a retry which was allowed did not come.
         end_ms = self.end_ms if may_retry else attempt.end_ms
-        return replace(self, end_ms=end_ms, code=attempt.code, message=attempt.message)
+        return self._replace(end_ms=end_ms, code=attempt.code, message=attempt.message)
 
 
 @dataclass(frozen=True, slots=True)

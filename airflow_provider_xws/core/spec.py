@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Literal, NamedTuple, TypedDict
+from weakref import WeakValueDictionary
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
 from airflow_provider_xws.core.runs import Run
@@ -71,7 +72,7 @@ class Filter(NamedTuple):
         return self.max_age_ms is not None and at_ms - end_ms > self.max_age_ms
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Target:
     """An upstream job, or one task of it."""
 
@@ -91,6 +92,15 @@ class Target:
     def label(self) -> str:
         task = f"task {self.task_key!r} of " if self.task_key else ""
         return one_line(f"{task}job {self.job!r} on connection {self.conn_id!r}")
+
+
+_targets: WeakValueDictionary[tuple[object, ...], Target] = WeakValueDictionary()
+
+
+def shared_target(conn_id: str, job: int | str, workspace_id: str | None, task_key: str | None, rule: Filter) -> Target:
+    """Barriers that wait for the same thing hold one copy of it."""
+    fields = conn_id, job, workspace_id, task_key, rule
+    return _targets.get(fields) or _targets.setdefault(fields, Target(*fields))
 
 
 class Window(NamedTuple):
@@ -134,8 +144,8 @@ class Barrier:
     def located(self, workspace_ids: Mapping[str, str]) -> "Barrier":
         """The barrier with each target in the workspace that its connection leads to."""
         targets = tuple(
-            replace(target, workspace_id=target.workspace_id or workspace_ids.get(target.conn_id))
-            for target in self.targets
+            shared_target(t.conn_id, t.job, t.workspace_id or workspace_ids.get(t.conn_id), t.task_key, t.filter)
+            for t in self.targets
         )
         return replace(self, targets=targets)
 

@@ -11,5 +11,8 @@ def digest(*parts: object) -> str:
 
 def one_line(text: str, limit: int = 160) -> str:
     """Foreign text, made short and unable to forge a log line or drive a terminal."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
+    line = text[: limit * 4]
+    if not line.isprintable():
+        line = "".join(c if c.isprintable() else " " for c in line)
+    line = " ".join(line.split())
     return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -63,8 +63,9 @@ class FastChecks:
         reader = self._reader
         swept: set[JobLog] = set()
         if REQUESTS_PER_JOB * len(to_read) + len(to_check) > reader.quick_sweep_cost and (logs := reader.sweepable()):
-            await reader.sweep(logs, quick=True)
             swept.update(logs)
+            awaited = {run_id for log in to_check if log in swept for run_id in log.active_ids()}
+            await reader.sweep(logs, quick=True, unless_active=awaited if swept.isdisjoint(to_read) else set())
         await asyncio.gather(
             *(reader.read(log) for log in to_read if log not in swept),
             *(reader.read_active(log) for log in to_check if log not in swept),

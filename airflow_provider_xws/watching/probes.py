@@ -1,6 +1,8 @@
 """Looks, one job at a time, for what polls cannot see: a deleted or forbidden job, or a short repair of an old run."""
 
 import asyncio
+from functools import partial
+from heapq import nlargest
 
 from airflow_provider_xws.jobs_api.pacing import Account
 from airflow_provider_xws.watching.bell import Bell
@@ -9,6 +11,7 @@ from airflow_provider_xws.watching.reader import Reader
 
 LACKING_SECONDS = 300
 OTHERS_SECONDS = 3600
+BATCH = 5  # ranking thousands of jobs costs more than a probe does
 
 
 class Probes:
@@ -28,20 +31,20 @@ class Probes:
         loop, logs = asyncio.get_running_loop(), self._reader.logs.values()
         account = Account("probe", self._per_second).take_over()
         while True:
-            now = loop.time()
-            # The time since a job's last probe, in its own periods, so that a short budget slows all alike.
-            ages = {log: (now - log.audited_at) / _period_seconds(log) for log in logs if _can_probe(log)}
-            log = max(ages, key=ages.__getitem__, default=None)
-            if log and ages[log] >= 1:
-                async with account.paying():
-                    await self._reader.read(log, audit=True)
-            else:
+            age = partial(_age, now=loop.time())
+            due = [log for log in nlargest(BATCH, logs, key=age) if age(log) >= 1]
+            for log in due:
+                if _age(log, loop.time()) >= 1:
+                    async with account.paying():
+                        await self._reader.read(log, audit=True)
+            if not due:
                 self._rest_seconds = min([OTHERS_SECONDS, *(log.poke_seconds for log in logs)])
                 await self._bell.wait(self._rest_seconds)
 
 
-def _can_probe(log: JobLog) -> bool:
-    return bool(log.job and log.interests) and not log.queued
+def _age(log: JobLog, now: float) -> float:
+    """The time since a job's last probe, in its own periods, so that a short budget slows all alike."""
+    return (now - log.audited_at) / _period_seconds(log) if log.job and log.interests and not log.queued else 0
 
 
 def _period_seconds(log: JobLog) -> float:

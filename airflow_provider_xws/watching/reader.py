@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 from typing import TypeVar
 
@@ -87,11 +87,11 @@ class Reader:
         with suppress(ApiError):  # the next poll will report it
             await _guarded(reads.read_active(self.client, log))
 
-    async def sweep(self, logs: list[JobLog], *, quick: bool = False) -> None:
+    async def sweep(self, logs: list[JobLog], *, quick: bool = False, unless_active: Set[int] = frozenset()) -> None:
         asked_at = asyncio.get_running_loop().time()
         try:
             await _guarded(self.client.identify())
-            sweep = await _guarded(reads.sweep_workspace(self.client, logs, quick=quick))
+            sweep = await _guarded(reads.sweep_workspace(self.client, logs, quick=quick, unless_active=unless_active))
         except ApiError as error:
             if not quick:
                 self.swept_at, self._failed_sweeps = asked_at, self._failed_sweeps + 1
@@ -99,6 +99,8 @@ class Reader:
                     log.polled_at = asked_at
                     log.fail(self._trouble(error))
                     await asyncio.sleep(0)  # or every barrier would wake in one pass of the loop
+            return
+        if sweep is None:
             return
         if not quick:
             self.last_sweep, self.swept_at, self._failed_sweeps = sweep, asked_at, 0

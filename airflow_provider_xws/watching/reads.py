@@ -7,7 +7,7 @@ A listing that breaks half-way changes nothing.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from airflow_provider_xws.core.runs import LATE_MS, Run
@@ -67,14 +67,21 @@ async def read_job(client: JobsClient, log: JobLog, *, audit: bool = False, swee
     log.serve(interests)
 
 
-async def sweep_workspace(client: JobsClient, logs: Collection[JobLog], *, quick: bool = False) -> Sweep:
-    """Brings warm jobs up to date at once. A quick sweep leaves late runs to the next full one."""
+async def sweep_workspace(
+    client: JobsClient, logs: Collection[JobLog], *, quick: bool = False, unless_active: Set[int] = frozenset()
+) -> Sweep | None:
+    """Brings warm jobs up to date at once. A quick sweep leaves late runs to the next full one.
+
+    If the runs in `unless_active` all go on, it stops after the first listing and changes nothing.
+    """
     loop = asyncio.get_running_loop()
     asked_at = loop.time()
     jobs = {log: log.job for log in logs}
     last_ms = min((log.read_ms if quick else log.polled_ms for log in logs), default=client.requester.now_ms())
     since_ms = round(last_ms) - (2 * SECOND if quick else LATE_MS)
     active = await client.active_runs(None, started_by_ms=since_ms)
+    if unless_active and unless_active <= {run.run_id for run in active.runs if run.active}:
+        return None
     # The latest page costs no further request, and shows a quick sweep the runs that were listed a little late.
     recent = await client.recent_runs(None, since_ms, latest_page=quick)
     by_job: defaultdict[int, dict[int, Run]] = defaultdict(dict)

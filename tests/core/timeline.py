@@ -1,6 +1,5 @@
 """Drives `evaluate` over a list of runs. Times are minutes from arming, and a run's job is its first letter."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 from airflow_provider_xws.core.arguments import BarrierArguments
@@ -45,7 +44,7 @@ def snapshot_at(runs, job_id, minutes):
             if not whole.active and whole.end_ms <= at(minutes):
                 shown[whole.run_id] = whole
             else:
-                shown.setdefault(whole.run_id, replace(whole, end_ms=0, code=None))
+                shown.setdefault(whole.run_id, whole._replace(end_ms=0, code=None))
     return Snapshot("1", None, *ended_and_active(shown.values()), at(minutes), at(minutes) - LATE_MS)
 
 

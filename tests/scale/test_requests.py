@@ -65,6 +65,12 @@ def test_fast_checks_keep_to_their_budget(per_second):
     assert sum(outcome.per_cycle("fast_check")[1:]) == pytest.approx(300 * per_second, rel=0.05)
 
 
+def test_a_check_of_runs_that_all_go_on_takes_one_request_for_each_twenty_five():
+    runs = [PlannedRun(JobKey(0, n), n, -HOUR, DAY) for n in range(1, 51)]
+    checks = simulate(one_barrier_each(50, runs, 151)).per_cycle("fast_check")
+    assert 0 < max(checks[2:]) <= 10 * 2
+
+
 def test_a_barrier_that_awaits_ten_runs_checks_one_of_them():
     load = one_barrier_each(10, [PlannedRun(JobKey(0, n), n, -HOUR, DAY) for n in range(1, 11)])
     outcome = simulate(replace(load, waiters=[Waiter(tuple(load.jobs), 0)]))
