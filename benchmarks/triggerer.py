@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.testing import Emulator
 from benchmarks import loads, workspaces
 

@@ -36,7 +36,7 @@ def run_dag(pytestconfig):
 @pytest.fixture
 def start_airflow():
     """`start_airflow(dags_folder, ...)` returns a running `LocalAirflow`, which ends with the test."""
-    from airflow_provider_xws.cli.local_airflow import LocalAirflow
+    from tests.support.local_airflow import LocalAirflow
 
     with ExitStack() as cleanup:
         yield lambda *args, **kwargs: cleanup.enter_context(LocalAirflow(*args, **kwargs))

@@ -12,7 +12,7 @@ import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.testing import Emulator
 
 HERE = Path(__file__).parent

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.testing import Emulator
 from tests.crash.kills import Killer
 from tests.crash.pipeline import Pipeline

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.core.spec import BarrierOptions, Upstream
 from airflow_provider_xws.testing import Emulator
 

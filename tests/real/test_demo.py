@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_xws.cli.airflow_api import AirflowApi
+from airflow_provider_xws.cli.demo.airflow_api import AirflowApi
 
 
 @pytest.mark.real_airflow

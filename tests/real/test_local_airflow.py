@@ -1,5 +1,6 @@
 """LocalAirflow stays on loopback, survives kills and leaves nothing behind."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -8,8 +9,8 @@ import time
 import psutil
 import pytest
 
-from airflow_provider_xws.cli.airflow_api import LocalAirflowError
-from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.cli.demo.airflow_api import LocalAirflowError
+from tests.support.local_airflow import LocalAirflow
 
 pytestmark = pytest.mark.real_airflow
 
@@ -81,11 +82,12 @@ def test_a_component_that_dies_is_quoted(start_airflow, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_leaves_nothing_behind(number, tmp_path, monkeypatch):
+def test_a_signal_leaves_nothing_behind(number, tmp_path, monkeypatch, pytestconfig):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=os.pathsep)
     script = (
         "import pathlib, signal\n"
-        "from airflow_provider_xws.cli.local_airflow import LocalAirflow\n"
+        "from tests.support.local_airflow import LocalAirflow\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job inherits "ignore".
         "with LocalAirflow(pathlib.Path('dags')): signal.pause()"
     )

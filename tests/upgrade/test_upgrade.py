@@ -10,7 +10,7 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from tests.crash.postgres import scratch_postgres
 
 pytestmark = pytest.mark.real_airflow

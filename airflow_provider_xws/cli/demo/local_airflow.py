@@ -8,7 +8,6 @@ import os
 import secrets
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
@@ -19,9 +18,8 @@ from typing import Self
 
 import psutil
 
-from airflow_provider_xws.cli.airflow2_api import Airflow2Api
-from airflow_provider_xws.cli.airflow_api import AirflowApi, LocalAirflowError
-from airflow_provider_xws.cli.processes import ProcessTree
+from airflow_provider_xws.cli.demo.airflow_api import AirflowApi, LocalAirflowError
+from airflow_provider_xws.cli.demo.processes import ProcessTree
 
 HOST = "127.0.0.1"
 
@@ -39,14 +37,6 @@ _SETTINGS = {
     "API__WORKERS": "1",
     "API__ENABLE_XCOM_DESERIALIZE_SUPPORT": "True",
 }
-_AIRFLOW_2_ENV = {
-    "_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK": "1",  # Else SQLite allows no LocalExecutor.
-    "AIRFLOW__API__AUTH_BACKENDS": "airflow.api.auth.backend.basic_auth,airflow.api.auth.backend.session",
-    "AIRFLOW__FAB__AUTH_RATE_LIMITED": "False",
-    "AIRFLOW__WEBSERVER__WORKERS": "1",
-    "AIRFLOW__WEBSERVER__WORKER_REFRESH_INTERVAL": "0",
-    "AIRFLOW__WEBSERVER__WEB_SERVER_HOST": HOST,
-}
 
 
 class LocalAirflow:
@@ -54,11 +44,11 @@ class LocalAirflow:
 
     The components are `api-server`, `dag-processor`, `scheduler-1`, `triggerer-1` and so on. DAGs start
     paused. `connections` maps ids to Airflow's JSON form, `env` overrides any setting, and `python` is the
-    interpreter of the environment whose Airflow runs. On Airflow 2, `api-server` is the web server, and the
-    scheduler parses the DAGs.
+    interpreter of the environment whose Airflow runs.
     """
 
     username = "admin"
+    _api_class = AirflowApi
 
     def __init__(
         self,
@@ -79,10 +69,9 @@ class LocalAirflow:
             **{f"AIRFLOW_CONN_{name.upper()}": json.dumps(conn) for name, conn in (connections or {}).items()},
             **(env or {}),
         }
-        self._is_airflow_2 = _airflow_version(self._python).startswith("2.")
-        servers = {"api-server": ["api-server"], "dag-processor": ["dag-processor"]}
         self._commands = {
-            **({"api-server": ["webserver"]} if self._is_airflow_2 else servers),
+            "api-server": ["api-server"],
+            "dag-processor": ["dag-processor"],
             **{f"scheduler-{n + 1}": ["scheduler", "--skip-serve-logs"] for n in range(schedulers)},
             **{f"triggerer-{n + 1}": ["triggerer", "--skip-serve-logs"] for n in range(triggerers)},
         }
@@ -99,12 +88,9 @@ class LocalAirflow:
             cleanup.callback(self._kill_all)
             port = _free_port()
             self.url = f"http://{HOST}:{port}"
-            api_class = Airflow2Api if self._is_airflow_2 else AirflowApi
-            self.api = api_class(self.url, check_alive=self._check_alive, log_tails=self.log_tails)
+            self.api = self._api_class(self.url, check_alive=self._check_alive, log_tails=self.log_tails)
             self._env = self._configure(port, unused_port=_hold_port(cleanup))
-            self._set_up("db", "migrate")
-            if self._is_airflow_2:
-                self._add_user()
+            self._prepare_database()
             for name in self.components:
                 self.start(name)
             self.api.wait_until(self._is_healthy, "Airflow to start", timeout=240)
@@ -162,7 +148,6 @@ class LocalAirflow:
             "DATABASE__SQL_ALCHEMY_CONN": self._database_url or f"sqlite:///{self.home}/airflow.db?timeout=30",
             "API__HOST": HOST,
             "API__PORT": port,
-            **({"WEBSERVER__WEB_SERVER_PORT": port} if self._is_airflow_2 else {}),
             "API__BASE_URL": self.url,
             "API__SECRET_KEY": secrets.token_hex(32),
             "API_AUTH__JWT_SECRET": secrets.token_hex(64),
@@ -178,7 +163,6 @@ class LocalAirflow:
             "TMPDIR": str(self.home),
             "PYTHONUNBUFFERED": "1",
             "no_proxy": f"{HOST},localhost",
-            **(_AIRFLOW_2_ENV if self._is_airflow_2 else {}),
             **self._overrides,
         }
 
@@ -193,13 +177,12 @@ class LocalAirflow:
             raise LocalAirflowError(f"Airflow could not set up its database.\n{self.log_tails('set-up')}")
         self.kill("set-up")
 
-    def _add_user(self) -> None:
-        names = [f"--{option}={self.username}" for option in ("username", "firstname", "lastname", "email")]
-        self._set_up("users", "create", "--role=Admin", f"--password={self.password}", *names)
+    def _prepare_database(self) -> None:
+        self._set_up("db", "migrate")
 
     def _is_healthy(self) -> bool:
         health = self.api.request("GET", "/api/v2/monitor/health")
-        kinds = {command[0].replace("-", "_") for command in self._commands.values()} - {"api_server", "webserver"}
+        kinds = {command[0].replace("-", "_") for name, command in self._commands.items() if name != "api-server"}
         return all(health[kind]["status"] == "healthy" for kind in kinds)
 
     def _check_alive(self) -> None:
@@ -212,11 +195,6 @@ class LocalAirflow:
         with ExitStack() as kills:
             for name in self._running:
                 kills.callback(self.kill, name)
-
-
-def _airflow_version(python: str) -> str:
-    script = "from importlib.metadata import version; print(version('apache-airflow'))"
-    return subprocess.check_output([python, "-c", script], text=True)
 
 
 def _interrupt_on_termination(cleanup: ExitStack) -> None:

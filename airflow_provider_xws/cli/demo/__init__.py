@@ -14,8 +14,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from airflow_provider_xws.cli.airflow_api import LocalAirflowError
-from airflow_provider_xws.cli.local_airflow import LocalAirflow
+from airflow_provider_xws.cli.demo.airflow_api import LocalAirflowError
+from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.delivery.records import Published
 from airflow_provider_xws.testing import Emulator, Job, Run
@@ -72,7 +72,7 @@ class Demo:
             job.complete(start=timedelta(hours=-25), end=timedelta(hours=-24))
 
         dags = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="xws-demo-")))
-        shutil.copy(Path(__file__).with_name("demo_dags.py"), dags)
+        shutil.copy(Path(__file__).with_name("dags.py"), dags)
         connections = {"eu": eu.connection(), "us": us.connection(), "finance": finance.connection()}
         self._airflow = cleanup.enter_context(LocalAirflow(dags, connections=connections))
         self._api = self._airflow.api
