@@ -13,7 +13,8 @@ from benchmarks.charts import charts
 
 # A stage's lanes run side by side, since real-time scenarios mostly sleep. Those that need the CPU come after.
 STAGES = (
-    ([live.large], [live.medium], [live.quiet, live.awaited]),
+    ([live.large],),
+    ([live.medium], [live.small], [live.quiet, live.awaited]),
     ([virtual.night, virtual.tenfold, imports.imports], [virtual.month]),
     ([triggerer.triggerer],),
 )

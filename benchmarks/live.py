@@ -116,6 +116,12 @@ def medium() -> dict:
     return _side_by_side(["xws", "xws-no-fast-checks", "hand-written"], load, (300, 390))
 
 
+def small() -> dict:
+    """Large at a fiftieth of its size: as many barriers watch each job, and the hand-written barrier can take part."""
+    load = loads.mixed(barriers=200, watched=40, seconds=390, time_of_day_ms=HOUR + 55 * MINUTE)
+    return _side_by_side(["xws", "hand-written"], load, (300, 390))
+
+
 def quiet() -> dict:
     """Probes begin ten polls after a job's first read, so the steady time lies after that."""
     return _side_by_side(["xws", "hand-written"], loads.quiet(), (110, 150))
