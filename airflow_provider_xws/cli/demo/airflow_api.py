@@ -162,6 +162,7 @@ class AirflowApi:
             "include_downstream": downstream,
             "only_failed": False,
             "dry_run": False,
+            "reset_dag_runs": True,
         }
         self.request("POST", f"/api/v2/dags/{dag_id}/clearTaskInstances", body)
 
