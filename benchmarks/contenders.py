@@ -195,8 +195,7 @@ async def _measure(parent, kind, load, rehearsal, zero, stopwatch) -> dict:
     await sampling
     for task in tasks:
         task.cancel()
-        await asyncio.sleep(0)
-    await asyncio.wait(tasks)
+        await asyncio.wait([task])
     warm = len(contender.first_reports) == len(load.waiters)
     return {
         "fired": fired,

@@ -45,6 +45,7 @@ class JobsClient:
         self.requester = requester
         self.identity: Identity | None = None  # once `identify` has succeeded
         self._identifying: asyncio.Task[Identity] | None = None
+        self._identity_turn = asyncio.Lock()  # lets the waiters go on one to a pass of the loop
         self._metastore_id: str | None = None
         self._metastore_turn = asyncio.Lock()
         self._filters_active_by_start = True
@@ -55,7 +56,9 @@ class JobsClient:
             if self._identifying is None or self._identifying.done():
                 self._identifying = asyncio.create_task(self._read_identity())
                 self._identifying.add_done_callback(lambda task: task.cancelled() or task.exception())
-            self.identity = await asyncio.shield(self._identifying)
+            identifying = self._identifying
+            async with self._identity_turn:
+                self.identity = await asyncio.shield(identifying)
         return self.identity
 
     async def _read_identity(self) -> Identity:

@@ -15,6 +15,7 @@ from airflow_provider_xws.jobs_api.errors import UnavailableError
 PUBLISHED_LIMITS = {"runs/list": 30, "runs/get": 100, "jobs/get": 20, "jobs/list": 20}
 OTHER_LIMIT = 4
 LONGEST_PAUSE_SECONDS = 300
+OVERSLEEP_SECONDS = 0.005  # timers fire a little late, which would add up over a cold start
 
 
 @dataclass(slots=True)
@@ -61,8 +62,9 @@ class Pacer:
                 raise UnavailableError(f"the workspace asked for a pause of {pause:.0f} s more.")
             if pause > 0:
                 await asyncio.sleep(pause)
+            due = max(self._free_at[endpoint], loop.time() - OVERSLEEP_SECONDS)
             # A little under the allowance, since requests arrive less evenly than they leave.
-            self._free_at[endpoint] = loop.time() + 1.07 / (math.floor(allowed) or allowed)
+            self._free_at[endpoint] = due + 1.07 / (math.floor(allowed) or allowed)
 
     def pause(self, endpoint: str, seconds: float) -> None:
         until = asyncio.get_running_loop().time() + min(seconds, LONGEST_PAUSE_SECONDS)

@@ -49,7 +49,6 @@ class Feed:
         return max(self.client.requester.now_ms() - min(reads), 0) / SECOND if reads else 0
 
     def subscribe(self, source: Source, interest: Interest, *, fresh: bool) -> JobLog:
-        """With `fresh`, only a read that begins from now on serves the interest."""
         if source not in self._logs:
             self._logs[source] = JobLog(source)
         log = self._logs[source]
@@ -57,9 +56,7 @@ class Feed:
             self._bell.ring()
             self._probes.expect(interest.poke_seconds)
         self._intervals[interest.poke_seconds] += 1
-        log.add(interest)
-        if fresh:
-            interest.served, interest.pending = False, True
+        log.add(interest, fresh=fresh)
         if interest.pending:
             self._enqueue(log)
         if not self._tasks:

@@ -26,6 +26,7 @@ GAUGE_SECONDS = 30
 class _Lookup(NamedTuple):
     result: asyncio.Task[Transport | ApiError]
     at: float
+    turn: asyncio.Lock  # lets its waiters go on one to a pass of the loop
 
 
 class Hub:
@@ -81,8 +82,9 @@ class Hub:
         lookup = self._lookups.get(conn_id)
         if lookup is None or (lookup.result.done() and now - lookup.at >= max_age_seconds):
             task = asyncio.create_task(self._look_up(conn_id), context=contextvars.Context())
-            lookup = self._lookups[conn_id] = _Lookup(task, now)
-        transport = await asyncio.shield(lookup.result)
+            lookup = self._lookups[conn_id] = _Lookup(task, now, asyncio.Lock())
+        async with lookup.turn:
+            transport = await asyncio.shield(lookup.result)
         if isinstance(transport, ApiError):
             raise type(transport)(*transport.args)
         if transport.credential not in self._feeds:

@@ -55,21 +55,25 @@ class JobLog:
         self.polled_at = self.audited_at = self.changed_at = self.left_at = self._pruned_at = NEVER
         self.queued = False
 
+        self._unserved = 0  # of the interests; each sweep asks, and there are tens of thousands
         self._views: dict[str | None, tuple[tuple[Run, ...], tuple[Run, ...]]] = {}
 
     @property
     def warm(self) -> bool:
         """Whether it only needs to hear what is new."""
-        return self.job is not None and all(interest.served for interest in self.interests)
+        return self.job is not None and not self._unserved
 
-    def add(self, interest: Interest) -> None:
+    def add(self, interest: Interest, *, fresh: bool) -> None:
+        """With `fresh`, only a read that begins from now on serves the interest."""
         self.interests[interest] = None
         self.poke_seconds = min(self.poke_seconds, interest.poke_seconds)
-        if self.job and self.covers(interest) and not self.missing(interest):
+        if not fresh and self.job and self.covers(interest) and not self.missing(interest):
             interest.served, interest.pending = True, False
+        self._unserved += not interest.served
 
     def remove(self, interest: Interest) -> None:
-        self.interests.pop(interest, None)
+        del self.interests[interest]
+        self._unserved -= not interest.served
         if not any(other.poke_seconds == self.poke_seconds for other in self.interests):
             self.poke_seconds = min((other.poke_seconds for other in self.interests), default=float("inf"))
 
@@ -152,8 +156,9 @@ class JobLog:
 
     def serve(self, interests: Iterable[Interest]) -> None:
         for interest in interests:
-            if not interest.served and self.covers(interest):
+            if not interest.served and interest in self.interests and self.covers(interest):
                 interest.served, interest.pending = True, False
+                self._unserved -= 1
                 interest.bell.ring()
 
     def fail(self, trouble: Trouble) -> None:
@@ -166,7 +171,7 @@ class JobLog:
 
     def go_cold(self) -> None:
         """Nothing that was read counts until the job and its history have been read again."""
-        self.job, self.started_from_ms = None, FAR_FUTURE_MS
+        self.job, self.started_from_ms, self._unserved = None, FAR_FUTURE_MS, len(self.interests)
         for interest in self.interests:
             interest.served = False
 

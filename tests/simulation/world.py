@@ -30,6 +30,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def __init__(self):
         super().__init__()
+        self.passes = 0
         self._now = 0.0
         self._selector = self
         self._clock_resolution = 1e-6  # a float that counts years cannot hold nanoseconds
@@ -38,6 +39,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return self._now
 
     def select(self, timeout):
+        self.passes += 1
         if timeout is None:
             raise RuntimeError("Every task waits, and no timer is left to wake one.")
         if timeout:
