@@ -39,6 +39,7 @@ class Narrator:
 
     def __enter__(self) -> Self:
         self._hub.barriers["waiting"] += 1
+        self._hub.log_pacer.give_way()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -46,6 +47,7 @@ class Narrator:
         self._count_stuck(False)
         self._hub.outbox.drop(self)
         self._hub.log_pacer.drop(self)
+        self._hub.log_pacer.give_way()
 
     def tell(self, look: Look) -> None:
         for notice in look.verdict.notices:

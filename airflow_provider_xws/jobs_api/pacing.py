@@ -16,6 +16,7 @@ PUBLISHED_LIMITS = {"runs/list": 30, "runs/get": 100, "jobs/get": 20, "jobs/list
 OTHER_LIMIT = 4
 LONGEST_PAUSE_SECONDS = 300
 OVERSLEEP_SECONDS = 0.005  # timers fire a little late, which would add up over a cold start
+STALL_SECONDS = 0.02
 
 
 @dataclass(slots=True)
@@ -54,17 +55,26 @@ class Pacer:
 
     async def wait(self, endpoint: str, patience_seconds: float) -> None:
         loop = asyncio.get_running_loop()
-        allowed = PUBLISHED_LIMITS.get(endpoint, OTHER_LIMIT) * self._share
         async with self._turns[endpoint]:
             await asyncio.sleep(self._free_at[endpoint] - loop.time())
             pause = self._paused_until[endpoint] - loop.time()
             if pause > patience_seconds:
                 raise UnavailableError(f"the workspace asked for a pause of {pause:.0f} s more.")
-            if pause > 0:
-                await asyncio.sleep(pause)
+            if (left := max(pause, self._free_at[endpoint] - loop.time())) > 0:
+                await asyncio.sleep(left)
             due = max(self._free_at[endpoint], loop.time() - OVERSLEEP_SECONDS)
-            # A little under the allowance, since requests arrive less evenly than they leave.
-            self._free_at[endpoint] = due + 1.07 / (math.floor(allowed) or allowed)
+            self._free_at[endpoint] = due + self._gap(endpoint)
+            loop.call_soon(self._allow_for_stall, endpoint)
+
+    def _allow_for_stall(self, endpoint: str) -> None:
+        """If the loop stood still before the request left, as for a collection, the gap begins only now."""
+        left_at = asyncio.get_running_loop().time() - STALL_SECONDS
+        self._free_at[endpoint] = max(self._free_at[endpoint], left_at + self._gap(endpoint))
+
+    def _gap(self, endpoint: str) -> float:
+        """A little longer than the share allows, since requests arrive less evenly than they leave."""
+        allowed = PUBLISHED_LIMITS.get(endpoint, OTHER_LIMIT) * self._share
+        return 1.07 / (math.floor(allowed) or allowed)
 
     def pause(self, endpoint: str, seconds: float) -> None:
         until = asyncio.get_running_loop().time() + min(seconds, LONGEST_PAUSE_SECONDS)

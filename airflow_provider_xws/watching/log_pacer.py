@@ -11,6 +11,8 @@ from collections.abc import Callable
 
 REPORTS_PER_SECOND = 5  # of about 2.5 KB, for ten jobs
 BURST_SECONDS = 2
+AIRFLOW_LINES_PER_SECOND = 20
+LONGEST_HUSH_SECONDS = 30
 
 
 class LogPacer:
@@ -26,6 +28,12 @@ class LogPacer:
 
     def drop(self, owner: object) -> None:
         self._waiting.pop(owner, None)
+
+    def give_way(self) -> None:
+        """Airflow logs each trigger's start and end, and hundreds at once fill the pipe with no help from us."""
+        now = asyncio.get_running_loop().time()
+        free_at = max(self._free_at, now - BURST_SECONDS) + 1 / AIRFLOW_LINES_PER_SECOND
+        self._free_at = min(free_at, now + LONGEST_HUSH_SECONDS)
 
     def _flush(self) -> None:
         loop = asyncio.get_running_loop()

@@ -121,4 +121,4 @@ def test_reports_reach_the_log_at_a_pace_that_a_triggerer_can_read(caplog, monke
     load = replace(one_barrier_each(1, seconds=75), waiters=[Waiter((JobKey(0, 1),), 0)] * 200)
     written = []
     simulate(load, each_cycle=lambda _: written.append(len(caplog.records)))
-    assert written == [0, pytest.approx(10 + 5 * 30, abs=3), 200]
+    assert written == [0, pytest.approx(10 + 5 * 20, abs=3), 200]  # the starts take up ten seconds

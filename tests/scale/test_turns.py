@@ -1,8 +1,13 @@
-"""Barriers that wait for the same answer do not all wake in one pass of the loop, which would stall it."""
+"""How work is spread over time, so that it stalls no loop and bunches no requests."""
 
 import asyncio
+import logging
 from collections import Counter
 
+import pytest
+
+from airflow_provider_xws.delivery.narrator import Narrator
+from airflow_provider_xws.jobs_api.pacing import Pacer
 from airflow_provider_xws.watching.hub import Hub
 from tests.simulation.world import EmulatedTransport, World
 
@@ -28,3 +33,37 @@ def test_barriers_go_on_one_to_a_pass_after_a_slow_lookup_and_a_slow_login():
 
     world.run(scenario())
     assert list(woken["lookup"].values()) == list(woken["login"].values()) == [1] * 100
+
+
+@pytest.mark.parametrize("readers", [1, 8])
+def test_a_stall_just_before_a_request_leaves_does_not_bunch_it_with_the_next(readers):
+    world, pacer, sent = World(), Pacer(0.5), []
+
+    async def read():
+        while len(sent) < 40:
+            await pacer.wait("jobs/get", 60)
+            if len(sent) == 15:
+                world.loop.stall(1.3)
+            sent.append(world.loop.time())
+
+    async def scenario():
+        await asyncio.gather(*(read() for _ in range(readers)))
+
+    world.run(scenario())
+    assert min(eleventh - first for first, eleventh in zip(sent, sent[10:], strict=False)) > 1
+
+
+@pytest.mark.parametrize(("triggers", "seconds"), [(1, 0), (200, 18), (10_000, 30)])
+def test_reports_wait_while_airflow_logs_the_starts_and_ends_of_many_triggers(triggers, seconds):
+    world, written = World(), []
+
+    async def scenario():
+        hub = world.hub()
+        for _ in range(triggers):
+            with Narrator(hub, logging.getLogger(__name__)):
+                pass
+        hub.log_pacer.put("barrier", lambda: written.append(world.loop.time()))
+        await asyncio.sleep(60)
+
+    world.run(scenario())
+    assert written == [pytest.approx(seconds, abs=0.25)]

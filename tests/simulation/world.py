@@ -38,6 +38,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def time(self):
         return self._now
 
+    def stall(self, seconds):
+        self._now += seconds
+
     def select(self, timeout):
         self.passes += 1
         if timeout is None:
