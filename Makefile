@@ -83,7 +83,7 @@ upgrade-test: $(VENV)/installed .venv-3.2/installed
 	XWS_OLD_PYTHON=$(CURDIR)/.venv-3.2/bin/python $(BIN)/pytest tests/upgrade
 
 install-test: $(VENV)/installed
-	.ci/install-test $(BIN)/uv $(CONSTRAINTS) wheel
+	.ci/install-test $(BIN)/uv $(CONSTRAINTS)
 
 install-demos: $(VENV)/installed
 	.ci/install-test $(BIN)/uv $(CONSTRAINTS) wheel sdist git
