@@ -38,10 +38,11 @@ from airflow_provider_xws.airflow_io.tasks import (
     push_firing,
     warn_of_task_test,
 )
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments, Duration, Upstream, WindowArguments
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.protocol import Fired
+from airflow_provider_xws.core.protocol import waiting
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Published, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND, to_ms
@@ -291,7 +292,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     def _new_wait(self) -> Wait:
         now_ms = round(time.time() * SECOND)
         limit = self._execution_limit or timedelta(seconds=self.timeout)
-        return protocol.new_wait(self._barrier, now_ms, now_ms + to_ms(limit), fail_on_mismatch=self.fail_on_mismatch)
+        return waiting.new_wait(self._barrier, now_ms, now_ms + to_ms(limit), fail_on_mismatch=self.fail_on_mismatch)
 
     @property
     def _execution_limit(self) -> timedelta | None:

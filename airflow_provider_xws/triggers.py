@@ -11,9 +11,10 @@ from typing import Any
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
 from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.stores import publish_from_trigger, watcher_records
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments, Upstream, WindowArguments
 from airflow_provider_xws.core.errors import ArgumentError, XwsError
+from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.records import LaunchWait, Wait
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.core.values import moment_ms, parse
@@ -90,7 +91,7 @@ class JobCompletionTrigger(BaseTrigger):
             return await trigger_event(pollers, barrier, wait, self.log, publish, handed_over=not wait.checked)
         for doubt in arguments.doubts():
             self.log.warning("%s", doubt)
-        wait = protocol.new_wait(barrier, pollers.now_ms(), self._deadline_ms)
+        wait = waiting.new_wait(barrier, pollers.now_ms(), self._deadline_ms)
         event = await trigger_event(pollers, barrier, wait, self.log, publish)
         return {key: value for key, value in event.items() if key != "resume"}
 

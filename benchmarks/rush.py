@@ -10,10 +10,11 @@ from itertools import count
 from random import Random
 from statistics import mean
 
-from airflow_provider_xws.core import protocol
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.cursor import Completion, Firing
-from airflow_provider_xws.core.protocol import Claimant, Fired
+from airflow_provider_xws.core.protocol import claiming, waiting
+from airflow_provider_xws.core.protocol.arming import Claimant
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import STATE, Claim, State, Wait
 from airflow_provider_xws.core.spec import Barrier, Window
 from airflow_provider_xws.core.times import DAY, HOUR, SECOND
@@ -59,7 +60,7 @@ class Night:
     async def fire(self, jobs: Sequence[Job | str], since_ms: int = 0, **options) -> float:
         """Waits in the triggerer, and returns when it fired."""
         barrier = self.barrier(jobs, since_ms, **options)
-        await trigger_event(self.triggerer, barrier, protocol.new_wait(barrier, self.world.now_ms()), log, None)
+        await trigger_event(self.triggerer, barrier, waiting.new_wait(barrier, self.world.now_ms()), log, None)
         return self.world.clock()
 
     async def claim(self, barrier: Barrier, records: BarrierRecords) -> bool:
@@ -69,7 +70,7 @@ class Night:
         return isinstance(outcome, Fired)
 
     def new_wait(self, barrier: Barrier, timeout_ms: int = DAY) -> Wait:
-        return protocol.new_wait(barrier, self.world.now_ms(), self.world.now_ms() + timeout_ms)
+        return waiting.new_wait(barrier, self.world.now_ms(), self.world.now_ms() + timeout_ms)
 
     def claimant(self) -> Claimant:
         return Claimant("close", next(self._run_ids), self.world.now_ms(), tried_before=False)
@@ -98,7 +99,7 @@ def wave_of(form: str, sensors: int, slots: int = 32) -> dict:
         async with free:
             await asyncio.sleep(TASK_START_SECONDS)
             barrier = night.barrier(jobs, None if form == "cursors" else 6 * HOUR)
-            first = night.new_wait(barrier, protocol.SHORT_WAIT_MS if form == "on workers" else DAY)
+            first = night.new_wait(barrier, waiting.SHORT_WAIT_MS if form == "on workers" else DAY)
             owner = (records, night.claimant()) if form == "cursors" else ()
             unchecked = await claim.hand_over(night.worker(), barrier, first, *owner)
             wait = (unchecked or await claim.check_window(night.worker(), barrier, first, log)).wait
@@ -229,7 +230,7 @@ def drain(firings: int, form: str, claims: int | None = None) -> dict:
 def _in_use(state: State) -> State:
     """With all the claims that it keeps, since each claim rewrites them."""
     firing = Firing(tuple(Completion(0, run_id, 1, "1", "SUCCESS") for run_id in (1, 2)))
-    return replace(state, claims=tuple(Claim(f"old {n}", 0, "", firing) for n in range(protocol.MOST_CLAIMS)))
+    return replace(state, claims=tuple(Claim(f"old {n}", 0, "", firing) for n in range(claiming.MOST_CLAIMS)))
 
 
 def rings(assets: int = 1000, seconds_per_run: float = 2, lost: int = 10) -> dict:

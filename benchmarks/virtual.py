@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from itertools import count, pairwise
 from types import FunctionType, ModuleType
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments
+from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.records import Wait
 from airflow_provider_xws.core.spec import Window
 from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, SECOND
@@ -58,7 +59,7 @@ def simulate(
         since_ms = waiter.since_ms
         while True:
             barrier = arguments.barrier(Window(EPOCH * SECOND + since_ms))
-            wait = protocol.new_wait(barrier, pollers.now_ms())
+            wait = waiting.new_wait(barrier, pollers.now_ms())
             async with Subscription(pollers, barrier) as first_read:
                 if number in cold:
                     first_read.start(barrier, wait.progress.cursor)

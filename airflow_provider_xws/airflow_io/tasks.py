@@ -9,7 +9,8 @@ from airflow_provider_xws.airflow_io.compat import AirflowFailException, Context
 from airflow_provider_xws.airflow_io.stores import is_task_test
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
-from airflow_provider_xws.core.protocol import Claimant, Fired
+from airflow_provider_xws.core.protocol.arming import Claimant
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.runtime.report import Log
 
 COMPLETIONS_XCOM, FIRING_ID_XCOM, GROUP_XCOM = "upstream_completions", "firing_id", "group"

@@ -16,10 +16,10 @@ from airflow_provider_xws.airflow_io.tasks import (
     push_firing,
     warn_of_task_test,
 )
-from airflow_provider_xws.core import protocol
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.protocol import Fired
+from airflow_provider_xws.core.protocol import waiting
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.runtime.claim import NotFired, claim_firing
 from airflow_provider_xws.triggers import JobCompletionWatcher
@@ -76,5 +76,5 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
         warn_of_task_test(self.log)
         pollers, barrier, claimant = worker_pollers(), arguments.barrier(), claimant_of(context)
         records = task_records(context, self.asset.name, watched=True)
-        wait = protocol.new_wait(barrier, pollers.now_ms())
+        wait = waiting.new_wait(barrier, pollers.now_ms())
         return await claim_firing(pollers, barrier, wait, self.log, records, claimant)

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import AccessError
-from airflow_provider_xws.core.protocol import Check, Claimant, Commit, Fired, Replay
+from airflow_provider_xws.core.protocol import arming, claiming, waiting
+from airflow_provider_xws.core.protocol.arming import Claimant
+from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Replay
 from airflow_provider_xws.core.records import STATE, Progress, State, Stored, Wait
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.spec import Barrier
@@ -35,11 +37,11 @@ async def claim_firing(
     """One check of a barrier with a cursor: a sensor's, or the claim of an asset's."""
     async with Waiter(pollers, barrier, wait, Reporter(pollers, log)) as waiter:
         stored = await records.read()
-        protocol.refuse_contradiction(stored, wait)
-        match protocol.decide_claim(barrier, stored, wait, claimant):
+        arming.refuse_contradiction(stored, wait)
+        match claiming.decide_claim(barrier, stored, wait, claimant):
             case Replay(state, fired):
                 log.info("This DAG run has claimed a firing before, and takes the same one again.")
-                await records.mark(protocol.marker_of(state), log)
+                await records.mark(arming.marker_of(state), log)
                 return fired
             case Commit(state, found):
                 found = await _newest(waiter, found) if barrier.on_backlog == "latest" else found
@@ -59,23 +61,23 @@ async def hand_over(
 
     A window has no records.
     """
-    if protocol.is_short(wait):
+    if waiting.is_short(wait):
         return None
     if records and claimant:
-        wait = protocol.handed_over(barrier, await records.read(), wait, claimant)
+        wait = waiting.handed_over(barrier, await records.read(), wait, claimant)
     if wait.progress is None:
         return None
-    subscription = Subscription(pollers, protocol.located(barrier, wait.progress.arming))
+    subscription = Subscription(pollers, arming.located(barrier, wait.progress.arming))
     return _not_fired(wait, subscription.evaluate_unread(wait.progress.cursor))
 
 
 async def check_window(pollers: Pollers, barrier: Barrier, wait: Wait, log: Log) -> Fired | NotFired:
     """One check of a barrier with `since`."""
-    if fired := protocol.fired_in(barrier, wait.progress):
+    if fired := claiming.fired_in(barrier, wait.progress):
         return fired
     async with Waiter(pollers, barrier, wait, Reporter(pollers, log)) as waiter:
         evaluation = await waiter.check()
-    return protocol.fired_in(barrier, waiter.wait.progress) or _not_fired(waiter.wait, evaluation)
+    return claiming.fired_in(barrier, waiter.wait.progress) or _not_fired(waiter.wait, evaluation)
 
 
 async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wait | Timeout:
@@ -87,8 +89,8 @@ async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wa
         return wait
     if records and wait.progress:
         state = (await records.read()).state
-        if state and protocol.is_basis(state, wait.progress):
-            await records.write(STATE, protocol.checkpoint(state, wait.progress))
+        if state and claiming.is_basis(state, wait.progress):
+            await records.write(STATE, claiming.checkpoint(state, wait.progress))
     return Timeout(event["message"], event.get("window_closed", False))
 
 
@@ -97,18 +99,18 @@ async def _check(
 ) -> Fired | NotFired:
     state, present = await ensure_armed(waiter, records, stored, claimant)
     if state:
-        protocol.refuse_forgotten(state, claimant)  # as after a loss of the state
+        claiming.refuse_forgotten(state, claimant)  # as after a loss of the state
     if present:
         return _not_fired(waiter.wait, present)
     assert state is not None
-    waiter.go_on_from(protocol.progress_from(state, found))
+    waiter.go_on_from(claiming.progress_from(state, found))
     evaluation = await waiter.check()
     progress = waiter.wait.progress
     assert progress is not None
     if progress.firing:
         return await _commit(waiter, records, state, progress, claimant)
     if not records.watched:  # else the watcher's progress is the checkpoint
-        await records.write(STATE, protocol.checkpoint(state, progress))
+        await records.write(STATE, claiming.checkpoint(state, progress))
     return _not_fired(waiter.wait, evaluation)
 
 
@@ -116,15 +118,15 @@ async def _newest(waiter: Waiter, found: Progress) -> Progress:
     """The task may have queued for long, and a newer firing of that group may have come."""
     waiter.go_on_from(replace(found, firing=None))
     waiter.subscribe()
-    return protocol.newest(found, await waiter.subscription.check())
+    return claiming.newest(found, await waiter.subscription.check())
 
 
 async def _commit(waiter: Waiter, records: BarrierRecords, state: State, found: Progress, claimant: Claimant) -> Fired:
-    state, fired = protocol.commit(waiter.barrier, state, found, claimant)
+    state, fired = claiming.commit(waiter.barrier, state, found, claimant)
     await records.write(STATE, state)
-    await records.mark(protocol.marker_of(state), waiter.reporter.log)
+    await records.mark(arming.marker_of(state), waiter.reporter.log)
     return fired
 
 
 def _not_fired(wait: Wait, evaluation: Evaluation) -> NotFired:
-    return NotFired(wait, evaluation.report(), timeout_of(evaluation), protocol.has_timed_out(wait, evaluation))
+    return NotFired(wait, evaluation.report(), timeout_of(evaluation), waiting.has_timed_out(wait, evaluation))

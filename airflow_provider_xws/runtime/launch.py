@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import AccessError, LaunchError
+from airflow_provider_xws.core.protocol import launching
 from airflow_provider_xws.core.records import LAUNCH, Attempt, LaunchWait
 from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.text import one_line
@@ -81,8 +82,8 @@ class Launcher:
         except ApiError as error:
             return self._after_error(pollers, error, self._wait.attempt or stored)
 
-        self._wait = protocol.after_answer(self._wait)
-        outcome, decided = protocol.decide_launch(attempt, run, self._wait, launch.clears)
+        self._wait = launching.after_answer(self._wait)
+        outcome, decided = launching.decide_launch(attempt, run, self._wait, launch.clears)
         if decided != attempt:
             await self._record(decided)
         if outcome == "busy":
@@ -103,15 +104,15 @@ class Launcher:
     async def _find_or_start(self, client: JobsClient, stored: Attempt | None) -> tuple[Attempt, Run | None]:
         launch = self._launch
         launch_id = codec.launch_id(launch.firing_id, *launch.task, (await client.identify()).workspace_id)
-        attempt = protocol.current_attempt(launch_id, stored, self._wait)
+        attempt = launching.current_attempt(launch_id, stored, self._wait)
         self._wait = replace(self._wait, attempt=attempt)
         if attempt.run_id:
             if attempt != stored:
                 await self._record(attempt)
             run = await client.run(attempt.run_id, with_tasks=True)
-            if not protocol.is_spent(attempt, run, launch.clears):
+            if not launching.is_spent(attempt, run, launch.clears):
                 return attempt, run
-            attempt = await self._record(protocol.next_attempt(attempt))
+            attempt = await self._record(launching.next_attempt(attempt))
         run_id = await self._start(client, attempt)
         attempt = await self._record(replace(attempt, run_id=run_id))
         self._log.info("Started run %s of %s.", run_id, launch.label)
@@ -139,12 +140,12 @@ class Launcher:
         label, now_ms = self._launch.label, pollers.now_ms()
         is_under_way = attempt is not None and attempt.run_id is not None and attempt.reported is None
         if isinstance(error, UnavailableError):
-            wait = protocol.after_answer(self._wait)
+            wait = launching.after_answer(self._wait)
         elif is_under_way or isinstance(error, ForbiddenError | LoginError):
-            wait = protocol.after_refusal(self._wait, now_ms, is_under_way=is_under_way)
+            wait = launching.after_refusal(self._wait, now_ms, is_under_way=is_under_way)
         else:
             raise AccessError(f"Cannot launch {label}: {error}") from None
-        if protocol.is_grace_over(wait, now_ms, pollers.settings.error_grace_ms):
+        if launching.is_grace_over(wait, now_ms, pollers.settings.error_grace_ms):
             lasted = span_text(now_ms - (wait.refused_ms or now_ms))
             raise AccessError(f"Cannot launch {label}: {error}\nThis has lasted {lasted}.") from None
         self._log.warning("Cannot go on with %s yet, and will try again: %s", label, error)
@@ -167,7 +168,7 @@ async def _follow_run(
     pollers: Pollers, conn_id: str, run_id: int, wait: LaunchWait, poke_seconds: float, log: Log
 ) -> LaunchWait:
     told = ""
-    while not protocol.is_grace_over(wait, pollers.now_ms(), pollers.settings.error_grace_ms):
+    while not launching.is_grace_over(wait, pollers.now_ms(), pollers.settings.error_grace_ms):
         try:
             max_age_seconds = poke_seconds / 2 if wait.refused_ms else CONNECTION_SECONDS
             run = await (await pollers.client(conn_id, max_age_seconds=max_age_seconds)).run(run_id)
@@ -176,12 +177,12 @@ async def _follow_run(
                 told = error.kind
                 log.warning("Cannot read run %s on connection %r, and will try again: %s", run_id, conn_id, error)
             if isinstance(error, UnavailableError):
-                wait = protocol.after_answer(wait)
+                wait = launching.after_answer(wait)
             else:
-                wait = protocol.after_refusal(wait, pollers.now_ms(), is_under_way=True)
+                wait = launching.after_refusal(wait, pollers.now_ms(), is_under_way=True)
         else:
-            wait = protocol.after_answer(wait)
-            if run is None or not protocol.must_follow(run, wait):
+            wait = launching.after_answer(wait)
+            if run is None or not launching.must_follow(run, wait):
                 break
             if run.state != told:
                 told = run.state

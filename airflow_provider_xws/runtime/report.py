@@ -12,9 +12,10 @@ from dataclasses import replace
 from typing import Any, Protocol, Self
 from weakref import WeakKeyDictionary
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.protocol import Fired
+from airflow_provider_xws.core.protocol import waiting
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Published, Wait
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.text import one_line
@@ -77,7 +78,7 @@ class Reporter:
         news, stuck_ms = codec.report_digest(verdict.diagnosis), evaluation.stuck_ms
         self._count_stuck(stuck_ms is not None and evaluation.at_ms >= stuck_ms)
         overdue = [
-            ms for ms in protocol.unwarned(wait, evaluation) if evaluation.at_ms >= ms + evaluation.stuck_after_ms
+            ms for ms in waiting.unwarned(wait, evaluation) if evaluation.at_ms >= ms + evaluation.stuck_after_ms
         ]
         if overdue and wait.progress:
             wait = replace(wait, progress=replace(wait.progress, warned_ms=overdue[-1]))
@@ -94,7 +95,7 @@ class Reporter:
     def tell_unclaimed(self, evaluation: Evaluation, fired: Fired, ringing_since_ms: int) -> None:
         """The evaluation is of what comes after the firing."""
         closed_ms = fired.firing.closed_ms
-        stuck_ms = protocol.unclaimed_stuck_ms(fired.firing, ringing_since_ms, evaluation.stuck_after_ms)
+        stuck_ms = waiting.unclaimed_stuck_ms(fired.firing, ringing_since_ms, evaluation.stuck_after_ms)
 
         def report() -> Report:
             headline = f"A firing of {iso(closed_ms)} waits for a DAG run to claim it."

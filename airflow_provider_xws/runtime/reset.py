@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.cursor import Completion, Firing
 from airflow_provider_xws.core.errors import AccessError, ArgumentError, HistoryError, NewerFormatError, StateError
+from airflow_provider_xws.core.protocol import arming, claiming
 from airflow_provider_xws.core.records import (
     ARMING,
     MARKER,
@@ -61,11 +62,11 @@ class Plan(NamedTuple):
 
     def records(self, *, watched: bool) -> dict[str, object]:
         """What to write, by key, in one transaction."""
-        records: dict[str, object] = {STATE: self.state, MARKER: protocol.marker_of(self.state)}
+        records: dict[str, object] = {STATE: self.state, MARKER: arming.marker_of(self.state)}
         if watched:
             # A claim that is being written now may replace the state. It cannot outrank this arming.
-            records[ARMING] = protocol.arming_record(self.state)
-            records |= {PROGRESS: protocol.progress_from(self.state), REPORT: Published(report=self.report)}
+            records[ARMING] = arming.arming_record(self.state)
+            records |= {PROGRESS: claiming.progress_from(self.state), REPORT: Published(report=self.report)}
         return records
 
 
@@ -90,28 +91,28 @@ async def plan_reset(pollers: Pollers, barrier: Barrier, values: Mapping[str, An
             f"--since: {iso(since_ms)} is not in the past {span_text(HISTORY_MS)}, for which Databricks keeps runs."
         )
     stored = intact(values)
-    lost = stored.state is None and (values[STATE] is not None or protocol.is_state_missing(stored))
+    lost = stored.state is None and (values[STATE] is not None or arming.is_state_missing(stored))
     generation = max(map(codec.generation_in, values.values()))
     async with Subscription(pollers, barrier) as subscription:
         present = _without_trouble(await subscription.evaluate_present())
         moments = present.read_moments if since_ms is None else [since_ms] * len(barrier.targets)
         assert moments is not None
-        state = protocol.reset(stored.state or stored.arming, present, moments, new_arming_id(), generation, lost=lost)
+        state = arming.reset(stored.state or stored.arming, present, moments, new_arming_id(), generation, lost=lost)
         before = await _before(subscription, barrier, stored)
-        after = await _check_from(subscription, barrier, protocol.progress_from(state))
+        after = await _check_from(subscription, barrier, claiming.progress_from(state))
     return Plan(state, after.report(), min(moments), before, _ahead(after), lost)
 
 
 async def _before(subscription: Subscription, barrier: Barrier, stored: Stored) -> Ahead | None:
     with suppress(StateError, HistoryError):  # these are what a reset is for
-        if (old := protocol.state_in_force(stored)) and protocol.fits(barrier, old):
-            saved = protocol.progress_from(old, stored.progress)
+        if (old := arming.state_in_force(stored)) and arming.fits(barrier, old):
+            saved = claiming.progress_from(old, stored.progress)
             return _ahead(await _check_from(subscription, barrier, saved), [saved.firing] if saved.firing else [])
     return None
 
 
 async def _check_from(subscription: Subscription, barrier: Barrier, progress: Progress) -> Evaluation:
-    subscription.start(protocol.located(barrier, progress.arming), progress.cursor)
+    subscription.start(arming.located(barrier, progress.arming), progress.cursor)
     return _without_trouble(await subscription.check())
 
 

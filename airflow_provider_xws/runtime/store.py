@@ -7,8 +7,9 @@ firings again, or start a second run. So a key is absent only if it stays absent
 from collections.abc import Mapping
 from typing import Any, Protocol, TypeVar
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import StoreDownError
+from airflow_provider_xws.core.protocol import arming, claiming
 from airflow_provider_xws.core.records import ARMING, CANARY, MARKER, PROGRESS, STATE, Marker, Progress, State, Stored
 from airflow_provider_xws.runtime.report import Log
 
@@ -86,18 +87,18 @@ class BarrierRecords:
         if not self.watched:
             return False
         found = await read(self._store, {ARMING: State, STATE: State})
-        current = protocol.state_in_force(Stored(found[STATE], found[ARMING]))
+        current = arming.state_in_force(Stored(found[STATE], found[ARMING]))
         return current is not None and current.arming.generation > (known.arming.generation if known else 0)
 
     async def has_moved_from(self, progress: Progress) -> bool:
         """Whether the state has been claimed from, reset or lost since. A watcher asks often, so a no is cheap."""
         claimed = await self._peek(STATE, State)
-        if claimed and protocol.is_basis(claimed, progress):
+        if claimed and claiming.is_basis(claimed, progress):
             return False
-        if claimed is None and (armed := await self._peek(ARMING, State)) and protocol.is_basis(armed, progress):
+        if claimed is None and (armed := await self._peek(ARMING, State)) and claiming.is_basis(armed, progress):
             return False
-        state = protocol.state_in_force(await self.read())
-        return state is None or not protocol.is_basis(state, progress)
+        state = arming.state_in_force(await self.read())
+        return state is None or not claiming.is_basis(state, progress)
 
     async def _peek(self, key: str, kind: type[R]) -> R | None:
         """One read, with no confirmation."""

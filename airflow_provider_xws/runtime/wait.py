@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import AccessError, XwsError
+from airflow_provider_xws.core.protocol import arming, claiming, waiting
 from airflow_provider_xws.core.records import Progress, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
@@ -52,16 +53,16 @@ class Waiter:
 
     def observe(self, evaluation: Evaluation) -> Evaluation:
         if self._may_fail:
-            protocol.refuse_waiting(self.wait, evaluation, self.pollers.settings.error_grace_ms)
+            waiting.refuse_waiting(self.wait, evaluation, self.pollers.settings.error_grace_ms)
         elif evaluation.refusal:  # no task fails for it, so it has to show somewhere
             self.pollers.meter.count("watcher_errors")
-        self.wait = self.reporter.tell(evaluation, protocol.observe(self.wait, evaluation))
+        self.wait = self.reporter.tell(evaluation, waiting.observe(self.wait, evaluation))
         return evaluation
 
     def subscribe(self) -> None:
         """Has the subscription go on from the wait's progress."""
         if progress := self.wait.progress:
-            barrier = protocol.located(self.barrier, progress.arming)
+            barrier = arming.located(self.barrier, progress.arming)
             self.subscription.start(barrier, progress.cursor, one_firing=barrier.on_backlog == "each")
 
     async def check(self) -> Evaluation:
@@ -81,7 +82,7 @@ class Waiter:
                 self.pollers.meter.timing("firing_delay", max(evaluation.at_ms - firing.closed_ms, 0))
             if (answer := await decide(evaluation)) is not None:
                 return answer
-            await subscription.changed((protocol.wake_ms(self.wait, evaluation) - self.pollers.now_ms()) / SECOND)
+            await subscription.changed((waiting.wake_ms(self.wait, evaluation) - self.pollers.now_ms()) / SECOND)
 
 
 def timeout_of(evaluation: Evaluation) -> Timeout:
@@ -105,8 +106,8 @@ async def trigger_event(
     async def decide(evaluation: Evaluation) -> dict[str, Any] | None:
         nonlocal may_be_stale, is_always_refused
         is_always_refused = is_always_refused and bool(evaluation.refusal)
-        status = protocol.decide_trigger(waiter.wait, evaluation, began_ms)
-        if may_be_stale and protocol.is_perishable(barrier, status):
+        status = waiting.decide_trigger(waiter.wait, evaluation, began_ms)
+        if may_be_stale and waiting.is_perishable(barrier, status):
             may_be_stale = False
             waiter.subscription.refresh((pollers.now_ms() - began_ms) / SECOND)
             return None
@@ -116,7 +117,7 @@ async def trigger_event(
             return {"status": status, **timeout_of(evaluation)._asdict()}
         return {"status": status} if status else None
 
-    wait = protocol.taken_over(wait, began_ms) if handed_over else wait
+    wait = waiting.taken_over(wait, began_ms) if handed_over else wait
     reporter = Reporter(pollers, log, publish)
     async with Waiter(pollers, barrier, wait, reporter) as waiter, reporter:
         if handed_over:
@@ -127,7 +128,7 @@ async def trigger_event(
             if waiter.wait.checked or not handed_over:
                 raise
             event = {"status": "pending"}  # the worker checks for itself, and fails if it finds the same
-    if fired := protocol.fired_in(barrier, waiter.wait.progress):
+    if fired := claiming.fired_in(barrier, waiter.wait.progress):
         event["upstream_completions"] = [completion.native() for completion in fired.firing.completions]
         event |= {"firing_id": fired.firing_id, "group": fired.firing.group or None}
     return event | {"resume": codec.to_text(waiter.wait)}

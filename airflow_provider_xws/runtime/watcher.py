@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
-from airflow_provider_xws.core import protocol
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import StoreDownError, XwsError
+from airflow_provider_xws.core.protocol import arming, claiming, waiting
 from airflow_provider_xws.core.records import PROGRESS, REPORT, Progress, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
@@ -58,17 +58,17 @@ async def _armed_progress(waiter: Waiter, records: BarrierRecords, *, has_run: b
     may_be_outdated = has_run  # state that does not fit is then a newer watcher's
     while True:
         stored = await records.read()
-        protocol.refuse_contradiction(stored, waiter.wait)
-        state = protocol.state_in_force(stored)
+        arming.refuse_contradiction(stored, waiter.wait)
+        state = arming.state_in_force(stored)
         if state and may_be_outdated:
-            if protocol.fits(waiter.barrier, state):
-                return protocol.progress_from(state, stored.progress)
+            if arming.fits(waiter.barrier, state):
+                return claiming.progress_from(state, stored.progress)
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:
-            return protocol.progress_from(state, stored.progress)
+            return claiming.progress_from(state, stored.progress)
         await asyncio.sleep(waiter.barrier.poke_seconds)
         if present and present.refusal:  # it arms as of its first try after an outage, but not after a refusal
             waiter.begin_again()
@@ -82,8 +82,8 @@ async def _next_firing(waiter: Waiter, records: BarrierRecords, saved: Progress)
         nonlocal saved, compared_ms
         progress = waiter.wait.progress
         assert progress is not None
-        is_news = protocol.is_worth_saving(progress, saved)
-        if is_news or evaluation.at_ms - compared_ms >= protocol.QUIET_MS:
+        is_news = waiting.is_worth_saving(progress, saved)
+        if is_news or evaluation.at_ms - compared_ms >= waiting.QUIET_MS:
             compared_ms = evaluation.at_ms
             if await records.has_moved_from(progress):
                 return "moved"
@@ -97,7 +97,7 @@ async def _next_firing(waiter: Waiter, records: BarrierRecords, saved: Progress)
 
 
 async def _ring(waiter: Waiter, records: BarrierRecords, found: Progress) -> AsyncGenerator[dict[str, Any], None]:
-    pollers, fired = waiter.pollers, protocol.fired_in(waiter.barrier, found)
+    pollers, fired = waiter.pollers, claiming.fired_in(waiter.barrier, found)
     assert fired is not None
     event = {"firing_id": fired.firing_id, "run_ids": [str(c.run_id) for c in fired.firing.completions]}
     waiter.go_on_from(found)

@@ -196,7 +196,7 @@ def test_a_firing_from_before_the_arming_is_not_marked_as_a_repeat(xws, run_dag,
 
 
 def test_a_firing_whose_claim_is_forgotten_or_lost_may_have_fired(xws, run_dag, company, armed, monkeypatch):
-    monkeypatch.setattr("airflow_provider_xws.core.protocol.MOST_CLAIMS", 1)
+    monkeypatch.setattr("airflow_provider_xws.core.protocol.claiming.MOST_CLAIMS", 1)
     for _ in range(2):
         company.complete_both()
         run_dag(armed)

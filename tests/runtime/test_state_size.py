@@ -5,7 +5,8 @@ import json
 from asyncio import sleep
 from datetime import timedelta
 
-from airflow_provider_xws.core.protocol import Claimant, Fired
+from airflow_provider_xws.core.protocol.arming import Claimant
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Wait
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.claim import claim_firing

@@ -11,11 +11,13 @@ from contextlib import aclosing
 from functools import partial
 from random import Random
 
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import StoreDownError, XwsError
 from airflow_provider_xws.core.launch_request import LaunchArguments
-from airflow_provider_xws.core.protocol import Claimant, Fired
+from airflow_provider_xws.core.protocol import waiting
+from airflow_provider_xws.core.protocol.arming import Claimant
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import CANARY, MARKER, REPORT, LaunchWait, Wait
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
@@ -233,7 +235,7 @@ class Cluster:
     async def _sense(self, claimant, window=None):
         barrier, now_ms = self.arguments.barrier(window), self.world.now_ms()
         deadline_ms = now_ms + round(1000 * self.timeout_seconds)
-        wait = protocol.new_wait(barrier, now_ms, deadline_ms, fail_on_mismatch=self.fail_on_mismatch)
+        wait = waiting.new_wait(barrier, now_ms, deadline_ms, fail_on_mismatch=self.fail_on_mismatch)
 
         async def poke(process, *, is_first=False):
             owner = () if window else (self.records(process), claimant)

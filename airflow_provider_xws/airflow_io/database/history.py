@@ -18,9 +18,10 @@ from airflow_provider_xws.airflow_io.database.tables import (
 )
 from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
-from airflow_provider_xws.core import codec, protocol
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
 from airflow_provider_xws.core.errors import StateError
+from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.core.records import ARMING, STATE, State, Stored
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.values import moment_ms, parse
@@ -60,7 +61,7 @@ def history_of(session: Session, entry: Entry) -> History:
     claimed, armed = (
         None if (value := store.read(key)) is None else codec.decode(State, value) for key in (STATE, ARMING)
     )
-    state = protocol.state_in_force(Stored(claimed, armed))
+    state = arming.state_in_force(Stored(claimed, armed))
     armed_ms = min((lane.armed_ms for lane in state.cursor.lanes.values()), default=None) if state else None
     return History(barrier, armed_ms, _claimed_firings(entry, claimed) if claimed else [])
 

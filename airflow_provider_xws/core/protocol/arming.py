@@ -1,0 +1,178 @@
+"""When a barrier is armed, and with what.
+
+ARMING   What is stored                                  Transition
+         no state, though the other records need one     refuse, and try again
+         state for these jobs and this filter            keep it
+         anything else, and a job cannot be read         wait; arm later, as of the first try
+         state for others, and an older DAG run asks     refuse
+         state for others                                arm: the next generation, with the claims kept
+         no state and no arming, but a marker            arm: the next generation, and say what was lost
+         nothing                                         arm: the first generation
+RESET    anything but a newer format                     arm: a generation above all, from now or from a given time
+"""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.barrier import Evaluation
+from airflow_provider_xws.core.cursor import cursor_from
+from airflow_provider_xws.core.errors import StateError, StoreDownError
+from airflow_provider_xws.core.records import (
+    Arming,
+    Marker,
+    State,
+    Stored,
+    Wait,
+)
+from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import iso
+
+
+class Claimant(NamedTuple):
+    dag_id: str
+    run_id: str
+    run_after_ms: int
+    tried_before: bool  # retried or cleared
+
+
+def state_in_force(stored: Stored) -> State | None:
+    """For an asset, that may be an arming which no worker has taken over yet."""
+    state, armed = stored.state, stored.arming
+    if state and armed and armed.arming.generation > state.arming.generation:
+        return replace(state, arming=armed.arming, cursor=armed.cursor)
+    return state or armed
+
+
+def is_state_missing(stored: Stored) -> bool:
+    """Whether the state is absent, although another record shows that there was one."""
+    if stored.state:
+        return False
+    armed = (stored.arming.arming.generation, 0) if stored.arming else (0, 0)
+    progress, marker = stored.progress, stored.marker
+    if progress and progress.arming and (progress.arming.generation, progress.sequence) > armed:
+        return True
+    return marker is not None and (marker.generation, marker.sequence) > armed
+
+
+def refuse_contradiction(stored: Stored, wait: Wait) -> None:
+    """Airflow deletes a barrier's keys all at once, so a state that is absent beside its arming was not read properly.
+
+    Progress alone shows no such thing: a watcher may have written it just after the deletion.
+    """
+    vanished_in_this_wait = wait.progress is not None and state_in_force(stored) is None
+    if (stored.arming and is_state_missing(stored)) or vanished_in_this_wait:
+        raise StoreDownError(
+            "Airflow's state store has no state for this barrier, although other records show that it had one. "
+            "Nothing was changed. Check the API server and what stands before it; if this lasts, run `xws reset`."
+        )
+
+
+def located(barrier: Barrier, arming: Arming | None) -> Barrier:
+    return codec.located(barrier, arming.workspace_ids) if arming else barrier
+
+
+def fits(barrier: Barrier, state: State) -> bool:
+    barrier = located(barrier, state.arming)
+    if codec.fingerprint(barrier) != state.arming.fingerprint:
+        return False
+    if state.cursor.lanes.keys() != {target.key for target in barrier.targets}:
+        raise StateError(
+            "The stored state is corrupt: its cursor is not for this barrier's jobs. It was left as it is. "
+            "Restore it from a backup, or start again with `xws reset`."
+        )
+    return True
+
+
+def kept(barrier: Barrier, state: State, workspace_ids: Mapping[str, str]) -> State | None:
+    """The state, if it fits the barrier now that its connections lead to these workspaces."""
+    known = {**state.arming.workspace_ids, **workspace_ids}
+    used = {target.conn_id: known[target.conn_id] for target in barrier.targets if target.conn_id in known}
+    state = replace(state, arming=state.arming._replace(workspace_ids=used))
+    return state if fits(barrier, state) else None
+
+
+def lateness_ms(wait: Wait, now_ms: int) -> int:
+    """How long ago the barrier would have armed, had its workspaces answered."""
+    return now_ms - wait.started_ms if wait.checked and wait.progress is None else 0
+
+
+def arm(
+    name: str, stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str, by: Claimant | None
+) -> tuple[State, Marker, str]:
+    """State that counts from these moments, its marker, and the warning to log. `by` is None for a watcher."""
+    old, marker = state_in_force(stored), stored.marker
+    if old and by and by.run_after_ms < old.arming.at_ms:
+        raise StateError(
+            f"This DAG run is older than the barrier's arming at {iso(old.arming.at_ms)}, and has other "
+            "jobs or another filter, so it may not reset it. Start a new DAG run."
+        )
+    earlier = old and old.arming, stored.progress and stored.progress.arming, marker
+    generation = 1 + max((record.generation for record in earlier if record), default=0)
+    state = _armed(old, present, moments_ms, arming_id, generation)
+    since = iso(min(moments_ms))
+    if marker and not old:
+        notice = _loss_notice(name, marker, since, grouped=present.barrier.group_by is not None)
+        state = replace(state, cursor=state.cursor._replace(notices=(notice,)), forgotten_ms=marker.claimed_ms)
+        # Until the next claim it goes on telling of this loss, in case another follows.
+        return state, replace(marker, generation=generation, sequence=0), notice
+    notice = f"The barrier is armed. Runs that ended before {since} will not fire it."
+    if old:
+        notice = (
+            f"The barrier's jobs or filter changed, so its progress was reset. It counts runs that end from {since}. "
+            "Firings that were ready but unclaimed are dropped; `xws reset --since` brings them back."
+        )
+    return state, marker_of(state), notice
+
+
+def reset(
+    old: State | None, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int, *, lost: bool
+) -> State:
+    """`generation` is the highest in any record, since a running watcher may still remember it."""
+    state = replace(_armed(old, present, moments_ms, arming_id, generation + 1), owner=None)
+    # With its claim lost, a DAG run that is cleared must fail, and not take another firing.
+    return replace(state, forgotten_ms=present.at_ms) if lost else state
+
+
+def _armed(old: State | None, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int) -> State:
+    """Old claims stay, so that their DAG runs can still be cleared."""
+    barrier = codec.located(present.barrier, present.workspace_ids)
+    arming = Arming(arming_id, generation, codec.fingerprint(barrier), present.at_ms, present.workspace_ids)
+    cursor = cursor_from(barrier, moments_ms)
+    # The runs that are active now have to be stored with the arming: they may be over before anyone reads again.
+    pairs = zip(cursor.lanes.items(), present.verdict.cursor.lanes.values(), strict=True)
+    cursor = cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
+    return replace(old, arming=arming, cursor=cursor) if old else State(arming=arming, cursor=cursor)
+
+
+def arming_record(state: State) -> State:
+    """What goes under an asset's `arming` key. Claims belong to the `state` key alone."""
+    return replace(state, sequence=0, claims=(), owner=None)
+
+
+def marker_of(state: State) -> Marker:
+    armed_ms = min(lane.armed_ms for lane in state.cursor.lanes.values())
+    # Claims need not come in the order of their ends, and a recovery must repeat none of them.
+    closed = [claim.firing.closed_ms for claim in state.claims] if state.cursor.fired_ms else []
+    return Marker(
+        generation=state.arming.generation,
+        sequence=state.sequence,
+        since_ms=max([armed_ms, *(closed_ms + 1 for closed_ms in closed)]),
+        last_claim=state.claims[-1] if state.claims else None,
+        claimed_ms=max([state.forgotten_ms or 0, *(claim.run_after_ms for claim in state.claims)]) or None,
+    )
+
+
+def _loss_notice(name: str, marker: Marker, since: str, *, grouped: bool) -> str:
+    last = "It had no claim."
+    if claim := marker.last_claim:
+        run_id, closed = one_line(claim.run_id), iso(claim.firing.closed_ms)
+        last = f"Its last claim was by DAG run {run_id}, of the firing {claim.firing_id} at {closed}."
+    return (
+        f"The barrier's state was lost, as happens when its DAG is deleted, or is parsed without it. {last} "
+        f"It is armed again, and counts runs that end from {since}. To recover the firings in between, run: "
+        f"xws reset {shlex.quote(name)} --since {iso(marker.since_ms, 'milliseconds')}"
+    ) + (" (and run again the jobs of any group that was open before then)" if grouped else "")
