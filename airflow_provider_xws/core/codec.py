@@ -1,7 +1,7 @@
 """The only place that knows stored bytes, and what goes into each hash.
 
 Users have all of this in their databases. A changed hash re-arms their barriers or launches a firing again, and
-tests/formats holds each value to what a release wrote. A new stored field that decides anything raises FORMAT,
+tests/formats holds each value to what a release wrote. A new stored field that decides anything raises the format,
 since older code would drop it in silence.
 """
 
@@ -34,7 +34,7 @@ from airflow_provider_xws.core.report import GroupReport, JobReport, Report
 from airflow_provider_xws.core.spec import Barrier, Filter, Target
 from airflow_provider_xws.core.text import digest
 
-FORMAT = 1
+FORMAT = 2  # the newest that this release reads
 
 R = TypeVar("R")
 
@@ -64,20 +64,33 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
     Mark: ("end_ms", "run_id", "group"),
     Group: ("held", "opened_ms"),
 }
-FIELDS = _RECORDS | _OBJECTS | _ARRAYS
+# What format 2 added. These are written only where one is set, so that a record without them keeps format 1, and
+# someone who uses none of them can still go back to a release that knows only that.
+_FORMAT_2: dict[type, tuple[str, ...]] = {}
+FIELDS = {kind: (*names, *_FORMAT_2.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
 
 
 def encode(value: Any) -> Any:
     """A record, or a part of one, as plain JSON."""
-    kind = type(value)
-    if kind in _ARRAYS:
-        return [encode(getattr(value, name)) for name in FIELDS[kind]]
-    if kind in FIELDS:
-        version = {"format": FORMAT} if kind in _RECORDS else {}
-        return version | {name: encode(getattr(value, name)) for name in FIELDS[kind]}
-    if isinstance(value, dict):
-        return {key: encode(item) for key, item in value.items()}
-    return [encode(item) for item in value] if isinstance(value, tuple | list) else value
+    formats = {1}
+
+    def plain(part: Any) -> Any:
+        kind = type(part)
+        if kind not in FIELDS:
+            if isinstance(part, dict):
+                return {key: plain(item) for key, item in part.items()}
+            return [plain(item) for item in part] if isinstance(part, tuple | list) else part
+        names, added = FIELDS[kind], _FORMAT_2.get(kind, ())
+        if any(getattr(part, name) for name in added):
+            formats.add(2)
+        else:
+            names = names[: len(names) - len(added)]
+        fields = {name: plain(getattr(part, name)) for name in names}
+        if kind in _ARRAYS:
+            return list(fields.values())
+        return {"format": max(formats)} | fields if kind in _RECORDS else fields
+
+    return plain(value)
 
 
 def decode(kind: type[R], value: object) -> R:
@@ -88,7 +101,7 @@ def decode(kind: type[R], value: object) -> R:
             "Upgrade airflow-provider-xws on all of Airflow's components."
         )
     try:
-        if found == FORMAT:
+        if found in range(1, FORMAT + 1):
             record: R = _adapter(kind).validate_python(_by_name(kind, value))  # type: ignore[arg-type]
             return record
         fault = "it has no known format"

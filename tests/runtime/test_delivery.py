@@ -104,7 +104,7 @@ def test_two_watchers_give_one_launch():
         (lambda state: {}, "is corrupt"),
         (lambda state: state | {"cursor": None}, "is corrupt"),
         (lambda state: state | {"cursor": [{}, {}, 0, []]}, "is corrupt"),
-        (lambda state: state | {"format": 2}, "has format 2"),
+        (lambda state: state | {"format": 3}, "has format 3"),
         (None, "store is down"),
     ],
     ids=["text", "empty", "no cursor", "no lanes", "newer", "down"],
