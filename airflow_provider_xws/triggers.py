@@ -10,20 +10,17 @@ from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
 from airflow_provider_xws.airflow_io.connections import shared_pollers
+from airflow_provider_xws.airflow_io.run_follower import SHORTEST_DEFERRAL_SECONDS, RunFollower
 from airflow_provider_xws.airflow_io.stores import publish_from_trigger, watcher_records
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments, Upstream, WindowArguments
 from airflow_provider_xws.core.errors import ArgumentError, XwsError
 from airflow_provider_xws.core.protocol import waiting
-from airflow_provider_xws.core.records import LaunchWait, Wait
+from airflow_provider_xws.core.records import Wait
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.core.values import moment_ms, parse
-from airflow_provider_xws.runtime.launch import NotDone, follow
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
-
-# The scheduler can fail a task that resumes within about five seconds, which would use up one of its tries.
-SHORTEST_DEFERRAL_SECONDS = 6
 
 
 class JobCompletionTrigger(BaseTrigger):
@@ -121,38 +118,14 @@ class JobCompletionWatcher(BaseEventTrigger):
                 yield TriggerEvent(event)
 
 
-class LaunchedRunTrigger(BaseTrigger):
+class LaunchedRunTrigger(RunFollower):
     """Wakes a `LaunchJobOperator` when it has something to do.
-
-    It has no `on_kill`: that also fires when a trigger moves to another triggerer.
 
     :param databricks_conn_id: the connection to the downstream job's workspace.
     :param run_id: the run to follow. With None, it wakes the task after one interval.
     :param poke_interval: the seconds between reads.
     :param resume: for `LaunchJobOperator` alone.
     """
-
-    def __init__(
-        self, *, databricks_conn_id: str, run_id: int | None, poke_interval: float, resume: str | None = None
-    ) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.databricks_conn_id = databricks_conn_id
-        self.run_id = run_id
-        self.poke_interval = poke_interval
-        self.resume = resume
-
-    def serialize(self) -> tuple[str, dict[str, Any]]:
-        names = ("databricks_conn_id", "run_id", "poke_interval", *(["resume"] if self.resume else []))
-        return f"{__name__}.LaunchedRunTrigger", {name: getattr(self, name) for name in names}
-
-    async def run(self) -> AsyncIterator[TriggerEvent]:
-        step = NotDone(codec.from_text(LaunchWait, self.resume) if self.resume else LaunchWait(), self.run_id)
-        async with shared_pollers() as pollers:
-            wait, _ = await asyncio.gather(
-                follow(pollers, self.databricks_conn_id, step, self.poke_interval, self.log),
-                asyncio.sleep(SHORTEST_DEFERRAL_SECONDS if self.task_instance else 0),
-            )
-        yield TriggerEvent({"run_id": self.run_id} | ({"resume": codec.to_text(wait)} if self.resume else {}))
 
 
 class _NamedLog:

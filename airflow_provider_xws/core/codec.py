@@ -66,7 +66,10 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
 }
 # What format 2 added. These are written only where one is set, so that a record without them keeps format 1, and
 # someone who uses none of them can still go back to a release that knows only that.
-_FORMAT_2: dict[type, tuple[str, ...]] = {}
+_FORMAT_2: dict[type, tuple[str, ...]] = {
+    Attempt: ("repaired_end_ms", "repair_due", "cancelled_ms"),
+    LaunchWait: ("cancel_on_kill",),
+}
 FIELDS = {kind: (*names, *_FORMAT_2.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
 
 

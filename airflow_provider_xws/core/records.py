@@ -102,7 +102,10 @@ class Attempt:
     number: int = 0
     run_id: int | None = None
     reported: Literal["success", "failure"] | None = None
-    clears: int = 0  # the task's count of clears when it reported
+    clears: int = 0  # the task's count of clears when it last looked at the run
+    repaired_end_ms: int | None = None  # the end that the task has chosen to repair, and so takes for no outcome
+    repair_due: bool = False  # Databricks is not yet known to have taken that repair
+    cancelled_ms: int | None = None  # when the task itself asked to cancel the run, on Airflow's clock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,3 +117,4 @@ class LaunchWait:
     checked: bool = False  # it has met something other than a refusal
     refused_ms: int | None = None
     attempt: Attempt | None = None  # a copy of the stored one
+    cancel_on_kill: bool = False

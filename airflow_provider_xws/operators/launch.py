@@ -34,7 +34,7 @@ from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.core.values import parse, parse_early
 from airflow_provider_xws.operators.lineage import lineage_of
-from airflow_provider_xws.operators.sources import firing_for, size_doubts
+from airflow_provider_xws.operators.sources import firing_of, period_of, size_doubts, source_of
 from airflow_provider_xws.runtime.launch import Launch, Launcher, NotDone, follow, resumed_wait
 from airflow_provider_xws.runtime.store import Store
 from airflow_provider_xws.triggers import LaunchedRunTrigger
@@ -63,6 +63,7 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
     :param job_name: the job's exact name. (templated)
     :param job_parameters: further job parameters. (templated)
     :param parameter_name: the job parameter that gets the completions, as JSON. None sends none.
+    :param period_parameter: the job parameter that gets the label of the firing's period.
     :param completions_from: the task that returns the completions. The default is the nearest sensor or claim.
     :param wait_for_termination: end when the run does. With False, end once it has started or is queued.
     :param deferrable: wait in the triggerer, not on a worker.
@@ -83,6 +84,7 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
         job_name: str | None = None,
         job_parameters: Mapping[str, object] | None = None,
         parameter_name: str | None = "upstream_completions",
+        period_parameter: str | None = None,
         completions_from: str | BaseOperator | XComArg | None = None,
         wait_for_termination: bool = True,
         deferrable: bool = True,
@@ -96,6 +98,7 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
         self.job_name = job_name
         self.job_parameters = job_parameters
         self.parameter_name = parameter_name
+        self.period_parameter = period_parameter
         self.wait_for_termination = wait_for_termination
         self.deferrable = deferrable
         self.poke_interval = poke_interval
@@ -125,6 +128,7 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
             "job_name",
             "job_parameters",
             "parameter_name",
+            "period_parameter",
             "poke_interval",
         )
         return {name: getattr(self, name) for name in names} | {"json": self.json}
@@ -172,11 +176,13 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
         refuse_loop(context)
         warn_of_task_test(self.log)
         arguments = parse(LaunchArguments, self._given())
-        completions, firing_id = firing_for(self, self.completions_from, context)
+        source = source_of(self, self.completions_from)
+        completions, firing_id = firing_of(source, context)
+        period = period_of(source, context) if arguments.period_parameter else None
         launch = Launch(
             conn_id=arguments.databricks_conn_id,
             job=arguments.job,
-            request=arguments.request(completions),
+            request=arguments.request(completions, period),
             firing_id=firing_id,
             task=(ti.dag_id, ti.task_id, -1 if ti.map_index is None else ti.map_index),
             clears=ti.max_tries,

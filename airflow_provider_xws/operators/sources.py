@@ -12,44 +12,58 @@ from airflow_provider_xws.core.errors import ArgumentError, StoreDownError
 from airflow_provider_xws.core.launch_request import size_doubt
 from airflow_provider_xws.core.text import one_line
 
+PERIOD_XCOM = "period"
 
-def firing_for(launch: Any, source_id: str | None, context: Context) -> tuple[list[dict[str, Any]], str]:
-    """The completions and the firing's id. With no firing, the DAG run's id stands in."""
-    if source_id is None:
-        nearest = _nearest_sources(launch)
-        if len(nearest) > 1:
-            names = " and ".join(repr(task.task_id) for task in nearest)
-            raise ArgumentError(f"Tasks {names} are equally near. Name one in completions_from.")
-        if not nearest and any(uri.startswith(BARRIER_URI) for uri in scheduling_uris(launch.dag)):
+
+def source_of(launch: Any, source_id: str | None) -> Any:
+    """The task that gives the launch its completions, or None."""
+    if source_id is not None:
+        if source_id not in launch.get_flat_relative_ids(upstream=True):
             raise ArgumentError(
-                "This DAG runs on a job_completion_asset, whose events repeat until a firing is claimed, so this "
-                "task would launch again and again. Put a ClaimCompletionsOperator upstream of it."
+                f"completions_from: no task {source_id!r} is upstream of this one. Correct it, or add >>."
             )
-        if not nearest:
-            return [], context["run_id"]
-        source = nearest[0]
-    elif source_id in launch.get_flat_relative_ids(upstream=True):
-        source = launch.dag.get_task(source_id)
-    else:
-        raise ArgumentError(f"completions_from: no task {source_id!r} is upstream of this one. Correct it, or add >>.")
+        return launch.dag.get_task(source_id)
+    nearest = _nearest_sources(launch)
+    if len(nearest) > 1:
+        names = " and ".join(repr(task.task_id) for task in nearest)
+        raise ArgumentError(f"Tasks {names} are equally near. Name one in completions_from.")
+    if not nearest and any(uri.startswith(BARRIER_URI) for uri in scheduling_uris(launch.dag)):
+        raise ArgumentError(
+            "This DAG runs on a job_completion_asset, whose events repeat until a firing is claimed, so this "
+            "task would launch again and again. Put a ClaimCompletionsOperator upstream of it."
+        )
+    return nearest[0] if nearest else None
 
-    key = COMPLETIONS_XCOM if _is_source(source) else "return_value"
-    completions = _pull(source, key, context)
+
+def firing_of(source: Any, context: Context) -> tuple[list[dict[str, Any]], str]:
+    """The completions and the firing's id. With no firing, the DAG run's id stands in."""
+    if source is None:
+        return [], context["run_id"]
+    completions = _pull(source, _list_key(source), context)
     if not (isinstance(completions, list) and all(isinstance(entry, Mapping) for entry in completions)):
         # None may also mean that Airflow could not be asked, so that is worth a retry.
         raise (StoreDownError if completions is None else ArgumentError)(
             f"Task {source.task_id!r} gave {one_line(repr(completions), 60)}, not a list of completions, so nothing "
             "was launched. It may have been skipped, marked by hand or mapped; run it, or change completions_from."
         )
-    # A task that reshapes the list has no firing id, but the one that it read from has.
-    origins = [source] if _is_source(source) else _nearest_sources(source)
-    firing_id = _pull(origins[0], FIRING_ID_XCOM, context) if len(origins) == 1 else None
-    if len(origins) == 1 and firing_id is None:
-        # With another id, a retry would start a second run. So XComs must show that they can be read.
-        if _pull(source, key, context) is None:
-            raise StoreDownError("Airflow's XComs cannot be read just now. Nothing was launched; try again.")
-        firing_id = _pull(origins[0], FIRING_ID_XCOM, context)
+    firing_id = _from_origin(source, FIRING_ID_XCOM, context)
     return completions, firing_id if isinstance(firing_id, str) else context["run_id"]
+
+
+def period_of(source: Any, context: Context) -> str:
+    """The label of the firing's period."""
+    if source is None:
+        raise ArgumentError(
+            "period_parameter needs a period, and no sensor or claim is upstream of this task. Nothing was launched. "
+            "Put one with `period` upstream, or drop period_parameter."
+        )
+    period = _pull(source, PERIOD_XCOM, context) or _from_origin(source, PERIOD_XCOM, context)
+    if not (isinstance(period, str) and period):
+        raise ArgumentError(
+            f"period_parameter needs a period, and task {source.task_id!r} has pushed no label as its XCom "
+            f"{PERIOD_XCOM!r}. Nothing was launched. Give its barrier a `period`, or drop period_parameter."
+        )
+    return period
 
 
 def size_doubts(launch: Any) -> Iterator[str]:
@@ -59,6 +73,23 @@ def size_doubts(launch: Any) -> Iterator[str]:
         arguments = source.known_arguments() if isinstance(source, FiringSource) and launch.parameter_name else None
         if arguments and (doubt := size_doubt(arguments.barrier(), str(launch.parameter_name))):
             yield doubt
+
+
+def _from_origin(source: Any, key: str, context: Context) -> Any:
+    """An XCom of the firing. A task that reshapes the list has none, but the one that it read from has."""
+    origins = [source] if _is_source(source) else _nearest_sources(source)
+    if len(origins) != 1:
+        return None
+    if (value := _pull(origins[0], key, context)) is not None:
+        return value
+    # With another firing id, a retry would start a second run. So XComs must show that they can be read.
+    if _pull(source, _list_key(source), context) is None:
+        raise StoreDownError("Airflow's XComs cannot be read just now. Nothing was launched; try again.")
+    return _pull(origins[0], key, context)
+
+
+def _list_key(source: Any) -> str:
+    return COMPLETIONS_XCOM if _is_source(source) else "return_value"
 
 
 def _is_source(task: Any) -> bool:

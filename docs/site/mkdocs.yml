@@ -29,12 +29,14 @@ nav:
       - guides/choosing.md
       - guides/recipes.md
       - guides/native-trigger.md
+      - guides/official-operator.md
       - guides/managed-airflow.md
       - guides/testing.md
       - guides/on-call.md
       - guides/upgrading.md
   - Reference:
       - reference/api.md
+      - reference/launch.md
       - reference/connections.md
       - reference/configuration.md
       - reference/limits.md

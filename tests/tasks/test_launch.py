@@ -347,3 +347,50 @@ def test_a_record_that_is_missing_as_it_resumes_starts_no_second_run(run_dag, co
     monkeypatch.setattr("airflow_provider_xws.operators.launch.task_store", Forgetful)
     result = run_dag(alone(job_id=98), on_defer=finish)
     assert (result.state, [run.run_id for run in slow.launched]) == ("success", [result.xcom("launch")])
+
+
+def slot(job_id, run_id, period, **more):
+    return {"workspace_id": "111", "job_id": job_id, "run_id": run_id, "period": period, **more}
+
+
+def source_with(period, completions):
+    @task
+    def source(ti=None):
+        if period:
+            ti.xcom_push(key="period", value=period)
+        return completions
+
+    return source()
+
+
+def test_it_sends_the_period_and_each_jobs_last_slot(run_dag, company):
+    completions = [
+        slot("11", "1", "2026-12-23"),
+        slot("11", "2", "2026-12-24"),
+        slot("11", "3", "2026-12-24", task_key="load"),
+        slot("11", "4", "2026-12-24", workspace_id="222"),
+        *[{"workspace_id": "111", "job_id": "11", "run_id": run_id} for run_id in "56"],
+        *[slot("33", str(run_id), "2026-12-24T13:00+01:00") for run_id in range(7, 700)],
+    ]
+    with DAG("period", schedule=None) as dag:
+        launch(completions_from=source_with("2026-12", completions), period_parameter="month")
+    result = run_dag(dag)
+    assert company.close.launched[0].parameters["month"] == "2026-12"
+    assert company.received() == [["2", "3", "4", "5", "6", "699"]]
+    assert result.xcom("launch", "upstream_completions") == completions
+
+
+def test_period_parameter_with_no_period_says_so_and_starts_nothing(run_dag, company):
+    with DAG("period", schedule=None) as dag:
+        launch(task_id="no_period", completions_from=source_with(None, []), period_parameter="day")
+        launch(task_id="no_source", period_parameter="day")
+    result = run_dag(dag)
+    assert "Give its barrier a `period`, or drop period_parameter" in str(result.error("no_period"))
+    assert "Put one with `period` upstream" in str(result.error("no_source"))
+    assert company.close.launched == []
+
+
+@pytest.mark.parametrize("other", [{"parameter_name": "day"}, {"job_parameters": {"day": "{{ ds }}"}}])
+def test_period_parameter_may_not_name_another_parameter(other):
+    with pytest.raises(ValueError, match=r"'day' is both period_parameter and .*; rename or drop one"):
+        launch(period_parameter="day", **other)
