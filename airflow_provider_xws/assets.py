@@ -8,7 +8,7 @@ from urllib.parse import quote
 from airflow_provider_xws.airflow_io.compat import Asset, watched_asset
 from airflow_provider_xws.airflow_io.stores import ASSET_GROUP, BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template
-from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
+from airflow_provider_xws.core.arguments import WINDOW_ARGUMENTS, BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.triggers import JobCompletionWatcher
@@ -25,11 +25,12 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], queue: str | No
     :param jobs: the 1 to 100 upstream jobs to wait for.
     :param queue: the triggerer queue that runs the watcher. Needs Airflow 3.4.
     :param options: as for `JobCompletionSensor`: if_status, workspaces, poke_interval, on_backlog, lookback, run_as,
-        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes and stuck_after.
+        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, period,
+        timezone, days, holidays, due and on_rerun.
     """
     given = {"jobs": jobs, **options}
     for argument, value in given.items():
-        if argument in ("since", "until", "fail_on_mismatch"):
+        if argument in (*WINDOW_ARGUMENTS, "fail_on_mismatch"):
             raise ArgumentError(f"{argument}: an asset has no DAG run to apply it to; use JobCompletionSensor")
         if has_template(value):
             raise ArgumentError(f"{argument}: an asset has no DAG run to render a template for; give plain values")

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, NoReturn
 
 from airflow_provider_xws.airflow_io.compat import (
@@ -37,10 +37,19 @@ from airflow_provider_xws.airflow_io.tasks import (
     is_template,
     push_firing,
     warn_of_task_test,
+    without_defaults,
 )
 from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments, Duration, Upstream, WindowArguments
+from airflow_provider_xws.core.arguments import (
+    WINDOW_ARGUMENTS,
+    BarrierArguments,
+    Duration,
+    Holidays,
+    Upstream,
+    WindowArguments,
+)
 from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.periods.arguments import PeriodArguments
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Published, Wait
@@ -58,6 +67,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
 
     Without `since` it remembers what it has used, and each firing goes to exactly one DAG run. Runs that ended before
     its first check do not count. With `since` it has no state, and takes the first firing in its window.
+    With `period` it fires once for each hour, day, week or month; with `for_date` too, for just one, and has no state.
     A duration is a timedelta, or seconds.
 
     :param jobs: the 1 to 100 upstream jobs to wait for, each an `Upstream`. (templated)
@@ -76,6 +86,13 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     :param group_by: a job parameter, such as a date. Only runs with the same value are paired.
     :param ignore_codes: termination codes that never count.
     :param stuck_after: warn once it has waited this long.
+    :param period: "hour", "day", "week" or "month". It then pairs runs by their dates, and fires once for each.
+    :param timezone: the IANA name of the zone in which periods begin and end. `period` needs it.
+    :param days: the working days of the week, as in "MON-FRI". No hour or day is expected on another.
+    :param holidays: days off: dates, and codes of the `holidays` package such as "DE-HE" or "XECB".
+    :param due: when a period should have fired: "18:00", "D+1 07:00", "B+3 12:00", or a duration after its end.
+    :param on_rerun: when a job runs again for a period that has fired, "report" (the default) that, or "refire".
+    :param for_date: wait for the one period of this label, date or time, and keep no cursor. (templated)
     :param fail_on_mismatch: fail once a missing job's latest run does not match, and none is active.
     :param deferrable: wait in the triggerer. With False, it works in poke and reschedule mode.
     :param retries: as for any task. A retry takes the same firing again.
@@ -85,6 +102,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         "jobs",
         "since",
         "until",
+        "for_date",
         "if_status",
         "workspaces",
         "match_parameters",
@@ -111,12 +129,24 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         group_by: str | None = None,
         ignore_codes: Sequence[str] | None = None,
         stuck_after: Duration | None = None,
+        period: str | None = None,
+        timezone: str | tzinfo | None = None,
+        days: str | None = None,
+        holidays: Holidays | None = None,
+        due: str | Duration | None = None,
+        on_rerun: str | None = None,
+        for_date: date | str | None = None,
         fail_on_mismatch: bool = False,
         deferrable: bool = True,
         retries: int = 3,
         **kwargs: Any,
     ) -> None:
-        kwargs = as_only_writer(kwargs) if since is None else kwargs
+        dated = {"timezone": timezone, "days": days, "holidays": holidays, "due": due, "on_rerun": on_rerun}
+        if period is None:  # these are common names in `default_args`, where they are meant for other tasks
+            dated = without_defaults(dated, kwargs)
+            for_date = without_defaults({"for_date": for_date}, kwargs).get("for_date")
+        keeps_cursor = since is None and for_date is None
+        kwargs = as_only_writer(kwargs) if keeps_cursor else kwargs
         super().__init__(poke_interval=poke_interval, retries=retries, **kwargs)
         self.jobs = jobs
         self.if_status = if_status
@@ -133,9 +163,11 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         self.group_by = group_by
         self.ignore_codes = ignore_codes
         self.stuck_after = stuck_after
+        self._period_arguments = {"period": period, **dated}  # a subclass may have attributes with these names
+        self.for_date = for_date
         self.fail_on_mismatch = fail_on_mismatch
         self.deferrable = deferrable
-        self._keeps_cursor = since is None
+        self._keeps_cursor = keeps_cursor
         self._refuse_early()
         if isinstance(workspaces, Mapping):  # Airflow sorts the keys as it stores the DAG
             self.workspaces = {str(workspace_id): conn_id for workspace_id, conn_id in workspaces.items()}
@@ -156,29 +188,35 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
             missing = [asset for asset in sensor_inlets(self.dag_id, self.task_id) if asset not in self.inlets]
             self.inlets = [*self.inlets, *missing]
 
-    def _given(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in BarrierArguments.model_fields}
+    def given_arguments(self) -> dict[str, Any]:
+        """Its barrier's arguments, less those of the window."""
+        names = [name for name in BarrierArguments.model_fields if name not in PeriodArguments.model_fields]
+        return {name: getattr(self, name) for name in names} | self._period_arguments
 
     def known_arguments(self) -> BarrierArguments | None:
-        return parse_early(BarrierArguments, self._given(), is_template)
+        return parse_early(BarrierArguments, self.given_arguments(), is_template)
 
     def _refuse_early(self) -> None:
-        for name, value in self._given().items():
+        for name, value in self.given_arguments().items():
             if name not in self.template_fields and has_template(value):
                 raise ArgumentError(f"{name} is not templated; give a plain value")
         parse_early(WindowArguments, {"since": self.since, "until": self.until}, is_template)
-        arguments = self.known_arguments()
+        arguments, period = self.known_arguments(), self._period_arguments["period"]
+        if arguments and (period or self.for_date is not None):  # any date will do in a template's place
+            arguments.window(self._times() | ({"for_date": "2026-12-24T12:00"} if has_template(self.for_date) else {}))
         for doubt in arguments.doubts() if arguments and not has_template(self.jobs) else ():
             self.log.warning("Task %r: %s", self.task_id, doubt)
         entries = [job for job in self.jobs if isinstance(job, Mapping)] if isinstance(self.jobs, list | tuple) else []
         if self._keeps_cursor and has_template([self.match_parameters, *(j.get("match_parameters") for j in entries)]):
             raise ArgumentError(
                 "A template in match_parameters needs since, or each DAG run would reset the cursor. "
-                "Add since, or use group_by."
+                "Add since or for_date, or use group_by."
             )
         if self.fail_on_mismatch and (self.group_by or str(self.require).strip().lower() == "any"):
             other = "group_by" if self.group_by else "require='any'"
             raise ArgumentError(f"fail_on_mismatch contradicts {other}, where one run holds up no other; drop one")
+        if self.fail_on_mismatch and period and self._keeps_cursor:
+            raise ArgumentError("fail_on_mismatch with period needs for_date, since one period holds up no other")
         if self.deferrable and self.exponential_backoff:
             raise ArgumentError("exponential_backoff has no meaning with deferrable=True; drop it")
 
@@ -187,6 +225,8 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
             self._prepare(context)
             self._warn_of_doubts()
             context["ti"].xcom_push(key=BARRIER_XCOM, value=self._rendered())
+            if why := waiting.why_skipped(self._barrier):
+                raise AirflowSkipException(why)
             self._wait = self._remembered_wait(context) or self._new_wait()
             self._may_hand_over = self.deferrable
             try:
@@ -252,7 +292,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
 
     def _push(self, fired: Fired, context: Context) -> list[dict[str, str]]:
         completions = push_firing(context, fired, self.log)
-        if fired.backlog and self._keeps_cursor:
+        if fired.backlog and self._keeps_cursor and not fired.firing.period:
             self.log.warning(
                 "At least %s more firings are waiting, and each takes a DAG run. If this DAG runs less often than "
                 "its upstreams, give `since` or on_backlog='latest'.",
@@ -267,17 +307,20 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     def _prepare(self, context: Context) -> None:
         run = context["dag_run"]
         anchor_ms = to_ms(run.data_interval_end) if run.data_interval_end else run_after_ms(run)
-        times = parse(WindowArguments, {"since": self.since, "until": self.until})
-        if times.since is None and not self._keeps_cursor:
-            raise ArgumentError("since rendered as None. Correct its template.")
-        self._arguments = parse(BarrierArguments, self._given())
-        window = None if times.since is None else times.window(anchor_ms, cron_of(self.dag))
-        self._barrier: Barrier = self._arguments.barrier(window)
+        if self.since is None and self.for_date is None and not self._keeps_cursor:
+            name = "for_date" if self._period_arguments["period"] else "since"
+            raise ArgumentError(f"{name} rendered as None. Correct its template.")
+        self._arguments = parse(BarrierArguments, self.given_arguments())
+        window = self._arguments.window(self._times(), anchor_ms, None if self.since is None else cron_of(self.dag))
+        self._barrier: Barrier = self._arguments.barrier(window and window._replace(dag_run=run.run_id))
+
+    def _times(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in WINDOW_ARGUMENTS}
 
     def _warn_of_doubts(self) -> None:
         for doubt in self._arguments.doubts():
             self.log.warning("%s", doubt)
-        bounded = self.group_by or any(target.filter.max_age_ms for target in self._barrier.targets)
+        bounded = self._barrier.has_groups or any(target.filter.max_age_ms for target in self._barrier.targets)
         if self._keeps_cursor and is_on_a_clock(self.dag) and not bounded:
             self.log.warning(
                 "This sensor keeps a cursor on a time schedule. If it arms between two upstreams, it pairs each "

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.run_follower import SHORTEST_DEFERRAL_SECONDS, RunFollower
 from airflow_provider_xws.airflow_io.stores import publish_from_trigger, watcher_records
 from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments, Upstream, WindowArguments
+from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError, XwsError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.records import Wait
@@ -26,16 +26,18 @@ from airflow_provider_xws.runtime.watcher import watch
 class JobCompletionTrigger(BaseTrigger):
     """Waits for the first firing among the completions from `since` on, and yields one event.
 
-    Its `status` is "fired", with `upstream_completions`, `firing_id` and `group`; or "timeout" or "error", with a
-    `message`.
+    Its `status` is "fired", with `upstream_completions`, `firing_id` and `group`, and under `for_date` with `period`
+    and `missing`. Or it is "timeout", "error" or, for a period that is not expected, "skipped", with a `message`.
 
     :param jobs: the 1 to 100 upstream jobs to wait for.
     :param since: count runs that end from this time on.
     :param until: count runs that end before this time. It times out once every job has been read past it.
+    :param for_date: in place of `since`, wait for the one period of this label, date or time. Needs `period`.
     :param deadline: when to time out.
     :param resume: for `JobCompletionSensor` alone.
     :param options: as for `JobCompletionSensor`: if_status, workspaces, poke_interval, on_backlog, lookback, run_as,
-        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes and stuck_after.
+        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, period,
+        timezone, days, holidays, due and on_rerun.
     """
 
     def __init__(
@@ -44,15 +46,19 @@ class JobCompletionTrigger(BaseTrigger):
         jobs: Sequence[Upstream],
         since: datetime | str | None = None,
         until: datetime | str | None = None,
+        for_date: date | str | None = None,
         deadline: datetime | str | None = None,
         resume: str | None = None,
         **options: Any,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        if since is None and resume is None:
+        if since is None and for_date is None and resume is None:
+            if options.get("period"):
+                raise ArgumentError("for_date: a trigger keeps no cursor; give the period to wait for")
             raise ArgumentError("since: a trigger keeps no cursor; give the time from which completions count")
-        self._arguments = parse(BarrierArguments, {"jobs": jobs, **options}).as_json()
-        self._window = parse(WindowArguments, {"since": since, "until": until}).window(None)
+        arguments = parse(BarrierArguments, {"jobs": jobs, **options})
+        self._arguments = arguments.as_json()
+        self._window = arguments.window({"since": since, "until": until, "for_date": for_date})
         self._deadline_ms = None if deadline is None else moment_ms("deadline", deadline)
         self._resume = resume
 
@@ -81,13 +87,16 @@ class JobCompletionTrigger(BaseTrigger):
         pollers = shared_pollers()
         await pollers.turn()
         arguments = parse(BarrierArguments, json.loads(self._arguments))
-        barrier = arguments.barrier(self._window)
+        dag_run = self.task_instance.run_id if self.task_instance else ""
+        barrier = arguments.barrier(self._window and self._window._replace(dag_run=dag_run))
         publish = partial(publish_from_trigger, self.task_instance) if self.task_instance else None
         if self._resume:
             wait = codec.from_text(Wait, self._resume)
             return await trigger_event(pollers, barrier, wait, self.log, publish, handed_over=not wait.checked)
         for doubt in arguments.doubts():
             self.log.warning("%s", doubt)
+        if why := waiting.why_skipped(barrier):
+            return {"status": "skipped", "message": why}
         wait = waiting.new_wait(barrier, pollers.now_ms(), self._deadline_ms)
         event = await trigger_event(pollers, barrier, wait, self.log, publish)
         return {key: value for key, value in event.items() if key != "resume"}

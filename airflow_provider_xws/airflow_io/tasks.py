@@ -13,7 +13,7 @@ from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.runtime.report import Log
 
-COMPLETIONS_XCOM, FIRING_ID_XCOM, GROUP_XCOM = "upstream_completions", "firing_id", "group"
+COMPLETIONS_XCOM, FIRING_ID_XCOM = "upstream_completions", "firing_id"
 # A trigger keeps its deadline, and can say what was missing. Airflow's own is for when no triggerer runs.
 DEFERRAL_SLACK = timedelta(seconds=60)
 
@@ -49,6 +49,13 @@ def has_template(value: object) -> bool:
     return any(map(has_template, value)) if isinstance(value, list | tuple) else is_template(value)
 
 
+def without_defaults(given: Mapping[str, Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an operator's arguments that do not come from `default_args`. `kwargs` has its other arguments."""
+    holders = kwargs.get("dag"), kwargs.get("task_group")
+    defaults = [kwargs.get("default_args") or {}, *(getattr(holder, "default_args", None) or {} for holder in holders)]
+    return {name: value for name, value in given.items() if not any(each.get(name) == value for each in defaults)}
+
+
 def as_only_writer(kwargs: dict[str, Any]) -> dict[str, Any]:
     """Operator arguments under which Airflow runs one instance of the task at a time.
 
@@ -62,7 +69,9 @@ def as_only_writer(kwargs: dict[str, Any]) -> dict[str, Any]:
 def claimant_of(context: Context) -> Claimant:
     ti = context["ti"]
     if ti.map_index is not None and ti.map_index >= 0:
-        raise ArgumentError("A mapped task cannot keep a cursor. Use a sensor with `since`, or do not map it.")
+        raise ArgumentError(
+            "A mapped task cannot keep a cursor. Use a sensor with `since` or `for_date`, or do not map it."
+        )
     refuse_loop(context)
     return Claimant(ti.dag_id, ti.run_id, run_after_ms(context["dag_run"]), ti.try_number > 1)
 
@@ -86,14 +95,14 @@ def warn_of_task_test(log: Log) -> None:
 
 def push_firing(context: Context, fired: Fired, log: Log) -> list[dict[str, str]]:
     """Pushes the firing's XComs, and returns its completions."""
-    ti = context["ti"]
-    completions = [completion.native() for completion in fired.firing.completions]
-    ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
-    ti.xcom_push(key=FIRING_ID_XCOM, value=fired.firing_id)
-    if fired.firing.group:
-        ti.xcom_push(key=GROUP_XCOM, value=fired.firing.group)
-    runs = ", ".join(f"run {c.run_id} of job {c.job_id}" for c in fired.firing.completions)
-    log.info("Firing %s: %s.", fired.firing_id, runs)
+    outputs, firing = fired.outputs(), fired.firing
+    for key, value in outputs.items():
+        context["ti"].xcom_push(key=key, value=value)
+    runs = ", ".join(f"run {c.run_id} of job {c.job_id}" for c in firing.completions)
+    log.info("Firing %s%s: %s.", fired.firing_id, f" for {firing.period}" if firing.period else "", runs)
+    for slot in firing.missing:
+        log.warning("It goes without job %s for %s, which is %s.", slot.job_id, slot.slot, slot.reason)
+    completions: list[dict[str, str]] = outputs[COMPLETIONS_XCOM]
     return completions
 
 

@@ -44,7 +44,7 @@ def read_dags(source: str) -> Subjects:
 
 
 def _sensor(name: str, task: JobCompletionSensor) -> Waiter:
-    given = {argument: getattr(task, argument) for argument in BarrierArguments.model_fields}
+    given = task.given_arguments()
     caveats = []
     # These vary from one DAG run to the next, and the jobs can be checked without them.
     jobs = given["jobs"] if isinstance(given["jobs"], list | tuple) else []

@@ -1,7 +1,7 @@
 """From the arguments that a DAG author writes to a `Barrier`, refusing those that cannot work."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Annotated, Literal, Self, TypedDict
 
 from pydantic import field_validator, model_validator
@@ -10,6 +10,7 @@ from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.codes import KNOWN_CODES, SUCCESS_CODES
 from airflow_provider_xws.core.cron import Cron
 from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.periods.arguments import PeriodArguments, SlotArguments
 from airflow_provider_xws.core.spec import Barrier, Filter, Target, Window
 from airflow_provider_xws.core.times import SECOND, iso, to_ms
 from airflow_provider_xws.core.values import (
@@ -23,11 +24,14 @@ from airflow_provider_xws.core.values import (
     Seconds,
     choice,
     nearest,
+    parse,
 )
 
 MAX_JOBS = 100
+WINDOW_ARGUMENTS = ("since", "until", "for_date")
 
 Duration = timedelta | float
+Holidays = str | date | Sequence[str | date]
 IfStatus = Annotated[str, choice("SUCCESS", "FAILED", "DONE")]
 
 
@@ -45,6 +49,16 @@ class Upstream(TypedDict, total=False):
     :param match_parameters: only runs with these job parameters count, beside the barrier's.
     :param max_age: for how long a completion counts, in place of the barrier's.
     :param reusable: the latest match counts for later firings too. Needs `max_age`.
+
+    With `period` on the barrier:
+
+    :param date_from: the job parameter that dates a run. Without it, the run's start does.
+    :param date_format: for `strptime`, where that date is not ISO 8601, 20261224 or 2026/12/24.
+    :param date_offset: added to the date. A job that runs the morning after has timedelta(days=-1).
+    :param every: how often it runs: "hour", "day", "week" or "month". By default, once in each period.
+    :param days: the days of the week on which it runs, in place of the barrier's.
+    :param holidays: the days on which it rests, in place of the barrier's.
+    :param optional: wait for it only until the barrier's `due`.
     """
 
     databricks_conn_id: str
@@ -58,6 +72,13 @@ class Upstream(TypedDict, total=False):
     match_parameters: Mapping[str, object]
     max_age: Duration
     reusable: bool
+    date_from: str
+    date_format: str
+    date_offset: Duration
+    every: str
+    days: str
+    holidays: Holidays
+    optional: bool
 
 
 class JobArguments(Arguments):
@@ -75,7 +96,7 @@ class JobArguments(Arguments):
         return self.job_id or self.job_name or ""
 
 
-class UpstreamArguments(JobArguments):
+class UpstreamArguments(SlotArguments, JobArguments):
     databricks_conn_id: Name | None = None
     workspace_id: Id | None = None
     task_key: Name | None = None
@@ -99,7 +120,7 @@ class UpstreamArguments(JobArguments):
         return self
 
 
-class BarrierArguments(Arguments):
+class BarrierArguments(PeriodArguments):
     """The type, default and checks of each option that the sensor, the trigger and the asset share."""
 
     jobs: tuple[UpstreamArguments, ...] = ()
@@ -130,14 +151,24 @@ class BarrierArguments(Arguments):
     def _consistent(self) -> Self:
         if not self.jobs:
             raise ValueError(f"jobs: there is nothing to wait for; list 1 to {MAX_JOBS} upstreams")
+        if fault := self._period_fault() or self._contradiction(self):
+            raise ValueError(fault)
         first: dict[object, int] = {}
         for index, job in enumerate(self.jobs):
-            if fault := self._fault_of(job):
+            if fault := self._slot_fault(job) or self._contradiction(job) or self._fault_of(job):
                 raise ValueError(f"jobs[{index}]: {fault}")
             for place in {self._conn_id(job), job.workspace_id} - {None}:
                 if (twin := first.setdefault((place, job.job, job.task_key), index)) != index:
                     raise ValueError(f"jobs[{index}]: job {job.job!r} is already jobs[{twin}]; list it once")
+        if not any(map(self._can_be_expected, self.jobs)):
+            raise ValueError("jobs: no job is required on any of the barrier's days; drop an `optional`, or add a day")
         return self
+
+    def _contradiction(self, given: Arguments) -> str | None:
+        options = {name: getattr(given, name, None) for name in ("group_by", "reusable", "max_age")}
+        options["require='any'"] = self.require == "any"
+        clash = next((name for name, value in options.items() if value and self.period), None)
+        return clash and f"{clash} contradicts period, which says by itself which runs belong together; drop one"
 
     def _fault_of(self, job: UpstreamArguments) -> str | None:
         wanted = self._filter(job)
@@ -150,6 +181,8 @@ class BarrierArguments(Arguments):
             return "reusable needs max_age, which says for how long a completion keeps counting"
         if self.group_by in dict(wanted.parameters):
             return f"{self.group_by!r} is in both group_by and match_parameters; drop it from one"
+        if job.date_from in dict(wanted.parameters):
+            return f"{job.date_from!r} is in both date_from and match_parameters; drop it from one"
         possible = wanted.codes or (SUCCESS_CODES if wanted.if_status == "SUCCESS" else ())
         if possible and not any(map(wanted.takes_code, possible)):
             option = "termination_codes" if wanted.codes else "if_status"
@@ -177,6 +210,9 @@ class BarrierArguments(Arguments):
                 workspace_id=str(job.workspace_id) if job.workspace_id else None,
                 task_key=job.task_key,
                 filter=self._filter(job),
+                dating=self._dating(job),
+                workdays=self._workdays(job),
+                optional=job.optional,
             )
             for job in self.jobs
         )
@@ -191,8 +227,23 @@ class BarrierArguments(Arguments):
             require_same_metastore=self.require_same_metastore,
             stuck_after_ms=_ms(self.stuck_after),
             window=window,
+            periods=self.period_rules(),
         )
         return codec.located(barrier, {})
+
+    def window(
+        self, given: Mapping[str, object], anchor_ms: int | None = None, cron: Cron | None = None
+    ) -> Window | None:
+        """From the arguments in WINDOW_ARGUMENTS. Durations count from `anchor_ms`."""
+        times = {name: given.get(name) for name in ("since", "until")}
+        if self.period and any(value is not None for value in times.values()):
+            raise ArgumentError("since and until contradict period; for one period with no cursor, give for_date")
+        if given.get("for_date") is None:
+            return parse(WindowArguments, times).window(anchor_ms, cron)
+        if self.on_rerun == "refire":
+            raise ArgumentError("on_rerun has no meaning with for_date, which remembers no firing; drop one")
+        period = self.period_of(given["for_date"])
+        return Window(period.start_ms, period=period)
 
     def as_json(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
@@ -207,6 +258,8 @@ class BarrierArguments(Arguments):
             )
         if any(job.task_key and "DISABLED" in (job.termination_codes or ()) for job in self.jobs):
             yield "A disabled task is no completion, so DISABLED never matches with task_key. Drop that code."
+        for job in self.jobs:
+            yield from self._slot_doubts(job)
         for code in sorted({code for f in filters for code in f.codes + f.ignored} - set(KNOWN_CODES)):
             yield f"{code!r} is not a known termination code. The nearest is {nearest(code, KNOWN_CODES)}."
 

@@ -7,9 +7,12 @@ makes no difference how often anyone evaluates, or which of the cursors survives
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Lane, Mark, present_ms
+from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, present_ms
 from airflow_provider_xws.core.diagnosis import Diagnosis, diagnose
 from airflow_provider_xws.core.errors import HistoryError
+from airflow_provider_xws.core.periods.diagnosis import diagnose_periods
+from airflow_provider_xws.core.periods.replay import PeriodReplay
+from airflow_provider_xws.core.periods.report import with_periods
 from airflow_provider_xws.core.replay import Arrival, Replay
 from airflow_provider_xws.core.report import Report, report_of
 from airflow_provider_xws.core.runs import HISTORY_MS, LATE_MS, Snapshot, Trouble
@@ -42,18 +45,22 @@ class Evaluation(NamedTuple):
     stuck_after_ms: int  # the barrier's own, or the installation's
 
     def report(self) -> Report:
-        diagnosis, notices = self.verdict.diagnosis, self.verdict.cursor.notices
-        return report_of(
-            self.barrier, diagnosis, self.snapshots, now_ms=self.at_ms, stuck_ms=self.stuck_ms, notices=notices
+        barrier, diagnosis, cursor = self.barrier, self.verdict.diagnosis, self.verdict.cursor
+        report = report_of(
+            barrier, diagnosis, self.snapshots, now_ms=self.at_ms, stuck_ms=self.stuck_ms, notices=cursor.notices
         )
+        return with_periods(report, barrier, cursor, diagnosis, self.snapshots) if barrier.periods else report
 
     @property
     def waiting_since(self) -> list[int]:
-        """The moments that `stuck_after` counts from, oldest first: one for each open group.
+        """The moments that `stuck_after` counts from, oldest first: one for each open group or period.
 
         A barrier that holds nothing can be stuck only if it has a `stuck_after` of its own.
         """
         cursor, groups = self.verdict.cursor, self.verdict.diagnosis.groups
+        if self.barrier.periods:
+            deadlines = {each.deadline_ms for each in self.verdict.diagnosis.periods if not each.again}
+            return sorted(deadline_ms for deadline_ms in deadlines if deadline_ms > cursor.armed_ms)
         if groups or self.barrier.stuck_after_ms is None:
             return sorted(group.opened_ms or 0 for _, group in groups)
         return [max(cursor.fired_ms + 1, *(lane.armed_ms for lane in cursor.lanes.values()))]
@@ -76,7 +83,11 @@ class Evaluation(NamedTuple):
     @property
     def refusal(self) -> str:
         """A line for each trouble that somebody has to act on."""
-        return "\n".join(f"Cannot wait for {t.label}: {why.message}" for t, why in self.troubles if why.lasting)
+        return _refusal(self.troubles)
+
+    @property
+    def required_refusal(self) -> str:
+        return _refusal([(target, trouble) for target, trouble in self.troubles if not target.optional])
 
     @property
     def unreadable(self) -> str:
@@ -94,6 +105,10 @@ class Evaluation(NamedTuple):
         return {t.conn_id: s.workspace_id for t, s in zip(self.barrier.targets, self.snapshots, strict=True)}
 
 
+def _refusal(troubles: Sequence[tuple[Target, Trouble]]) -> str:
+    return "\n".join(f"Cannot wait for {target.label}: {why.message}" for target, why in troubles if why.lasting)
+
+
 def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> Verdict:
     _check_history(barrier, cursor, snapshots)
     if barrier.group_by:
@@ -101,6 +116,8 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) ->
     arrivals = sorted(_arrivals(barrier, cursor, snapshots))
     horizon = horizon_ms(snapshots)
     reads = [min(snapshot.read_ms or 0, horizon) for snapshot in snapshots]
+    if barrier.periods:
+        return _evaluate_periods(barrier, cursor, snapshots, arrivals, reads)
     all_read_ms = min(reads)
     final: list[Arrival] = []
     rest: list[Arrival] = []
@@ -120,15 +137,28 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) ->
     replay.expire(min(replayed_ms - LATE_MS, *(s.settled_ms for s in snapshots)), replay.groups)
 
     notices = tuple(replay.notices)
-    cursor = Cursor(
-        lanes=_advance(barrier, cursor, snapshots, final, rest),
-        groups=replay.groups,
-        fired_ms=firing.closed_ms if firing else cursor.fired_ms,
-        notices=(*cursor.notices, *notices)[-MAX_NOTICES:],
-    )
+    cursor = _moved(cursor, _advance(barrier, cursor, snapshots, final, rest), replay.groups, firing, notices)
     closed = firing is None and all_read_ms >= barrier.until_ms
     diagnosis = diagnose(barrier, cursor, snapshots, Replay(barrier, cursor.groups, rest))
     return Verdict(firing, cursor, backlog, diagnosis, closed, notices)
+
+
+def _evaluate_periods(
+    barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], arrivals: Sequence[Arrival], reads: Sequence[int]
+) -> Verdict:
+    replay = PeriodReplay(barrier, cursor, snapshots, arrivals, reads)
+    rest, notices = sorted(set(arrivals).difference(replay.replayed)), tuple(replay.notices)
+    lanes = _advance(barrier, cursor, snapshots, sorted(replay.replayed), rest)
+    cursor = _moved(cursor, lanes, replay.groups, replay.firing, notices)._replace(periods=replay.periods)
+    diagnosis = diagnose_periods(barrier, cursor, snapshots, replay)
+    return Verdict(replay.firing, cursor, replay.backlog, diagnosis, False, notices)
+
+
+def _moved(
+    cursor: Cursor, lanes: dict[str, Lane], groups: dict[str, Group], firing: Firing | None, notices: Sequence[str]
+) -> Cursor:
+    fired_ms = firing.closed_ms if firing else cursor.fired_ms
+    return Cursor(lanes, groups, fired_ms, (*cursor.notices, *notices)[-MAX_NOTICES:])
 
 
 def horizon_ms(snapshots: Sequence[Snapshot]) -> int:
@@ -140,6 +170,9 @@ def _check_history(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapsho
     for target, snapshot in zip(barrier.targets, snapshots, strict=True):
         lane = cursor.lanes[target.key]
         from_ms = max(lane.floor_ms, lane.armed_ms)
+        # An old date may have been run again lately, and a period never waits long for an optional job.
+        if target.optional or (barrier.periods and barrier.window):
+            continue
         if snapshot.read_ms is not None and from_ms < snapshot.read_ms - HISTORY_MS:
             remedy = "Move `since` forward." if barrier.window else "Check them, then re-arm with `xws reset`."
             raise HistoryError(
@@ -148,7 +181,7 @@ def _check_history(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapsho
             )
 
 
-def _slot(barrier: Barrier, mark: Mark) -> object:
+def _hidden_by(barrier: Barrier, mark: Mark) -> object:
     """What a mark hides: in a join, its job's earlier runs in that group; else earlier ends of its run."""
     return mark.group if barrier.joins and mark.group is not None else mark.run_id
 
@@ -157,18 +190,18 @@ def _arrivals(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -
     until_ms = min(barrier.until_ms, horizon_ms(snapshots))
     for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
         lane = cursor.lanes[target.key]
-        replayed = {_slot(barrier, mark): mark[:2] for mark in lane.marks}
+        replayed = {_hidden_by(barrier, mark): mark[:2] for mark in lane.marks}
         for run in snapshot.ended_from(lane.floor_ms):
             if run.end_ms >= until_ms:
                 break
             if not (run.code and target.filter.takes(run)) or (run.failed_ms and counted_early(lane, run)):
                 continue
-            mark = Mark(run.end_ms, run.run_id, barrier.group_of(run))
-            if mark[:2] > replayed.get(_slot(barrier, mark), (0, 0)):
+            mark = Mark(run.end_ms, run.run_id, barrier.group_of(target, run))
+            if mark[:2] > replayed.get(_hidden_by(barrier, mark), (0, 0)):
                 completion = Completion(
                     run.end_ms, run.run_id, run.job_id, snapshot.workspace_id, run.code, target.task_key
                 )
-                value = run.parameters.get(barrier.group_by or "", "") if mark.group is None else ""
+                value = barrier.why_ungrouped(target, run) if mark.group is None else ""
                 yield Arrival(run.end_ms >= lane.armed_ms, run.end_ms, position, completion, mark.group, value)
 
 
@@ -187,10 +220,10 @@ def _advance(
     replayed: Sequence[Arrival],
     rest: Sequence[Arrival],
 ) -> dict[str, Lane]:
-    marks = [{_slot(barrier, m): m for m in cursor.lanes[target.key].marks} for target in barrier.targets]
+    marks = [{_hidden_by(barrier, m): m for m in cursor.lanes[target.key].marks} for target in barrier.targets]
     for arrival in replayed:
         mark = Mark(arrival.end_ms, arrival.completion.run_id, arrival.group)
-        marks[arrival.position][_slot(barrier, mark)] = mark
+        marks[arrival.position][_hidden_by(barrier, mark)] = mark
     ends = sorted(mark.end_ms for lane_marks in marks for mark in lane_marks.values())
     crowded_ms = ends[-MAX_MARKS - 1] + 1 if len(ends) > MAX_MARKS else 0
     next_ms = {arrival.position: arrival.end_ms for arrival in reversed(rest)}
@@ -224,9 +257,9 @@ def _to_follow(
         if not target.filter.takes_parameters(run):
             continue
         if not run.repairable:
-            if barrier.group_by is None:
+            if not barrier.has_groups:
                 break
-            made_good.add(barrier.group_of(run))
-        elif barrier.group_of(run) not in made_good and run.start_ms < listed_ms:
+            made_good.add(barrier.group_of(target, run))
+        elif barrier.group_of(target, run) not in made_good and run.start_ms < listed_ms:
             failures.append(run)
     return tuple(sorted({(run.job_id, run.run_id) for run in runs + failures[:MAX_FAILURES_FOLLOWED]}))

@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
 
-from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark
+from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, Missing, Outdated, Periods
 from airflow_provider_xws.core.diagnosis import Diagnosis
 from airflow_provider_xws.core.errors import NewerFormatError, StateError
 from airflow_provider_xws.core.records import (
@@ -27,10 +27,12 @@ from airflow_provider_xws.core.records import (
     Marker,
     Progress,
     Published,
+    Receipt,
+    Receipts,
     State,
     Wait,
 )
-from airflow_provider_xws.core.report import GroupReport, JobReport, Report
+from airflow_provider_xws.core.report import GroupReport, JobReport, PeriodReport, Report
 from airflow_provider_xws.core.spec import Barrier, Filter, Target
 from airflow_provider_xws.core.text import digest
 
@@ -44,6 +46,7 @@ _RECORDS: dict[type, tuple[str, ...]] = {
     Progress: ("arming", "sequence", "cursor", "firing", "backlog", "warned_ms"),
     Marker: ("generation", "sequence", "since_ms", "last_claim", "claimed_ms"),
     Published: ("report",),
+    Receipts: (),
     Wait: ("started_ms", "deadline_ms", "fail_on_mismatch", "checked", "refused_ms", "told", "progress"),
     Attempt: ("launch_id", "number", "run_id", "reported", "clears"),
     LaunchWait: ("deadline_ms", "until_started", "checked", "refused_ms", "attempt"),
@@ -53,6 +56,8 @@ _OBJECTS: dict[type, tuple[str, ...]] = {
     Report: ("at_ms", "headline", "jobs", "opened_ms", "stuck_ms", "groups", "open_groups", "notices"),
     JobReport: ("label", "name", "cause", "text", "url"),
     GroupReport: ("name", "held", "opened_ms"),
+    PeriodReport: ("label", "state", "lines", "filled", "needed", "due_ms"),
+    Periods: ("unit", "zone", "awaited", "fired", "dropped", "outdated", "skipped", "is_skipping"),
 }
 _ARRAYS: dict[type, tuple[str, ...]] = {
     Arming: ("id", "generation", "fingerprint", "at_ms", "workspace_ids"),
@@ -63,12 +68,22 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
     Lane: ("armed_ms", "floor_ms", "marks", "follow"),
     Mark: ("end_ms", "run_id", "group"),
     Group: ("held", "opened_ms"),
+    Missing: ("workspace_id", "job_id", "slot", "target", "reason"),
+    Outdated: ("since_ms", "refire_ms"),
+    Receipt: ("sequence", "dag_id", "claim", "due_ms"),
 }
 # What format 2 added. These are written only where one is set, so that a record without them keeps format 1, and
 # someone who uses none of them can still go back to a release that knows only that.
 _FORMAT_2: dict[type, tuple[str, ...]] = {
     Attempt: ("repaired_end_ms", "repair_due", "cancelled_ms"),
     LaunchWait: ("cancel_on_kill",),
+    Progress: ("terms",),
+    Marker: ("periods",),
+    Receipts: ("receipts",),
+    Report: ("periods",),
+    Firing: ("period", "missing", "at_ms", "again"),
+    Completion: ("slot", "target"),
+    Cursor: ("periods",),
 }
 FIELDS = {kind: (*names, *_FORMAT_2.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
 
@@ -168,12 +183,18 @@ def _hashed(rule: Filter) -> list[object]:
     return [*(getattr(rule, name) for name in _FIRST_FILTER_FIELDS), *([later] if later else [])]
 
 
+def _rule_of(target: Target) -> list[object]:
+    dating = target.dating
+    dated = [[dating.every, dating.parameter, dating.format, dating.offset_ms]] if dating else []
+    return [target.job, target.task_key, _hashed(target.filter), *dated]
+
+
 def located(barrier: Barrier, workspace_ids: Mapping[str, str]) -> Barrier:
     """The barrier with each target in the workspace that its connection leads to, where known, and with its key."""
 
     def keyed(target: Target) -> Target:
         workspace_id = target.workspace_id or workspace_ids.get(target.conn_id)
-        key = digest(workspace_id or target.conn_id, target.job, target.task_key, _hashed(target.filter))[:10]
+        key = digest(workspace_id or target.conn_id, *_rule_of(target))[:10]
         return replace(target, workspace_id=workspace_id, key=key)
 
     return replace(barrier, targets=tuple(map(keyed, barrier.targets)))
@@ -181,20 +202,33 @@ def located(barrier: Barrier, workspace_ids: Mapping[str, str]) -> Barrier:
 
 def fingerprint(barrier: Barrier) -> str:
     """Changes exactly when progress has to start again."""
-    return digest(sorted(target.key for target in barrier.targets), barrier.joins, barrier.group_by)
+    periods = [barrier.periods.unit, barrier.periods.zone] if barrier.periods else []
+    return digest(sorted(target.key for target in barrier.targets), barrier.joins, barrier.group_by, *periods)
+
+
+def terms(barrier: Barrier) -> str:
+    """Changes with the options that keep a barrier's progress, but can undo a firing that nobody has claimed."""
+    if (rules := barrier.periods) is None:
+        return ""
+    jobs = sorted(digest(_rule_of(t), t.workdays.days, t.workdays.holidays, t.optional) for t in barrier.targets)
+    return digest(jobs, rules.workdays.days, rules.workdays.holidays, rules.due, rules.refires)[:16]
 
 
 def window_id(barrier: Barrier) -> str:
     """Stands in for an arming's id. It leaves out the workspaces, which a firing's completions name."""
-    rules = sorted(digest(target.job, target.task_key, _hashed(target.filter)) for target in barrier.targets)
+    rules = sorted(digest(*_rule_of(target)) for target in barrier.targets)
     window = barrier.window and (barrier.window.since_ms, barrier.window.until_ms)
     return digest(rules, barrier.joins, barrier.group_by, window)
 
 
-def firing_id(barrier: Barrier, arming: Arming | None, firing: Firing) -> str:
+def firing_id(barrier: Barrier, progress: Progress, firing: Firing) -> str:
+    arming = progress.arming
     ends = sorted((c.end_ms, c.run_id, c.job_id, c.workspace_id) for c in firing.completions)
     if arming is None:
-        return digest(window_id(barrier), ends)
+        dated = [firing.period, barrier.window.dag_run] if firing.period and barrier.window else []
+        return digest(window_id(barrier), ends, *dated)
+    if firing.period:  # it may fire again with the very same runs
+        return digest(arming.id, firing.period, progress.sequence)
     # Two tasks of one run can end together, and under `require="any"` each of them fires.
     task_key = firing.completions[0].task_key if not barrier.joins and len(barrier.targets) > 1 else None
     return digest(arming.id, ends, task_key) if task_key else digest(arming.id, ends)
@@ -212,7 +246,8 @@ def idempotency_token(attempt: Attempt, job_id: int) -> str:
 def report_digest(diagnosis: Diagnosis) -> str:
     """Changes when there is something new to tell."""
     causes = [(r.cause, r.run.run_id if r.run and r.cause != "satisfied" else 0) for r in diagnosis.reasons]
-    return digest(causes, diagnosis.group, len(diagnosis.groups), diagnosis.confirm_ms)
+    periods = [(each.period.label, [slot.reason.cause for slot in each.empty]) for each in diagnosis.periods]
+    return digest(causes, diagnosis.group, len(diagnosis.groups), diagnosis.confirm_ms, *periods)
 
 
 # The names that state is stored under

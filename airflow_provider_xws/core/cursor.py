@@ -1,11 +1,14 @@
 """How far a barrier has come: a checkpoint from which the replay of completions goes on."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from airflow_provider_xws.core.calendar.ranges import Ranges
 from airflow_provider_xws.core.runs import Snapshot
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND, iso
+
+WhyMissing = Literal["optional", "waived", "unchanged"]
 
 
 class Completion(NamedTuple):
@@ -15,25 +18,47 @@ class Completion(NamedTuple):
     workspace_id: str
     code: str
     task_key: str | None = None
+    # In a period's firing:
+    slot: str = ""
+    target: str = ""  # its key
 
     def native(self) -> dict[str, str]:
         """The entry of `upstream_completions`."""
+        extras = {"task_key": self.task_key, "period": self.slot}
         return {
             "workspace_id": self.workspace_id,
             "job_id": str(self.job_id),
             "run_id": str(self.run_id),
             "termination_code": self.code,
             "completion_time": iso(self.end_ms, "milliseconds"),
-        } | ({"task_key": self.task_key} if self.task_key else {})
+        } | {key: value for key, value in extras.items() if value}
+
+
+class Missing(NamedTuple):
+    """A slot that a firing goes without. An "unchanged" one is filled from the period's last receipt."""
+
+    workspace_id: str
+    job_id: str
+    slot: str
+    target: str
+    reason: WhyMissing
+
+    def native(self) -> dict[str, str]:
+        """The entry of `missing`."""
+        return {"workspace_id": self.workspace_id, "job_id": self.job_id, "period": self.slot, "reason": self.reason}
 
 
 class Firing(NamedTuple):
     completions: tuple[Completion, ...]  # in configured order
     group: str = ""
+    period: str = ""
+    missing: tuple[Missing, ...] = ()
+    at_ms: int = 0  # when the period closed, which may be at its start or its `due`
+    again: bool = False  # the period has fired before
 
     @property
     def closed_ms(self) -> int:
-        return max(completion.end_ms for completion in self.completions)
+        return self.at_ms or max(completion.end_ms for completion in self.completions)
 
 
 class Mark(NamedTuple):
@@ -64,11 +89,34 @@ class Group(NamedTuple):
         return max(completion.end_ms for completion in self.held.values())
 
 
+class Outdated(NamedTuple):
+    since_ms: int  # the end of the first rerun since the period fired
+    refire_ms: int = 0  # it fires again at the first quiet moment from then on; 0 if it is only reported
+
+
+class Periods(NamedTuple):
+    """What has become of a barrier's periods."""
+
+    unit: str
+    zone: str
+    awaited: Ranges  # those that are looked out for. Runs from before the arming count only for these
+    fired: Ranges = ()  # with those that were skipped at arming, and the days off that have passed
+    dropped: Ranges = ()
+    outdated: Mapping[str, Outdated] = {}  # by label
+    skipped: tuple[Firing, ...] = ()  # what would have fired for those that were skipped at arming
+    is_skipping: bool = False  # it has yet to find which those are
+
+
 class Cursor(NamedTuple):
     lanes: Mapping[str, Lane]  # by target key
-    groups: Mapping[str, Group]
+    groups: Mapping[str, Group]  # by the value of `group_by`, or by slot
     fired_ms: int = 0  # the end time that closed the last firing
     notices: tuple[str, ...] = ()  # the latest things ignored or dropped
+    periods: Periods | None = None
+
+    @property
+    def armed_ms(self) -> int:
+        return min(lane.armed_ms for lane in self.lanes.values())
 
     @property
     def floor_ms(self) -> int:
@@ -81,10 +129,11 @@ def cursor_from(barrier: Barrier, moments_ms: Sequence[int]) -> Cursor:
     for target, armed_ms in zip(barrier.targets, moments_ms, strict=True):
         reach_ms = (target.filter.max_age_ms or 0) if target.filter.reusable else 0
         lanes[target.key] = Lane(armed_ms, armed_ms - reach_ms)
-    return Cursor(lanes, {})
+    return Cursor(lanes, {}, periods=barrier.periods and Periods(barrier.periods.unit, barrier.periods.zone, ()))
 
 
 def window_cursor(barrier: Barrier) -> Cursor:
+    """For a window between two times."""
     assert barrier.window is not None
     return cursor_from(barrier, [barrier.window.since_ms] * len(barrier.targets))
 

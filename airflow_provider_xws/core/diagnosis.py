@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from airflow_provider_xws.core.calendar.periods import Period
 from airflow_provider_xws.core.cursor import Completion, Cursor, Group
 from airflow_provider_xws.core.replay import Replay
 from airflow_provider_xws.core.runs import Run, Snapshot, TroubleKind
@@ -31,12 +32,32 @@ class Reason(NamedTuple):
     held: Completion | None = None
 
 
+class EmptySlot(NamedTuple):
+    position: int  # of the target
+    slot: Period
+    reason: Reason
+
+
+class OpenPeriod(NamedTuple):
+    period: Period
+    due_ms: int | None
+    needed: int  # slots
+    empty: tuple[EmptySlot, ...]
+    closed_ms: int | None  # when it closes, if no run is lacking for that
+    again: bool  # it has fired, and waits to fire again
+
+    @property
+    def deadline_ms(self) -> int:
+        return self.due_ms or self.period.end_ms
+
+
 class Diagnosis(NamedTuple):
     reasons: tuple[Reason, ...]  # one for each target
     groups: Sequence[tuple[str, Group]]  # the open ones, oldest first
     group: str | None  # the one that the reasons are about
     confirm_ms: int | None  # a firing is in sight, and is final once the jobs are read after this
     awaited: tuple[int, ...]  # positions of the running targets, if a group lacks nothing else
+    periods: Sequence[OpenPeriod] = ()  # oldest first, up to the next that is expected
 
     @property
     def opened_ms(self) -> int | None:
@@ -84,7 +105,7 @@ def _reason(
     now_ms: int,
 ) -> Reason:
     def belongs(run: Run) -> bool:
-        own = barrier.group_of(run)
+        own = barrier.group_of(target, run)
         return target.filter.takes_parameters(run) and own is not None and group in (None, own)
 
     if snapshot.trouble:
@@ -108,7 +129,10 @@ def _reason(
         return Reason("stale", held=held)
     if in_range and not belongs(in_range[-1]):
         return Reason("other_parameters", in_range[-1])
+    return why_idle(snapshot)
 
+
+def why_idle(snapshot: Snapshot) -> Reason:
     last = snapshot.ended[-1] if snapshot.ended else None
     if snapshot.job and snapshot.job.paused:
         return Reason("paused", last)

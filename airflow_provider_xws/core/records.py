@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from airflow_provider_xws.core.cursor import Cursor, Firing
+from airflow_provider_xws.core.cursor import Cursor, Firing, Periods
 from airflow_provider_xws.core.report import Report
 
 # Each key, its record, and who writes it. `xws reset` also writes the first five.
@@ -14,6 +14,7 @@ PROGRESS = "progress"  # Progress: an asset's watcher
 REPORT = "report"  # Published: an asset's watcher
 MARKER = "marker"  # Marker: whoever has just armed or claimed
 LAUNCH = "xws_launch"  # Attempt: the launch, in its own task's store
+RECEIPTS = "receipts"  # Receipts, with a page's number after the key: the sensor or the claim
 CANARY = "canary"  # any value: whoever has to confirm that another key is absent
 
 
@@ -30,6 +31,22 @@ class Claim(NamedTuple):
     run_after_ms: int
     firing_id: str
     firing: Firing
+
+
+class Receipt(NamedTuple):
+    """What one firing was."""
+
+    sequence: int  # that the state has once it is claimed
+    dag_id: str
+    claim: Claim
+    due_ms: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipts:
+    """One page of them, oldest first."""
+
+    receipts: tuple[Receipt, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +69,7 @@ class Progress:
     firing: Firing | None = None
     backlog: int = 0
     warned_ms: int | None = None  # what has been waiting since then, or longer, has been reported as stuck
+    terms: str = ""  # a digest of the options under which the firing was found, where they can change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +81,7 @@ class Marker:
     since_ms: int  # what ended from then on has not been claimed
     last_claim: Claim | None = None
     claimed_ms: int | None = None  # the latest `run_after` of any claim
+    periods: Periods | None = None
 
 
 class Stored(NamedTuple):

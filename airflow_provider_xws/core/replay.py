@@ -23,7 +23,7 @@ class Arrival(NamedTuple):
     position: int  # of its target
     completion: Completion
     group: str | None
-    value: str = ""  # of `group_by`, if it is one that names no group
+    value: str = ""  # if it has no group: see `Barrier.why_ungrouped`
 
 
 class Replay:

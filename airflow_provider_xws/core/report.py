@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Literal
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
 from airflow_provider_xws.core.diagnosis import Cause, Diagnosis, Reason
@@ -35,6 +36,22 @@ class GroupReport:
 
 
 @dataclass(frozen=True, slots=True)
+class PeriodReport:
+    label: str
+    state: Literal["open", "late", "outdated", "skipped at arming", "not expected"]
+    lines: tuple[str, ...]
+    filled: int = 0
+    needed: int = 0
+    due_ms: int | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} is {self.state}" + (
+            f", with {self.filled} of {self.needed} runs." if self.needed else "."
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     at_ms: int
     headline: str
@@ -42,8 +59,9 @@ class Report:
     opened_ms: int | None = None  # since when it is partly filled, or its firing is ready
     stuck_ms: int | None = None  # from when it counts as stuck
     groups: tuple[GroupReport, ...] = ()  # the oldest of `open_groups`
-    open_groups: int = 0
+    open_groups: int = 0  # or periods
     notices: tuple[str, ...] = ()
+    periods: tuple[PeriodReport, ...] = ()
 
     @property
     def missing(self) -> list[JobReport]:
@@ -55,6 +73,8 @@ class Report:
     def __str__(self) -> str:
         jobs = sorted(self.jobs, key=lambda job: job.cause == "satisfied")
         lines = [f"  {job}" + (f" {job.url}" if job.url else "") for job in jobs]
+        if self.periods:  # they say the same, slot by slot
+            lines = ["\n    ".join([f"  {period.title}", *period.lines]) for period in self.periods]
         return "\n".join([self.headline, *lines, *(f"  {notice}" for notice in self.notices)])
 
 
@@ -72,7 +92,7 @@ def report_of(
             label=target.label,
             name=one_line(snapshot.job.name, 60) if snapshot.job and isinstance(target.job, int) else "",
             cause=reason.cause,
-            text=_text(barrier, target, snapshot, reason),
+            text=reason_text(barrier, target, snapshot, reason),
             url=reason.run.url if reason.run else "",
         )
         for target, snapshot, reason in zip(barrier.targets, snapshots, diagnosis.reasons, strict=True)
@@ -107,7 +127,7 @@ def _headline(barrier: Barrier, diagnosis: Diagnosis) -> str:
     return text + "."
 
 
-def _text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Reason) -> str:
+def reason_text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Reason) -> str:
     cause, run, held = reason
     if trouble := snapshot.trouble:
         since = f"workspace unreachable since {iso(trouble.since_ms)}: " if cause == "unreachable" else ""
@@ -118,6 +138,8 @@ def _text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Reason) 
         ended = f"run {held.run_id} ended {held.code} at {iso(held.end_ms)}"
         too_old = f"{ended}, which is older than max_age ({span_text(target.filter.max_age_ms or 0)})."
         return too_old if cause == "stale" else f"satisfied: {ended}."
+    if cause == "satisfied":
+        return "not needed for this period."
     if run and cause == "running":
         usual = [r.end_ms - r.start_ms for r in snapshot.ended[-10:] if r.code in SUCCESS_CODES]
         state = one_line(run.state, 30) or "active"
@@ -137,7 +159,7 @@ def _text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Reason) 
         return f"run {run.run_id} {outcome}, but {one_line(', '.join(values))}{why}."
 
     last = f"has not run since {iso(run.end_ms)}" if run else "has no runs"
-    if run and barrier.window and run.end_ms >= barrier.window.since_ms:
+    if run and barrier.window and not barrier.periods and run.end_ms >= barrier.window.since_ms:
         last = "has no run that ended in the window"
     started_by = one_line(snapshot.job.started_by, 80) if snapshot.job else "its schedule"
     if cause == "paused":

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from airflow_provider_xws.core.calendar.dates import Dating, UndatedError
+from airflow_provider_xws.core.calendar.due import Due, due_ms
+from airflow_provider_xws.core.calendar.periods import Period, Unit
+from airflow_provider_xws.core.calendar.workdays import Workdays
 from airflow_provider_xws.core.codes import SUCCESS_CODES
 from airflow_provider_xws.core.references import has_reference
 from airflow_provider_xws.core.runs import Run
@@ -49,6 +53,10 @@ class Target:
     task_key: str | None = None
     filter: Filter = Filter()  # noqa: RUF009
     key: str = ""  # names it in a cursor; `codec.located` sets it
+    # With `period`:
+    dating: Dating | None = None
+    workdays: Workdays = Workdays()  # noqa: RUF009
+    optional: bool = False
 
     @property
     def label(self) -> str:
@@ -56,11 +64,32 @@ class Target:
         return one_line(f"{task}job {self.job!r} on connection {self.conn_id!r}")
 
 
+class PeriodRules(NamedTuple):
+    unit: Unit
+    zone: str
+    workdays: Workdays
+    due: Due | None
+    refires: bool
+
+    def due_ms(self, period: Period) -> int | None:
+        return None if self.due is None else due_ms(self.zone, self.workdays, self.due, period)
+
+    def over_ms(self, period: Period) -> int:
+        """Its end or its `due`, whichever is later."""
+        return max(period.end_ms, self.due_ms(period) or 0)
+
+
 class Window(NamedTuple):
+    """What a wait with no stored cursor is for: the completions between two times, or those of one period."""
+
     since_ms: int
     until_ms: int | None = None
+    period: Period | None = None
+    dag_run: str = ""  # tells one DAG run's firing for the period from another's
 
     def as_arguments(self) -> dict[str, str]:
+        if self.period:
+            return {"for_date": self.period.label}
         moments = {"since": self.since_ms, "until": self.until_ms}
         return {name: iso(moment_ms, "milliseconds") for name, moment_ms in moments.items() if moment_ms is not None}
 
@@ -77,20 +106,52 @@ class Barrier:
     require_same_metastore: bool
     stuck_after_ms: int | None
     window: Window | None = None
+    periods: PeriodRules | None = None
+
+    @property
+    def period_rules(self) -> PeriodRules:
+        """For code that runs only with `period`."""
+        assert self.periods is not None
+        return self.periods
+
+    @property
+    def has_groups(self) -> bool:
+        return self.group_by is not None or self.periods is not None
+
+    @property
+    def wants_newest(self) -> bool:
+        """Whether a later run can take the place of one in a firing that is ready."""
+        if self.periods:
+            return self.window is not None or (self.on_backlog == "latest" and self.periods.refires)
+        return self.on_backlog == "latest"
 
     @property
     def joins(self) -> bool:
         """Whether a completion has to wait for others."""
-        return self.require == "all" and len(self.targets) > 1
+        return self.periods is not None or (self.require == "all" and len(self.targets) > 1)
 
     @property
     def until_ms(self) -> int:
         """No run that ends from then on counts."""
         return self.window.until_ms if self.window and self.window.until_ms is not None else FAR_FUTURE_MS
 
-    def group_of(self, run: Run) -> str | None:
-        """The run's group; None if the parameter has no usable value. Without `group_by` there is one group, ""."""
+    def group_of(self, target: Target, run: Run) -> str | None:
+        """The run's value of `group_by`, or its slot's label. None if it has none; "" if there are no groups."""
+        if target.dating:
+            try:
+                return target.dating.slot_of(self.period_rules.zone, run).label
+            except UndatedError:
+                return None
         if self.group_by is None:
             return ""
         value = run.parameters.get(self.group_by)
         return value if value and len(value) <= MAX_GROUP_CHARACTERS and not has_reference(value) else None
+
+    def why_ungrouped(self, target: Target, run: Run) -> str:
+        """Under `period`, what is wrong with its date. Otherwise its value of `group_by`."""
+        try:
+            if target.dating:
+                target.dating.slot_of(self.period_rules.zone, run)
+        except UndatedError as error:
+            return str(error)
+        return run.parameters.get(self.group_by or "", "")

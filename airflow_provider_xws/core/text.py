@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 
 
 def digest(*parts: object) -> str:
@@ -16,3 +17,9 @@ def one_line(text: str, limit: int = 160) -> str:
         line = "".join(c if c.isprintable() else " " for c in line)
     line = " ".join(line.split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def listed(names: Sequence[str], limit: int = 5) -> str:
+    """Such as "a, b and c", or "a, b, c, d, e and 7 more"."""
+    *first, last = [*names[:limit], f"{len(names) - limit:,} more"] if len(names) > limit else names
+    return f"{', '.join(first)} and {last}" if first else last

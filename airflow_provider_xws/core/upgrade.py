@@ -38,7 +38,7 @@ def _remarked(barrier: Barrier, target: Target, lane: Lane, snapshot: Snapshot) 
     if not (merged and barrier.joins):
         return lane
     replayed = [
-        Mark(run.end_ms, run.run_id, barrier.group_of(run))
+        Mark(run.end_ms, run.run_id, barrier.group_of(target, run))
         for run in snapshot.ended_from(lane.floor_ms)
         if target.filter.takes(run) and (run.end_ms, run.run_id) <= max(merged)[:2]
     ]
@@ -52,7 +52,7 @@ def _regrouped(barrier: Barrier, target: Target, cursor: Cursor, snapshot: Snaps
         old = cursor.groups[name]
         held = old.held.get(target.key)
         run = next((run for run in snapshot.ended if run.run_id == held.run_id), None) if held else None
-        if held and run and (own := barrier.group_of(run)):
+        if held and run and (own := barrier.group_of(target, run)):
             groups = {**cursor.groups, name: old._replace(held={k: c for k, c in old.held.items() if k != target.key})}
             new = groups.get(own, Group({}, old.opened_ms))
             groups[own] = new._replace(held={target.key: held, **new.held})

@@ -40,6 +40,7 @@ async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, 
         stored = await records.read()
 
     moments = [moment_ms - late_ms for moment_ms in moments]
+    stored = stored._replace(progress=stored.progress or waiter.wait.progress)
     state, marker, notice = arming.arm(records.name, stored, present, moments, new_arming_id(), claimant)
     waiter.go_on_from(None)
     waiter.observe(present)
@@ -47,4 +48,4 @@ async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, 
     waiter.reporter.log.warning("%s", notice)
     await records.mark(marker, waiter.reporter.log)
     waiter.go_on_from(claiming.progress_from(state))
-    return Armed(state, None if late_ms else present)
+    return Armed(state, None if late_ms or barrier.periods else present)

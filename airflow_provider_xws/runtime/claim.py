@@ -36,18 +36,9 @@ async def claim_firing(
 ) -> Fired | NotFired:
     """One check of a barrier with a cursor: a sensor's, or the claim of an asset's."""
     async with Waiter(pollers, barrier, wait, Reporter(pollers, log)) as waiter:
-        stored = await records.read()
-        arming.refuse_contradiction(stored, wait)
-        match claiming.decide_claim(barrier, stored, wait, claimant):
-            case Replay(state, fired):
-                log.info("This DAG run has claimed a firing before, and takes the same one again.")
-                await records.mark(arming.marker_of(state), log)
-                return fired
-            case Commit(state, found):
-                found = await _newest(waiter, found) if barrier.on_backlog == "latest" else found
-                return await _commit(waiter, records, state, found, claimant)
-            case Check(found):
-                return await _check(waiter, records, stored, found, claimant)
+        while (outcome := await _claim(waiter, records, claimant)) is None:
+            pass
+        return outcome
 
 
 async def hand_over(
@@ -89,14 +80,30 @@ async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wa
         return wait
     if records and wait.progress:
         state = (await records.read()).state
-        if state and claiming.is_basis(state, wait.progress):
+        if state and arming.is_basis(state, wait.progress):
             await records.write(STATE, claiming.checkpoint(state, wait.progress))
     return Timeout(event["message"], event.get("window_closed", False))
 
 
+async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) -> Fired | NotFired | None:
+    """None if it has passed over a firing, so that another may be ready."""
+    barrier, log, stored = waiter.barrier, waiter.reporter.log, await records.read()
+    arming.refuse_contradiction(stored, waiter.wait)
+    match claiming.decide_claim(barrier, stored, waiter.wait, claimant):
+        case Replay(state, fired):
+            log.info("This DAG run has claimed a firing before, and takes the same one again.")
+            await records.mark(arming.marker_of(state), log)
+            return fired
+        case Commit(state, found):
+            found = await _newest(waiter, found) if barrier.wants_newest else found
+            return await _commit(waiter, records, state, found, claimant)
+        case Check(found):
+            return await _check(waiter, records, stored, found, claimant)
+
+
 async def _check(
     waiter: Waiter, records: BarrierRecords, stored: Stored, found: Progress | None, claimant: Claimant
-) -> Fired | NotFired:
+) -> Fired | NotFired | None:
     state, present = await ensure_armed(waiter, records, stored, claimant)
     if state:
         claiming.refuse_forgotten(state, claimant)  # as after a loss of the state
@@ -121,10 +128,24 @@ async def _newest(waiter: Waiter, found: Progress) -> Progress:
     return claiming.newest(found, await waiter.subscription.check())
 
 
-async def _commit(waiter: Waiter, records: BarrierRecords, state: State, found: Progress, claimant: Claimant) -> Fired:
-    state, fired = claiming.commit(waiter.barrier, state, found, claimant)
+async def _commit(
+    waiter: Waiter, records: BarrierRecords, state: State, found: Progress, claimant: Claimant
+) -> Fired | None:
+    barrier, log = waiter.barrier, waiter.reporter.log
+    if found.firing and found.firing.again:
+        whole = claiming.completed(barrier, found, await records.last_firing(found.firing.period, state.sequence))
+        if whole is None:
+            state, notice = claiming.pass_over(state, found)
+            await records.write_receipt(state.sequence, None)
+            await records.write(STATE, state)
+            log.warning("%s", notice)
+            return None
+        found = whole
+    state, fired = claiming.commit(barrier, state, found, claimant)
+    if barrier.periods:
+        await records.write_receipt(state.sequence, claiming.receipt_of(barrier, state))
     await records.write(STATE, state)
-    await records.mark(arming.marker_of(state), waiter.reporter.log)
+    await records.mark(arming.marker_of(state), log)
     return fired
 
 

@@ -18,7 +18,7 @@ from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Published, Wait
 from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import MINUTE, iso, span_text
 from airflow_provider_xws.polling.pollers import Pollers
 
@@ -89,7 +89,8 @@ class Reporter:
             self._warn("A job cannot be read within the limits.", evaluation.report())
         elif news != wait.told:
             self._log_throttle.put(self, lambda: self.log.info("Waiting. %s", evaluation.report()))
-        self._post(f"{news} {stuck_ms}", evaluation.report, anyway=bool(overdue or verdict.notices))
+        outdated = verdict.cursor.periods and [*verdict.cursor.periods.outdated]
+        self._post(f"{news} {stuck_ms} {outdated}", evaluation.report, anyway=bool(overdue or verdict.notices))
         return replace(wait, told=news)
 
     def tell_unclaimed(self, evaluation: Evaluation, fired: Fired, ringing_since_ms: int) -> None:
@@ -98,7 +99,8 @@ class Reporter:
         stuck_ms = waiting.unclaimed_stuck_ms(fired.firing, ringing_since_ms, evaluation.stuck_after_ms)
 
         def report() -> Report:
-            headline = f"A firing of {iso(closed_ms)} waits for a DAG run to claim it."
+            period = f" for {fired.firing.period}" if fired.firing.period else ""
+            headline = f"A firing of {iso(closed_ms)}{period} waits for a DAG run to claim it."
             return replace(evaluation.report(), headline=headline, opened_ms=closed_ms, stuck_ms=stuck_ms)
 
         if evaluation.at_ms >= stuck_ms and not self._stuck:
@@ -133,6 +135,8 @@ class Reporter:
 
 
 def _group_text(evaluation: Evaluation, opened_ms: int) -> str:
+    if periods := [each.period.label for each in evaluation.verdict.diagnosis.periods if each.deadline_ms == opened_ms]:
+        return f" at {listed(periods)}"
     name = next((name for name, group in evaluation.verdict.diagnosis.groups if group.opened_ms == opened_ms), "")
     return f" at {one_line(f'{evaluation.barrier.group_by}={name}', 80)}" if name else ""
 

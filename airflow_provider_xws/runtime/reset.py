@@ -97,7 +97,7 @@ async def plan_reset(pollers: Pollers, barrier: Barrier, values: Mapping[str, An
         present = _without_trouble(await subscription.evaluate_present())
         moments = present.read_moments if since_ms is None else [since_ms] * len(barrier.targets)
         assert moments is not None
-        state = arming.reset(stored.state or stored.arming, present, moments, new_arming_id(), generation, lost=lost)
+        state = arming.reset(stored, present, moments, new_arming_id(), generation, lost=lost)
         before = await _before(subscription, barrier, stored)
         after = await _check_from(subscription, barrier, claiming.progress_from(state))
     return Plan(state, after.report(), min(moments), before, _ahead(after), lost)

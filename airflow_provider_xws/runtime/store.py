@@ -7,10 +7,23 @@ firings again, or start a second run. So a key is absent only if it stays absent
 from collections.abc import Mapping
 from typing import Any, Protocol, TypeVar
 
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, receipts
+from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.protocol import arming, claiming
-from airflow_provider_xws.core.records import ARMING, CANARY, MARKER, PROGRESS, STATE, Marker, Progress, State, Stored
+from airflow_provider_xws.core.protocol import arming
+from airflow_provider_xws.core.records import (
+    ARMING,
+    CANARY,
+    MARKER,
+    PROGRESS,
+    STATE,
+    Marker,
+    Progress,
+    Receipt,
+    Receipts,
+    State,
+    Stored,
+)
 from airflow_provider_xws.runtime.report import Log
 
 CONFIRMATIONS = 2
@@ -82,6 +95,18 @@ class BarrierRecords:
         except StoreDownError as error:
             log.warning("The barrier's marker is behind, so a loss of its state would be told less exactly. %s", error)
 
+    async def write_receipt(self, sequence: int, receipt: Receipt | None) -> None:
+        """With None, it only removes what a try that died may have left under that number."""
+        earlier = () if receipts.starts_page(sequence) else await self._receipts_up_to(sequence - 1)
+        await self.write(receipts.key_of(sequence), Receipts(receipts=(*earlier, receipt) if receipt else earlier))
+
+    async def last_firing(self, period: str, sequence: int) -> Firing | None:
+        for end in receipts.page_ends(sequence):
+            for receipt in reversed(await self._receipts_up_to(end)):
+                if receipt.claim.firing.period == period:
+                    return receipt.claim.firing
+        return None
+
     async def was_armed_since(self, known: State | None) -> bool:
         """An asset's watcher and its claim can both arm, and one may have while the other was reading."""
         if not self.watched:
@@ -93,12 +118,16 @@ class BarrierRecords:
     async def has_moved_from(self, progress: Progress) -> bool:
         """Whether the state has been claimed from, reset or lost since. A watcher asks often, so a no is cheap."""
         claimed = await self._peek(STATE, State)
-        if claimed and claiming.is_basis(claimed, progress):
+        if claimed and arming.is_basis(claimed, progress):
             return False
-        if claimed is None and (armed := await self._peek(ARMING, State)) and claiming.is_basis(armed, progress):
+        if claimed is None and (armed := await self._peek(ARMING, State)) and arming.is_basis(armed, progress):
             return False
         state = arming.state_in_force(await self.read())
-        return state is None or not claiming.is_basis(state, progress)
+        return state is None or not arming.is_basis(state, progress)
+
+    async def _receipts_up_to(self, sequence: int) -> tuple[Receipt, ...]:
+        key = receipts.key_of(sequence)
+        return receipts.up_to((await read(self._store, {key: Receipts}))[key], sequence)
 
     async def _peek(self, key: str, kind: type[R]) -> R | None:
         """One read, with no confirmation."""

@@ -63,7 +63,7 @@ class Waiter:
         """Has the subscription go on from the wait's progress."""
         if progress := self.wait.progress:
             barrier = arming.located(self.barrier, progress.arming)
-            self.subscription.start(barrier, progress.cursor, one_firing=barrier.on_backlog == "each")
+            self.subscription.start(barrier, progress.cursor, one_firing=not barrier.wants_newest)
 
     async def check(self) -> Evaluation:
         """One evaluation, as a worker makes it."""
@@ -105,7 +105,7 @@ async def trigger_event(
 
     async def decide(evaluation: Evaluation) -> dict[str, Any] | None:
         nonlocal may_be_stale, is_always_refused
-        is_always_refused = is_always_refused and bool(evaluation.refusal)
+        is_always_refused = is_always_refused and bool(evaluation.required_refusal)
         status = waiting.decide_trigger(waiter.wait, evaluation, began_ms)
         if may_be_stale and waiting.is_perishable(barrier, status):
             may_be_stale = False
@@ -129,6 +129,5 @@ async def trigger_event(
                 raise
             event = {"status": "pending"}  # the worker checks for itself, and fails if it finds the same
     if fired := claiming.fired_in(barrier, waiter.wait.progress):
-        event["upstream_completions"] = [completion.native() for completion in fired.firing.completions]
-        event |= {"firing_id": fired.firing_id, "group": fired.firing.group or None}
+        event |= {"group": None} | fired.outputs()
     return event | {"resume": codec.to_text(waiter.wait)}

@@ -62,13 +62,13 @@ async def _armed_progress(waiter: Waiter, records: BarrierRecords, *, has_run: b
         state = arming.state_in_force(stored)
         if state and may_be_outdated:
             if arming.fits(waiter.barrier, state):
-                return claiming.progress_from(state, stored.progress)
+                return claiming.reconsidered(waiter.barrier, claiming.progress_from(state, stored.progress))
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:
-            return claiming.progress_from(state, stored.progress)
+            return claiming.reconsidered(waiter.barrier, claiming.progress_from(state, stored.progress))
         await asyncio.sleep(waiter.barrier.poke_seconds)
         if present and present.refusal:  # it arms as of its first try after an outage, but not after a refusal
             waiter.begin_again()
@@ -100,6 +100,7 @@ async def _ring(waiter: Waiter, records: BarrierRecords, found: Progress) -> Asy
     pollers, fired = waiter.pollers, claiming.fired_in(waiter.barrier, found)
     assert fired is not None
     event = {"firing_id": fired.firing_id, "run_ids": [str(c.run_id) for c in fired.firing.completions]}
+    event |= {"period": fired.firing.period} if fired.firing.period else {}
     waiter.go_on_from(found)
     waiter.subscribe()
     began_ms, seconds = pollers.now_ms(), FIRST_RING_SECONDS

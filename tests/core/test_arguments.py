@@ -95,7 +95,7 @@ MIDNIGHT = datetime(2026, 12, 25, tzinfo=UTC)
 )
 def test_spellings_of_since(since):
     window = parse(WindowArguments, {"since": since, "until": timedelta(hours=1)}).window(to_ms(MIDNIGHT) + 6 * HOUR)
-    assert window == (to_ms(MIDNIGHT), to_ms(MIDNIGHT) + 7 * HOUR)
+    assert window[:2] == (to_ms(MIDNIGHT), to_ms(MIDNIGHT) + 7 * HOUR)
 
 
 @pytest.mark.parametrize(

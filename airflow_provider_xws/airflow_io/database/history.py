@@ -19,7 +19,7 @@ from airflow_provider_xws.airflow_io.database.tables import (
 from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
 from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
+from airflow_provider_xws.core.arguments import WINDOW_ARGUMENTS, BarrierArguments
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.core.records import ARMING, STATE, State, Stored
@@ -49,8 +49,8 @@ def barrier_of(session: Session, entry: Entry) -> Barrier:
     given = _rendered(session, entry.sensor) if entry.sensor else _declared(session, entry)
     if given is None:
         raise StateError(f"Airflow no longer has the arguments of {entry.name!r}. Try again once its DAG has run.")
-    times = {name: given.pop(name, None) for name in ("since", "until")}
-    return parse(BarrierArguments, given).barrier(parse(WindowArguments, times).window(None))
+    arguments = parse(BarrierArguments, {name: value for name, value in given.items() if name not in WINDOW_ARGUMENTS})
+    return arguments.barrier(arguments.window(given))
 
 
 def history_of(session: Session, entry: Entry) -> History:
@@ -62,7 +62,7 @@ def history_of(session: Session, entry: Entry) -> History:
         None if (value := store.read(key)) is None else codec.decode(State, value) for key in (STATE, ARMING)
     )
     state = arming.state_in_force(Stored(claimed, armed))
-    armed_ms = min((lane.armed_ms for lane in state.cursor.lanes.values()), default=None) if state else None
+    armed_ms = state.cursor.armed_ms if state and state.cursor.lanes else None
     return History(barrier, armed_ms, _claimed_firings(entry, claimed) if claimed else [])
 
 
@@ -70,7 +70,13 @@ def _claimed_firings(entry: Entry, state: State) -> list[Taken]:
     """Those of a DAG that no longer uses the barrier are not this one's to show."""
     dag_id = state.owner or entry.dag_ids[0]
     return [
-        Taken(firing.closed_ms, dag_id, run_id, tuple(str(c.run_id) for c in firing.completions), firing.group)
+        Taken(
+            firing.closed_ms,
+            dag_id,
+            run_id,
+            tuple(str(c.run_id) for c in firing.completions),
+            firing.period or firing.group,
+        )
         for run_id, firing in ((claim.run_id, claim.firing) for claim in reversed(state.claims))
         if dag_id in entry.dag_ids
     ]

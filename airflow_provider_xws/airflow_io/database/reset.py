@@ -35,7 +35,9 @@ def read_resettable(session: Session, entries: Sequence[Entry]) -> Resettable:
     entry = max(entries, key=lambda each: each.sensor.dag_run_id if each.sensor else 0)
     barrier = barrier_of(session, entry)
     if barrier.window:
-        raise ArgumentError(f"{entry.name} has `since`, so it keeps nothing to reset. Clear its task to wait again.")
+        raise ArgumentError(
+            f"{entry.name} has `since` or `for_date`, so it keeps nothing to reset. Clear its task to wait again."
+        )
     if any(each.sensor and each.sensor.state == "running" for each in entries):
         raise StateError(
             f"The task {entry.name} is running, and could overwrite a reset. Try again once it has deferred or "

@@ -8,6 +8,7 @@ ARMING   What is stored                                  Transition
          state for others                                arm: the next generation, with the claims kept
          no state and no arming, but a marker            arm: the next generation, and say what was lost
          nothing                                         arm: the first generation
+         (with `period`, each arming keeps which periods have fired, and reaches back for those that are open)
 RESET    anything but a newer format                     arm: a generation above all, from now or from a given time
 """
 
@@ -18,18 +19,22 @@ from typing import NamedTuple
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import cursor_from
+from airflow_provider_xws.core.calendar.periods import local_text
+from airflow_provider_xws.core.cursor import Cursor, Periods, cursor_from
 from airflow_provider_xws.core.errors import StateError, StoreDownError
+from airflow_provider_xws.core.periods import cursors
 from airflow_provider_xws.core.records import (
     Arming,
     Marker,
+    Progress,
     State,
     Stored,
     Wait,
 )
+from airflow_provider_xws.core.runs import HISTORY_MS
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.times import iso
+from airflow_provider_xws.core.times import DAY, iso
 
 
 class Claimant(NamedTuple):
@@ -69,6 +74,18 @@ def refuse_contradiction(stored: Stored, wait: Wait) -> None:
             "Airflow's state store has no state for this barrier, although other records show that it had one. "
             "Nothing was changed. Check the API server and what stands before it; if this lasts, run `xws reset`."
         )
+
+
+def is_basis(state: State, progress: Progress) -> bool:
+    """What a reader found counts only if nobody has claimed or armed since it began."""
+    same_arming = progress.arming is not None and progress.arming.id == state.arming.id
+    return same_arming and progress.sequence == state.sequence
+
+
+def withdrawn(found: Progress) -> Progress:
+    """The progress from just before its firing, if it has one."""
+    cursor = cursors.before(found.firing, found.cursor) if found.firing else found.cursor
+    return replace(found, cursor=cursor, firing=None, backlog=0)
 
 
 def located(barrier: Barrier, arming: Arming | None) -> Barrier:
@@ -112,10 +129,16 @@ def arm(
         )
     earlier = old and old.arming, stored.progress and stored.progress.arming, marker
     generation = 1 + max((record.generation for record in earlier if record), default=0)
-    state = _armed(old, present, moments_ms, arming_id, generation)
+    barrier = codec.located(present.barrier, present.workspace_ids)
+    if barrier.periods and not old and marker and marker.periods and marker.periods.is_skipping:
+        moments_ms = [max(marker.since_ms, ms - HISTORY_MS + DAY) for ms in moments_ms]  # as the lost arming did
+    cursor = _cursor(barrier, present, moments_ms)
+    if barrier.periods:
+        cursor = cursors.armed_again(barrier, cursor, _last_cursor(stored))
+    state = _armed(old, present, cursor, arming_id, generation)
     since = iso(min(moments_ms))
     if marker and not old:
-        notice = _loss_notice(name, marker, since, grouped=present.barrier.group_by is not None)
+        notice = _loss_notice(name, marker, since, barrier)
         state = replace(state, cursor=state.cursor._replace(notices=(notice,)), forgotten_ms=marker.claimed_ms)
         # Until the next claim it goes on telling of this loss, in case another follows.
         return state, replace(marker, generation=generation, sequence=0), notice
@@ -125,26 +148,44 @@ def arm(
             f"The barrier's jobs or filter changed, so its progress was reset. It counts runs that end from {since}. "
             "Firings that were ready but unclaimed are dropped; `xws reset --since` brings them back."
         )
+    if cursor.periods:
+        notice = _period_notice(cursor.periods, is_edit=old is not None)
     return state, marker_of(state), notice
 
 
 def reset(
-    old: State | None, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int, *, lost: bool
+    stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int, *, lost: bool
 ) -> State:
     """`generation` is the highest in any record, since a running watcher may still remember it."""
-    state = replace(_armed(old, present, moments_ms, arming_id, generation + 1), owner=None)
+    barrier = codec.located(present.barrier, present.workspace_ids)
+    cursor = _cursor(barrier, present, moments_ms)
+    if barrier.periods:
+        last = _last_cursor(Stored(marker=stored.marker) if lost else stored)
+        cursor = cursors.first_armed(barrier, cursor, last.periods)
+    state = replace(_armed(stored.state or stored.arming, present, cursor, arming_id, generation + 1), owner=None)
     # With its claim lost, a DAG run that is cleared must fail, and not take another firing.
     return replace(state, forgotten_ms=present.at_ms) if lost else state
 
 
-def _armed(old: State | None, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int) -> State:
-    """Old claims stay, so that their DAG runs can still be cleared."""
-    barrier = codec.located(present.barrier, present.workspace_ids)
-    arming = Arming(arming_id, generation, codec.fingerprint(barrier), present.at_ms, present.workspace_ids)
+def _cursor(barrier: Barrier, present: Evaluation, moments_ms: Sequence[int]) -> Cursor:
     cursor = cursor_from(barrier, moments_ms)
     # The runs that are active now have to be stored with the arming: they may be over before anyone reads again.
     pairs = zip(cursor.lanes.items(), present.verdict.cursor.lanes.values(), strict=True)
-    cursor = cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
+    return cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
+
+
+def _last_cursor(stored: Stored) -> Cursor:
+    """As far as its periods had come, short of a firing that nobody has claimed."""
+    state, found = state_in_force(stored), stored.progress
+    if state is None:
+        return Cursor({}, {}, periods=stored.marker.periods if stored.marker else None)
+    return withdrawn(found).cursor if found and found.cursor.periods and is_basis(state, found) else state.cursor
+
+
+def _armed(old: State | None, present: Evaluation, cursor: Cursor, arming_id: str, generation: int) -> State:
+    """Old claims stay, so that their DAG runs can still be cleared."""
+    fingerprint = codec.fingerprint(codec.located(present.barrier, present.workspace_ids))
+    arming = Arming(arming_id, generation, fingerprint, present.at_ms, present.workspace_ids)
     return replace(old, arming=arming, cursor=cursor) if old else State(arming=arming, cursor=cursor)
 
 
@@ -154,25 +195,36 @@ def arming_record(state: State) -> State:
 
 
 def marker_of(state: State) -> Marker:
-    armed_ms = min(lane.armed_ms for lane in state.cursor.lanes.values())
+    periods = state.cursor.periods
     # Claims need not come in the order of their ends, and a recovery must repeat none of them.
     closed = [claim.firing.closed_ms for claim in state.claims] if state.cursor.fired_ms else []
     return Marker(
         generation=state.arming.generation,
         sequence=state.sequence,
-        since_ms=max([armed_ms, *(closed_ms + 1 for closed_ms in closed)]),
+        since_ms=max([state.cursor.armed_ms, *(closed_ms + 1 for closed_ms in closed)]),
         last_claim=state.claims[-1] if state.claims else None,
         claimed_ms=max([state.forgotten_ms or 0, *(claim.run_after_ms for claim in state.claims)]) or None,
+        periods=periods and periods._replace(outdated={}, skipped=()),
     )
 
 
-def _loss_notice(name: str, marker: Marker, since: str, *, grouped: bool) -> str:
+def _period_notice(periods: Periods, *, is_edit: bool) -> str:
+    armed = "The barrier's jobs or their dates changed, so it is armed again." if is_edit else "The barrier is armed."
+    if not periods.is_skipping:
+        return f"{armed} Periods that have fired stay so. Earlier runs count for those that are open."
+    first = local_text(periods.zone, periods.awaited[0][0])
+    return f"{armed} Earlier runs count for the periods from {first} on, and any that is complete already is skipped."
+
+
+def _loss_notice(name: str, marker: Marker, since: str, barrier: Barrier) -> str:
     last = "It had no claim."
     if claim := marker.last_claim:
         run_id, closed = one_line(claim.run_id), iso(claim.firing.closed_ms)
         last = f"Its last claim was by DAG run {run_id}, of the firing {claim.firing_id} at {closed}."
+    lost = f"The barrier's state was lost, as happens when its DAG is deleted, or is parsed without it. {last}"
+    if barrier.periods and marker.periods:
+        return f"{lost} It is armed again. Periods that have fired stay so, and those that have closed since will fire."
     return (
-        f"The barrier's state was lost, as happens when its DAG is deleted, or is parsed without it. {last} "
-        f"It is armed again, and counts runs that end from {since}. To recover the firings in between, run: "
+        f"{lost} It is armed again, and counts runs that end from {since}. To recover the firings in between, run: "
         f"xws reset {shlex.quote(name)} --since {iso(marker.since_ms, 'milliseconds')}"
-    ) + (" (and run again the jobs of any group that was open before then)" if grouped else "")
+    ) + (" (and run again the jobs of any group that was open before then)" if barrier.group_by else "")

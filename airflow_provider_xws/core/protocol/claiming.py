@@ -3,6 +3,8 @@
 CLAIM    the claims are another DAG's                    refuse
          this DAG run has a claim                        Replay it
          it may have had one that is no longer kept      refuse
+         a firing was found under other options          take it back, and Check from just before it
+         a refire whose period has no receipt            pass it over: the period stays outdated, and Check again
          a reader found a firing from this very state    Commit: move the cursor and add the claim, in one write
          anything else                                   Check: arm if need be, evaluate, and commit or save the cursor
          the same, for a long wait that needs no arming  hand it over: the trigger makes the first check
@@ -10,16 +12,19 @@ CLAIM    the claims are another DAG's                    refuse
 
 import json
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Firing
+from airflow_provider_xws.core.barrier import MAX_NOTICES, Evaluation
+from airflow_provider_xws.core.calendar.periods import labelled
+from airflow_provider_xws.core.cursor import Firing, Outdated
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.protocol.arming import Claimant, fits, state_in_force
+from airflow_provider_xws.core.periods import refire
+from airflow_provider_xws.core.protocol.arming import Claimant, fits, is_basis, located, state_in_force, withdrawn
 from airflow_provider_xws.core.records import (
     Claim,
     Progress,
+    Receipt,
     State,
     Stored,
     Wait,
@@ -35,6 +40,14 @@ class Fired(NamedTuple):
     firing_id: str
     firing: Firing
     backlog: int = 0
+
+    def outputs(self) -> dict[str, Any]:
+        """What goes to XCom, and into a trigger's event."""
+        firing = self.firing
+        outputs = {"upstream_completions": [each.native() for each in firing.completions], "firing_id": self.firing_id}
+        if firing.period:
+            return outputs | {"period": firing.period, "missing": [each.native() for each in firing.missing]}
+        return outputs | ({"group": firing.group} if firing.group else {})
 
 
 class Replay(NamedTuple):
@@ -66,7 +79,15 @@ def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claiman
     refuse_forgotten(state, claimant)
     if not (found and is_basis(state, found) and fits(barrier, state)):
         return Check(None)
+    found = reconsidered(barrier, found)
+    if barrier.periods and barrier.wants_newest:  # the task may have queued for long
+        return Check(withdrawn(found))
     return Commit(state, found) if found.firing else Check(found)
+
+
+def reconsidered(barrier: Barrier, found: Progress) -> Progress:
+    """A firing stands only under the options that it was found with."""
+    return found if found.terms == codec.terms(barrier) else withdrawn(found)
 
 
 def refuse_forgotten(state: State, claimant: Claimant) -> None:
@@ -75,12 +96,6 @@ def refuse_forgotten(state: State, claimant: Claimant) -> None:
             f"Only the last {len(state.claims)} claims are kept, and this DAG run is older, so it cannot take its "
             "firing again and will not take another. Start the downstream job by hand."
         )
-
-
-def is_basis(state: State, progress: Progress) -> bool:
-    """What a reader found counts only if nobody has claimed or armed since it began."""
-    same_arming = progress.arming is not None and progress.arming.id == state.arming.id
-    return same_arming and progress.sequence == state.sequence
 
 
 def progress_from(state: State, found: Progress | None = None) -> Progress:
@@ -108,6 +123,32 @@ def newest(found: Progress, evaluation: Evaluation) -> Progress:
     return replace(found, cursor=verdict.cursor, firing=max(verdict.firing, first, key=order), backlog=verdict.backlog)
 
 
+def completed(barrier: Barrier, found: Progress, last: Firing | None) -> Progress | None:
+    """A refire with its unchanged slots, from the period's last receipt or from the arming. None if those are gone."""
+    firing, periods = found.firing, found.cursor.periods
+    assert firing is not None
+    assert periods is not None
+    last = last or next((each for each in periods.skipped if each.period == firing.period), None)
+    if (whole := refire.completed(located(barrier, found.arming), firing, last)) is None:
+        return None
+    periods = periods._replace(skipped=tuple(each for each in periods.skipped if each.period != firing.period))
+    return replace(found, firing=whole, cursor=found.cursor._replace(periods=periods))
+
+
+def pass_over(state: State, found: Progress) -> tuple[State, str]:
+    """Moves on from a refire that cannot be completed, and returns the warning to log."""
+    firing, cursor = found.firing, withdrawn(found).cursor
+    assert firing is not None
+    assert cursor.periods is not None
+    notice = (
+        f"{firing.period} is outdated, and cannot fire again, since the runs that it last fired with are no longer on "
+        "record. To run it, use a sensor with for_date."
+    )
+    periods = cursor.periods._replace(outdated={**cursor.periods.outdated, firing.period: Outdated(firing.closed_ms)})
+    cursor = cursor._replace(periods=periods, notices=(*cursor.notices, notice)[-MAX_NOTICES:])
+    return replace(state, sequence=state.sequence + 1, cursor=cursor), notice
+
+
 def commit(barrier: Barrier, state: State, progress: Progress, claimant: Claimant) -> tuple[State, Fired]:
     fired = fired_in(barrier, progress)
     assert fired is not None
@@ -116,12 +157,20 @@ def commit(barrier: Barrier, state: State, progress: Progress, claimant: Claiman
     return checkpoint(state, progress), fired
 
 
+def receipt_of(barrier: Barrier, state: State) -> Receipt:
+    """Of the claim that has just been committed."""
+    claim, rules = state.claims[-1], barrier.periods
+    due_ms = rules.due_ms(labelled(rules.zone, claim.firing.period)) if rules else None
+    return Receipt(state.sequence, state.owner or "", claim, due_ms)
+
+
 def checkpoint(state: State, progress: Progress) -> State:
     """The state with that cursor, less the oldest claims if they do not fit beside it."""
     state = replace(state, cursor=progress.cursor)
     sizes = [len(json.dumps(codec.encode(claim))) + 2 for claim in state.claims]
-    # Many open groups need more room than a state should take, and must not cost it its claims.
-    total = len(json.dumps(codec.encode(state))) if len(state.cursor.groups) <= 1 else sum(sizes)
+    # Many values of `group_by` need more room than a state should take, and must not cost it its claims.
+    yields_room = state.cursor.periods or len(state.cursor.groups) <= 1
+    total = len(json.dumps(codec.encode(state))) if yields_room else sum(sizes)
     dropped = 0
     while len(sizes) - dropped > 1 and (total > STATE_BYTES or len(sizes) - dropped > MOST_CLAIMS):
         total -= sizes[dropped]
@@ -135,4 +184,4 @@ def checkpoint(state: State, progress: Progress) -> State:
 def fired_in(barrier: Barrier, progress: Progress | None) -> Fired | None:
     if progress is None or progress.firing is None:
         return None
-    return Fired(codec.firing_id(barrier, progress.arming, progress.firing), progress.firing, progress.backlog)
+    return Fired(codec.firing_id(barrier, progress, progress.firing), progress.firing, progress.backlog)

@@ -12,9 +12,12 @@ WAIT     What an evaluation shows
 from dataclasses import replace
 from typing import Literal
 
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.cursor import Firing, window_cursor
 from airflow_provider_xws.core.errors import AccessError, MismatchError
+from airflow_provider_xws.core.periods import cursors
+from airflow_provider_xws.core.periods.report import why_not_expected
 from airflow_provider_xws.core.protocol.arming import Claimant, fits, state_in_force
 from airflow_provider_xws.core.protocol.claiming import Check, decide_claim, progress_from
 from airflow_provider_xws.core.records import (
@@ -35,8 +38,19 @@ SHORT_WAIT_MS = 5 * MINUTE
 
 def new_wait(barrier: Barrier, now_ms: int, deadline_ms: int | None = None, *, fail_on_mismatch: bool = False) -> Wait:
     """A window needs no arming, so its progress begins at once."""
-    progress = Progress(cursor=window_cursor(barrier)) if barrier.window else None
+    progress = None
+    if window := barrier.window:
+        progress = Progress(
+            cursor=cursors.for_date(barrier, window.period) if window.period else window_cursor(barrier)
+        )
     return Wait(started_ms=now_ms, deadline_ms=deadline_ms, fail_on_mismatch=fail_on_mismatch, progress=progress)
+
+
+def why_skipped(barrier: Barrier) -> str | None:
+    """A wait for a period that is not expected never begins."""
+    period = barrier.window.period if barrier.window else None
+    why = period and why_not_expected(barrier, period)
+    return f"Nothing is expected for {period.label}: {why}." if period and why else None
 
 
 def is_short(wait: Wait) -> bool:
@@ -57,15 +71,17 @@ def taken_over(wait: Wait, now_ms: int) -> Wait:
 
 
 def refuse_waiting(wait: Wait, evaluation: Evaluation, grace_ms: int) -> None:
-    verdict, refusal = evaluation.verdict, evaluation.refusal
-    if refusal and not wait.checked:
+    """An optional job can keep a barrier from arming, but never fails one that is armed."""
+    verdict, refusal = evaluation.verdict, evaluation.required_refusal if wait.progress else evaluation.refusal
+    if refusal and not wait.checked and not (verdict.firing and verdict.firing.period):
         raise AccessError(refusal)
     if verdict.firing:
         return
     refused_for_ms = evaluation.at_ms - (wait.refused_ms or evaluation.at_ms)
     if refusal and refused_for_ms >= grace_ms:
         raise AccessError(f"{refusal}\nThis has lasted {span_text(refused_for_ms)}.")
-    if wait.fail_on_mismatch and wait.progress and any(r.cause == "mismatch" for r in verdict.diagnosis.reasons):
+    pairs = zip(evaluation.barrier.targets, verdict.diagnosis.reasons, strict=True)
+    if wait.fail_on_mismatch and wait.progress and any(r.cause == "mismatch" and not t.optional for t, r in pairs):
         raise MismatchError(
             "A job's latest run does not match, none is active, and fail_on_mismatch is set. "
             f"Repair it or run it again, then clear this task. {evaluation.report()}"
@@ -75,8 +91,9 @@ def refuse_waiting(wait: Wait, evaluation: Evaluation, grace_ms: int) -> None:
 def observe(wait: Wait, evaluation: Evaluation) -> Wait:
     verdict, progress = evaluation.verdict, wait.progress
     if progress:
-        progress = replace(progress, cursor=verdict.cursor, firing=verdict.firing, backlog=verdict.backlog)
-    refused_ms = (wait.refused_ms or evaluation.at_ms) if evaluation.refusal else None
+        terms = codec.terms(evaluation.barrier) if verdict.firing else ""
+        progress = replace(progress, cursor=verdict.cursor, firing=verdict.firing, backlog=verdict.backlog, terms=terms)
+    refused_ms = (wait.refused_ms or evaluation.at_ms) if evaluation.required_refusal else None
     return replace(wait, checked=True, refused_ms=refused_ms, progress=progress)
 
 
@@ -98,7 +115,7 @@ def decide_trigger(wait: Wait, evaluation: Evaluation, began_ms: int) -> Literal
 
 def is_perishable(barrier: Barrier, status: str | None) -> bool:
     """Whether a later read could change this outcome. The oldest firing stays the oldest, whenever anyone looks."""
-    return status == "timeout" or (status == "fired" and barrier.on_backlog == "latest" and barrier.window is not None)
+    return status == "timeout" or (status == "fired" and barrier.wants_newest and barrier.window is not None)
 
 
 def unwarned(wait: Wait, evaluation: Evaluation) -> list[int]:
@@ -125,7 +142,9 @@ def is_worth_saving(progress: Progress, saved: Progress) -> bool:
     def essentials(record: Progress) -> object:
         held = {name: group.held.keys() for name, group in record.cursor.groups.items()}
         follow = {key: lane.follow for key, lane in record.cursor.lanes.items()}
-        return record.firing, record.warned_ms, held, follow, record.cursor.notices
+        periods = record.cursor.periods
+        settled = periods and (periods.awaited, periods.outdated.keys(), periods.is_skipping)
+        return record.firing, record.warned_ms, held, follow, record.cursor.notices, settled
 
     old = saved.cursor.lanes
     moved_far = any(lane.floor_ms - old[key].floor_ms > DAY for key, lane in progress.cursor.lanes.items())

@@ -1,0 +1,99 @@
+"""Dates as jobs and people write them, and the slot that a run fills."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from airflow_provider_xws.core.calendar.periods import Period, Unit, is_coarser, period_at, period_on, wall_clock
+from airflow_provider_xws.core.references import UNRESOLVED, has_reference
+from airflow_provider_xws.core.runs import Run
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import to_ms
+
+# A date further than this from its run's start is a placeholder or a slip, such as 1970-01-01 or 2062-12-24.
+YEARS_BACK, YEARS_AHEAD = 10, 1
+_MAX_CHARACTERS = 100
+
+_DAY = r"\d{4}-\d\d-\d\d|\d{8}|\d{4}-?W\d\d-?\d"
+# The `strptime` directives that tell each unit, finest first.
+_DIRECTIVES: dict[Unit, str] = {"hour": "HIXc", "day": "djxuwaA", "week": "VWU", "month": "mbB"}
+
+
+class UndatedError(ValueError):
+    """Completes the sentence "The run ...", and says why it fills no slot."""
+
+
+class Dating(NamedTuple):
+    """How a job's runs are put into slots."""
+
+    every: Unit
+    parameter: str | None = None  # None dates a run by its start
+    format: str | None = None
+    offset_ms: int = 0
+
+    def slot_of(self, zone: str, run: Run) -> Period:
+        start = wall_clock(zone, run.start_ms or run.end_ms)
+        moment = start if self.parameter is None else self._date_of(self.parameter, run, start)
+        if self.every == "hour":
+            moment_ms = min(readings_ms(zone, moment), key=lambda each: abs(each - run.start_ms))
+            return period_at(zone, "hour", moment_ms + self.offset_ms)
+        local = moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment
+        return period_on(zone, self.every, (local + timedelta(milliseconds=self.offset_ms)).date())
+
+    def _date_of(self, parameter: str, run: Run, start: datetime) -> datetime:
+        value = run.parameters.get(parameter, "").strip()
+        if not value:
+            raise UndatedError(f"has no value for the parameter {parameter!r}")
+        has = f"has {parameter}={one_line(value, 60)!r}"
+        if has_reference(value):
+            raise UndatedError(f"{has}, {UNRESOLVED}")
+        if not (found := read_date(value, self.format)):
+            why = f"does not fit date_format {self.format!r}" if self.format else "is not a date such as 2026-12-24"
+            raise UndatedError(f"{has}, which {why}" + ("" if self.format else " (others need a date_format)"))
+        moment, precision = found
+        if is_coarser(precision, self.every):
+            raise UndatedError(f"{has}, which names a {precision}, where the job runs every {self.every}")
+        if not -YEARS_BACK <= (moment.date() - start.date()).days / 366 <= YEARS_AHEAD:
+            raise UndatedError(f"{has}, which is over {YEARS_BACK} years before its start, or a year after")
+        return moment
+
+
+def read_date(text: str, date_format: str | None = None) -> tuple[datetime, Unit] | None:
+    """The start of what the text names, and how fine that is. None if it cannot be read without a guess."""
+    try:
+        return None if len(text) > _MAX_CHARACTERS else _by_format(text, date_format) if date_format else _iso(text)
+    except ValueError:
+        return None
+
+
+def precision_of(date_format: str) -> Unit | None:
+    """None if the format does not tell a year and a month, or the like."""
+    directives = set(re.findall(r"%(.)", date_format))
+    units = (unit for unit, telling in _DIRECTIVES.items() if directives & set(telling))
+    has_date = directives & set("cx") or (directives & set("YyG") and directives & set("mbBjVWU"))
+    return next(units) if has_date else None
+
+
+def readings_ms(zone: str, moment: datetime) -> list[int]:
+    """A local time has two if the clocks go back over it."""
+    if moment.tzinfo:
+        return [to_ms(moment)]
+    first, second = (moment.replace(tzinfo=ZoneInfo(zone), fold=fold).astimezone(UTC) for fold in (0, 1))
+    return [to_ms(first), to_ms(second)] if first < second else [to_ms(first)]
+
+
+def _by_format(text: str, date_format: str) -> tuple[datetime, Unit] | None:
+    precision = precision_of(date_format)
+    if precision == "week":  # `strptime` reads a week only with a day in it
+        text, date_format = f"{text} 1", f"{date_format} %u"
+    return (datetime.strptime(text, date_format), precision) if precision else None  # noqa: DTZ007
+
+
+def _iso(text: str) -> tuple[datetime, Unit] | None:
+    text = re.sub(r"^(\d{4})[/-](\d\d?)[/-](\d\d?)\b", lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.upper())
+    if month := re.fullmatch(r"(\d{4})[/-](\d\d)", text):
+        return datetime.fromisoformat(f"{month[1]}-{month[2]}-01"), "month"
+    shapes: dict[Unit, str] = {"week": r"\d{4}-?W\d\d", "day": _DAY, "hour": rf"({_DAY})[T ]\d\d.*"}
+    unit = next((unit for unit, shape in shapes.items() if re.fullmatch(shape, text)), None)
+    return (datetime.fromisoformat(text), unit) if unit else None

@@ -1,0 +1,87 @@
+"""What each open period lacks, slot by slot, as facts."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from airflow_provider_xws.core.cursor import Cursor, Group
+from airflow_provider_xws.core.diagnosis import Diagnosis, EmptySlot, OpenPeriod, Reason, why_idle
+from airflow_provider_xws.core.periods.closing import NEVER, Closing
+from airflow_provider_xws.core.periods.replay import PeriodReplay
+from airflow_provider_xws.core.runs import Snapshot
+from airflow_provider_xws.core.spec import Barrier, Target
+
+# Of a job's empty slots, the one whose cause comes first speaks for the job.
+_URGENCY = ("mismatch", "other_parameters", "running")
+
+
+def diagnose_periods(
+    barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], replay: PeriodReplay
+) -> Diagnosis:
+    @cache
+    def attempts(position: int) -> dict[str | None, Reason]:
+        return _attempts(barrier, barrier.targets[position], snapshots[position])
+
+    def reason(position: int, label: str) -> Reason:
+        snapshot = snapshots[position]
+        if snapshot.trouble or snapshot.read_ms is None:
+            return Reason(snapshot.trouble.kind if snapshot.trouble else "unread")
+        return attempts(position).get(label) or why_idle(snapshot)
+
+    def describe(closing: Closing) -> OpenPeriod:
+        empty = [need for need, arrivals in closing.slots.items() if not arrivals and not closing.again]
+        return OpenPeriod(
+            period=closing.period,
+            due_ms=barrier.period_rules.due_ms(closing.period),
+            needed=len(closing.slots),
+            empty=tuple(EmptySlot(position, slot, reason(position, slot.label)) for position, slot in empty),
+            closed_ms=None if closing.at == NEVER else closing.at_ms,
+            again=closing.again,
+        )
+
+    groups = {period: _held(barrier, closing) for period, closing in replay.open.items()}
+    periods = [describe(closing) for closing in replay.open.values()]
+    # The next period is of interest only once there is nothing else to wait for.
+    begun = [each for each in periods if each.period.start_ms <= replay.now_ms or each.needed > len(each.empty)]
+    timely = [each for each in begun if each.deadline_ms > cursor.armed_ms]
+    focus = next(iter(timely or begun or periods), None)
+    held = groups[focus.period] if focus else Group({})
+    return Diagnosis(
+        reasons=tuple(_job_reason(p, target, snapshots[p], focus, held) for p, target in enumerate(barrier.targets)),
+        groups=[(period.label, group) for period, group in groups.items() if group.held],
+        group=focus and focus.period.label,
+        confirm_ms=replay.read_after_ms,
+        awaited=next(filter(None, map(_only_running, reversed(periods))), ()),
+        periods=periods,
+    )
+
+
+def _attempts(barrier: Barrier, target: Target, snapshot: Snapshot) -> dict[str | None, Reason]:
+    """By slot, the run that comes nearest to filling it."""
+    rule = target.filter
+    others = [Reason("other_parameters", run) for run in snapshot.ended if not rule.takes_parameters(run)]
+    failed = [Reason("mismatch", r) for r in snapshot.ended if rule.takes_parameters(r) and not rule.takes_code(r.code)]
+    active = [Reason("running", run) for run in snapshot.active if rule.takes_parameters(run)]
+    return {barrier.group_of(target, each.run): each for each in (*others, *failed, *active) if each.run}
+
+
+def _held(barrier: Barrier, closing: Closing) -> Group:
+    """Each job's last completion."""
+    filled = {need: arrivals[-1] for need, arrivals in closing.slots.items() if arrivals}
+    held = {barrier.targets[need.position].key: arrival.completion for need, arrival in filled.items()}
+    return Group(held, min((arrival.end_ms for arrival in filled.values()), default=None))
+
+
+def _job_reason(position: int, target: Target, snapshot: Snapshot, focus: OpenPeriod | None, held: Group) -> Reason:
+    if snapshot.trouble or snapshot.read_ms is None:
+        return Reason(snapshot.trouble.kind if snapshot.trouble else "unread")
+    if reasons := [slot.reason for slot in focus.empty if slot.position == position] if focus else []:
+        return min(reasons, key=lambda each: (*_URGENCY, each.cause).index(each.cause))
+    completion = held.held.get(target.key)
+    run = completion and next((run for run in reversed(snapshot.ended) if run.run_id == completion.run_id), None)
+    return Reason("satisfied", run, completion)
+
+
+def _only_running(period: OpenPeriod) -> tuple[int, ...]:
+    """The jobs that it waits for, if all of them are under way."""
+    is_near = all(slot.reason.cause == "running" for slot in period.empty)
+    return tuple({slot.position for slot in period.empty}) if is_near else ()

@@ -1,0 +1,242 @@
+"""Completions in, at most one period's firing out.
+
+Periods hold up only each other's order, so an unreadable job stops just the periods that need it. A completion goes
+into the cursor once it is sure to come before the close of each period that it serves. Until then it stays in its
+lane, since it may yet turn out to be a rerun.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from airflow_provider_xws.core.calendar import ranges
+from airflow_provider_xws.core.calendar.periods import Period, is_coarser, labelled, overlapping
+from airflow_provider_xws.core.cursor import Cursor, Firing, Missing, Outdated, Periods, WhyMissing
+from airflow_provider_xws.core.periods import closing as closings
+from airflow_provider_xws.core.periods.closing import NEVER, Closing, Place, Slots, end_of, latest, place_of, start_of
+from airflow_provider_xws.core.periods.cursors import is_settled
+from airflow_provider_xws.core.periods.needs import needs_of, next_expected
+from airflow_provider_xws.core.periods.slots import LIFE_MS, SlotTable
+from airflow_provider_xws.core.replay import Arrival
+from airflow_provider_xws.core.runs import Snapshot
+from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import listed
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, SECOND, span_text
+
+# Past `due`, for an optional job that cannot be read. With the reads that follow, that stays within a minute.
+OPTIONAL_GRACE_MS = 30 * SECOND
+
+
+class PeriodReplay:
+    """`read_ms` says for each target before when all of its ends are among the arrivals, or have been replayed."""
+
+    def __init__(
+        self,
+        barrier: Barrier,
+        cursor: Cursor,
+        snapshots: Sequence[Snapshot],
+        arrivals: Sequence[Arrival],
+        read_ms: Sequence[int],
+    ) -> None:
+        assert cursor.periods is not None
+        self._barrier, self._rules = barrier, barrier.period_rules
+        self._snapshots, self._read_ms = snapshots, read_ms
+        self._armed_ms = [cursor.lanes[target.key].armed_ms for target in barrier.targets]
+        self._table = SlotTable(barrier, cursor, arrivals)
+        self._expired: list[str] = []
+        self.now_ms = max(read_ms)
+        self.periods: Periods = cursor.periods
+        self.open = {period: closing for period in self._in_play() if (closing := self._closing(period))}
+
+        ready = sorted(filter(self._is_final, self.open.values()), key=lambda closing: (closing.at_ms, closing.period))
+        self.backlog = max(len(ready) - 1, 0)
+        fired = self._fire(ready[0]) if ready else None
+        self.firing = fired and self._firing(fired)
+        self._hold(fired)
+        if not any(map(self._is_skipped, [start_of(self.now_ms), *(each.earliest for each in self.open.values())])):
+            self.periods = self.periods._replace(is_skipping=False)
+        self.replayed = self._table.replayed
+        self.groups = self._table.groups(self._is_wanted, self.now_ms)
+
+    @property
+    def notices(self) -> list[str]:
+        if not self._expired:
+            return self._table.notices
+        expiry = f"{listed(self._expired)} expired after {span_text(LIFE_MS)} with runs still missing."
+        return [*self._table.notices, f"{expiry} To fire such a period, run all of its jobs again."]
+
+    @property
+    def read_after_ms(self) -> int | None:
+        """The next moment after which a read would make a firing final."""
+        read_ms = min((ms for ms, s in zip(self._read_ms, self._snapshots, strict=True) if not s.trouble), default=0)
+        moments = [ms for each in self.open.values() if each.at != NEVER for ms in self._final_moments(each)]
+        return min((moment_ms for moment_ms in moments if moment_ms >= read_ms), default=None)
+
+    # Which periods are open
+
+    def _in_play(self) -> list[Period]:
+        """Those that have begun and are awaited, the next that is expected, and those that some run is for."""
+        periods = self.periods
+        found = {labelled(periods.zone, label) for label in periods.outdated}
+        found.update(self._periods_in(periods.awaited, 0, self.now_ms))
+        ahead = self._periods_in(periods.awaited, self.now_ms, FAR_FUTURE_MS) if self.now_ms else ()
+        upcoming = next_expected(self._barrier, (each for each in ahead if each not in found))
+        found.update([upcoming] if upcoming else self._window())
+        for slot in self._table.slots():
+            if is_coarser(slot.unit, self._rules.unit):
+                unsettled = tuple(ranges.gaps(periods.fired, slot.start_ms, slot.end_ms))
+                found.update(self._periods_in(unsettled, 0, self.now_ms))
+            else:
+                found.update(self._periods_in((slot[:2],), 0, FAR_FUTURE_MS))
+        return sorted(period for period in found if not ranges.has(periods.dropped, period))
+
+    def _window(self) -> list[Period]:
+        window = self._barrier.window
+        return [window.period] if window and window.period else []
+
+    def _periods_in(self, spans: ranges.Ranges, start_ms: int, end_ms: int) -> Iterator[Period]:
+        for start, end in spans:
+            yield from overlapping(self._rules.zone, self._rules.unit, max(start, start_ms), min(end, end_ms))
+
+    def _closing(self, period: Period) -> Closing | None:
+        """None for a period that waits for nothing. It settles one that is off, skipped or expired."""
+        if is_settled(self.periods, period):
+            return self._rerun(period)
+        if not (slots := self._slots(period)):
+            if period.end_ms <= self.now_ms:
+                self._settle(period)  # so that it stays a day off, whatever the calendar says later
+            return None
+        closing = closings.first_closing(self._barrier, period, slots, self._read_ms)
+        if self._is_skipped(closing.at) and self._is_final(closing):
+            self.periods = self.periods._replace(skipped=(*self.periods.skipped, self._firing(closing)))
+            self._settle(period)
+            return self._rerun(period)
+        if (expiry_ms := self._expiry_ms(period)) is None:
+            return closing if closing.at != NEVER else None
+        if closing.earliest <= end_of(expiry_ms):
+            return closing
+        self._expired.append(period.label)
+        self._table.forget(period, end_of(expiry_ms))
+        self.periods = self.periods._replace(awaited=ranges.minus(self.periods.awaited, period))
+        return self._closing(period)
+
+    def _is_skipped(self, close: Place) -> bool:
+        """Each workspace has its own clock, so a run is compared with the arming on that."""
+        end_ms, position, _ = close
+        armed_ms = self._armed_ms[position] if position in range(len(self._armed_ms)) else min(self._armed_ms)
+        return self.periods.is_skipping and end_ms < armed_ms
+
+    def _slots(self, period: Period) -> Slots:
+        counts_early_runs = ranges.has(self.periods.awaited, period) or is_settled(self.periods, period)
+        return {
+            need: [arrival for arrival in self._table.of(need) if arrival.new or counts_early_runs]
+            for need in needs_of(self._barrier, period)
+        }
+
+    def _expiry_ms(self, period: Period) -> int | None:
+        """None if it is not open: it is not awaited, and no run has come just for it."""
+        if self._window():
+            return FAR_FUTURE_MS
+        is_awaited = ranges.has(self.periods.awaited, period)
+        opened_ms = min(self._armed_ms) if is_awaited else self._table.opened_ms(period)
+        return opened_ms and max(opened_ms, self._rules.over_ms(period)) + LIFE_MS
+
+    def _rerun(self, period: Period) -> Closing | None:
+        """Notes that a fired period is outdated, and says when it fires again, if it does."""
+        slots, known = self._slots(period), self.periods.outdated.get(period.label)
+        own = [a for need, arrivals in slots.items() if not is_coarser(need.slot.unit, period.unit) for a in arrivals]
+        reruns_ms = [arrival.end_ms for arrival in own if arrival.new and self._table.is_fresh(arrival)]
+        if not (known or reruns_ms):
+            return None
+        since_ms = known.since_ms if known else min(reruns_ms)
+        from_ms = ((known and known.refire_ms) or min(reruns_ms, default=0)) if self._rules.refires and slots else 0
+        closing = self._refire(period, slots, from_ms) if from_ms else None
+        is_old = not closing and self.now_ms - max([since_ms, *(arrival.end_ms for arrival in own)]) > LIFE_MS
+        self._outdate(period, None if is_old else Outdated(since_ms, closing.earliest[0] if closing else 0))
+        return closing
+
+    def _refire(self, period: Period, slots: Slots, from_ms: int) -> Closing:
+        return closings.refire(self._barrier, period, slots, self._snapshots, from_ms, self._read_ms)
+
+    def _settle(self, period: Period) -> None:
+        awaited, fired = ranges.minus(self.periods.awaited, period), ranges.plus(self.periods.fired, period)
+        self.periods = self.periods._replace(awaited=awaited, fired=fired)
+
+    def _outdate(self, period: Period, outdated: Outdated | None) -> None:
+        others = {label: each for label, each in self.periods.outdated.items() if label != period.label}
+        self.periods = self.periods._replace(outdated=others | ({period.label: outdated} if outdated else {}))
+
+    def _is_wanted(self, period: Period) -> bool:
+        """Whether its runs still matter. A day off that has not passed may yet become a working day."""
+        may_be_expected = period.end_ms > self.now_ms and not is_settled(self.periods, period)
+        return period in self.open or period.label in self.periods.outdated or may_be_expected
+
+    # Firing
+
+    def _is_final(self, closing: Closing) -> bool:
+        """Jobs that it does not need have to be read too, if they can be, or firings would come out of order."""
+        if closing.at_ms >= self.now_ms:
+            return False
+        may_go_without = self.now_ms > self._final_moments(closing)[-1]
+        needed = {need.position for need in closing.slots}
+        for position, (target, snapshot) in enumerate(zip(self._barrier.targets, self._snapshots, strict=True)):
+            is_excused = snapshot.trouble and (position not in needed or (target.optional and may_go_without))
+            if self._read_ms[position] <= closing.at_ms and not is_excused:
+                return False
+        return True
+
+    def _final_moments(self, closing: Closing) -> list[int]:
+        """Its close, and then the moment from which it goes without optional jobs that cannot be read."""
+        pairs = zip(self._barrier.targets, self._snapshots, strict=True)
+        if not any(target.optional and snapshot.trouble for target, snapshot in pairs):
+            return [closing.at_ms]
+        return [closing.at_ms, max(closing.at_ms, (self._rules.due_ms(closing.period) or 0) + OPTIONAL_GRACE_MS)]
+
+    def _fire(self, closing: Closing) -> Closing:
+        del self.open[closing.period]
+        self._settle(closing.period)
+        self._outdate(closing.period, None)
+        return self._newest(closing) if self._barrier.wants_newest else closing
+
+    def _newest(self, closing: Closing) -> Closing:
+        """The last of the period's firings that are final."""
+        if self._window():
+            return closing._replace(earliest=NEVER)
+        own = [need for need in closing.slots if not is_coarser(need.slot.unit, closing.period.unit)]
+        for arrival in sorted((arrival for need in own for arrival in closing.slots[need]), key=place_of):
+            if place_of(arrival) > self._cut(closing):
+                later = self._refire(closing.period, closing.slots, arrival.end_ms)
+                closing = later._replace(again=closing.again) if self._is_final(later) else closing
+        return closing
+
+    def _cut(self, closing: Closing) -> Place:
+        """Completions up to here count for a closing that is final. Those from before the arming always do."""
+        return max(closing.at, self._limit(closing))
+
+    def _limit(self, closing: Closing) -> Place:
+        return max(closing.earliest, start_of(max(self._armed_ms)))
+
+    def _firing(self, closing: Closing) -> Firing:
+        completions, missing = [], []
+        for (position, slot), arrivals in closing.slots.items():
+            target, snapshot = self._barrier.targets[position], self._snapshots[position]
+            if arrival := latest(arrivals, self._cut(closing)):
+                completions.append(arrival.completion._replace(slot=slot.label, target=target.key))
+            else:
+                job = snapshot.job.job_id if snapshot.job else target.job
+                workspace_id = snapshot.workspace_id or target.workspace_id or ""
+                reason: WhyMissing = "optional" if target.optional else "unchanged"
+                missing.append(Missing(workspace_id, str(job), slot.label, target.key, reason))
+        return Firing(tuple(completions), "", closing.period.label, tuple(missing), closing.at_ms, closing.again)
+
+    def _hold(self, fired: Closing | None) -> None:
+        """Takes in the completions that cannot be reruns of a firing which is yet to come."""
+        limits: defaultdict[tuple[int, str], Place] = defaultdict(lambda: NEVER)
+        for closing in self.open.values():
+            for position, slot in closing.slots:
+                limits[position, slot.label] = min(limits[position, slot.label], self._limit(closing))
+        if fired:
+            for position, slot in fired.slots:
+                # What has fired must not come back as a rerun, even if a week's other month is not ready for it.
+                others = limits[position, slot.label] if is_coarser(slot.unit, self._rules.unit) else NEVER
+                limits[position, slot.label] = min(others, self._cut(fired))
+        self._table.hold(limits)

@@ -1,0 +1,141 @@
+"""Drives a barrier with `period` through the protocol, with no I/O.
+
+A run's job is the first letter of its name. A time is "12-14 01:30" in 2026, or ISO text, and local unless it says.
+"""
+
+import itertools
+import json
+from dataclasses import replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.arguments import BarrierArguments
+from airflow_provider_xws.core.barrier import Evaluation, evaluate
+from airflow_provider_xws.core.cursor import cursor_from
+from airflow_provider_xws.core.protocol import arming, claiming, waiting
+from airflow_provider_xws.core.records import Progress, State, Stored, Wait
+from airflow_provider_xws.core.runs import LATE_MS, Job, Run, Snapshot, Trouble, ended_and_active
+from airflow_provider_xws.core.times import DAY, MINUTE, to_ms
+from airflow_provider_xws.core.values import parse
+
+DATED = {"date_from": "date"}
+NEXT_MORNING = {"date_offset": timedelta(days=-1)}
+
+
+class Close:
+    """One barrier. `jobs` has each job's options by its letter."""
+
+    def __init__(self, jobs, *, armed="12-14 00:00", **options):
+        self.options = {"period": "day", "timezone": "Europe/Berlin", **options}
+        self.jobs = jobs if isinstance(jobs, dict) else {letter: {} for letter in jobs}
+        self.runs, self.names = [], {}
+        self.down = {}  # by job: since when its workspace is unreachable
+        self.state, self.last = None, None
+        self.firings, self.receipts, self.notices = [], {}, []
+        self._armed, self._numbers = armed, itertools.count(1)
+
+    @property
+    def arguments(self):
+        jobs = [{"databricks_conn_id": "c", "job_id": ord(letter), **own} for letter, own in self.jobs.items()]
+        return parse(BarrierArguments, {"jobs": jobs, **self.options})
+
+    def ms(self, time):
+        if isinstance(time, int):
+            return time
+        moment = datetime.fromisoformat(time if time[4] == "-" else f"2026-{time}")
+        return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.options["timezone"])))
+
+    def run(self, name, start, end=None, code="SUCCESS", **parameters):
+        """It takes half an hour, unless it has an end."""
+        start_ms, run_id = self.ms(start), 10**14 + next(self._numbers)
+        end_ms = self.ms(end) if end else start_ms + 30 * MINUTE
+        self.runs.append(Run(ord(name[0]), run_id, start_ms, end_ms, code, parameters=parameters))
+        self.names[run_id] = name
+        return self
+
+    def snapshots(self, barrier, now_ms):
+        def snapshot(job_id):
+            down_ms = self.down.get(chr(job_id))
+            read_ms = now_ms if down_ms is None else min(now_ms, self.ms(down_ms))
+            begun = (run for run in self.runs if run.job_id == job_id and run.start_ms <= read_ms)
+            shown = (run if run.end_ms <= read_ms else run._replace(end_ms=0, code=None) for run in begun)
+            trouble = Trouble("unreachable", "no answer.", read_ms) if read_ms < now_ms else None
+            job = Job(job_id, chr(job_id), "schedule")
+            return Snapshot("1", job, *ended_and_active(shown), read_ms, read_ms - LATE_MS, trouble)
+
+        return [snapshot(target.job) for target in barrier.targets]
+
+    def evaluation(self, barrier, cursor, now_ms):
+        snapshots = self.snapshots(barrier, now_ms)
+        return Evaluation(barrier, evaluate(barrier, cursor, snapshots), snapshots, now_ms, DAY)
+
+    def edit(self, time, jobs=None, **options):
+        self.read(time)
+        self.jobs, self.options = jobs or self.jobs, self.options | options
+        if not arming.fits(self.arguments.barrier(), self.state):
+            self._arm(time)
+
+    def _arm(self, time):
+        barrier, moments = self.arguments.barrier(), [self.ms(time)] * len(self.jobs)
+        present = self.evaluation(barrier, cursor_from(barrier, moments), moments[0])
+        self.state = arming.arm("close", Stored(self.state), present, moments, f"arming at {time}", None)[0]
+
+    def read(self, time):
+        """Claims every firing that is ready, and returns all so far as "period: runs -missing"."""
+        if self.state is None:
+            self._arm(self._armed)
+        barrier = arming.located(self.arguments.barrier(), self.state.arming)
+        while True:
+            self.state = codec.decode(State, json.loads(json.dumps(codec.encode(self.state))))
+            self.last = self.evaluation(barrier, self.state.cursor, self.ms(time))
+            self.notices += self.last.verdict.notices
+            wait = Wait(started_ms=0, progress=claiming.progress_from(self.state))
+            found = waiting.observe(wait, self.last).progress
+            if not found.firing:
+                self.state = claiming.checkpoint(self.state, found)
+                return self.firings
+            self._claim(barrier, found)
+
+    def _claim(self, barrier, found):
+        period = found.firing.period
+        whole = claiming.completed(barrier, found, self.receipts.get(period)) if found.firing.again else found
+        if whole is None:
+            self.state, notice = claiming.pass_over(self.state, found)
+            self.notices.append(notice)
+            return
+        claimant = arming.Claimant("close", f"asset_triggered__{self.state.sequence:0>41}", 0, False)
+        self.state, fired = claiming.commit(barrier, self.state, whole, claimant)
+        self.receipts[period] = fired.firing
+        self.firings.append(self.text_of(fired.firing))
+
+    def watch(self, time):
+        """As `read`, but with a look just after each start and end on the way."""
+        moments = {moment_ms + 1000 for run in self.runs for moment_ms in (run.start_ms, run.end_ms)}
+        from_ms = self.last.at_ms if self.last else self.ms(self._armed)
+        for moment_ms in sorted(ms for ms in moments if from_ms < ms < self.ms(time)):
+            self.read(moment_ms)
+        return self.read(time)
+
+    def for_date(self, label, time):
+        barrier = self.arguments.barrier(self.arguments.window({"for_date": label}))
+        self.last = self.evaluation(barrier, waiting.new_wait(barrier, 0).progress.cursor, self.ms(time))
+        return self.last.verdict.firing and self.text_of(self.last.verdict.firing)
+
+    def firing_id(self, label, time, dag_run):
+        self.for_date(label, time)
+        barrier, verdict = self.last.barrier, self.last.verdict
+        barrier = replace(barrier, window=barrier.window._replace(dag_run=dag_run))
+        return claiming.fired_in(barrier, Progress(cursor=verdict.cursor, firing=verdict.firing)).firing_id
+
+    def text_of(self, firing):
+        runs = [self.names[completion.run_id] for completion in firing.completions]
+        return " ".join([f"{firing.period}:", *runs, *(f"-{chr(int(slot.job_id))}" for slot in firing.missing)])
+
+    @property
+    def report(self):
+        return str(self.last.report())
+
+    @property
+    def size(self):
+        return len(json.dumps(codec.encode(self.state)))
