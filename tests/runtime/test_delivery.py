@@ -12,7 +12,7 @@ from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.records import Wait
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.polling.settings import NoMeter
-from tests.simulation.cluster import Process
+from tests.simulation.processes import Process
 from tests.simulation.stage import DAY, HOUR, MINUTE, Stage
 
 both_forms = pytest.mark.parametrize("form", ["sensor", "asset"])

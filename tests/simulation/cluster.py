@@ -1,4 +1,4 @@
-"""As much of Airflow as runtime/ can tell: processes that die, a store that fails and lies, events that go astray.
+"""As much of Airflow as runtime/ can tell: DAG runs, retries, deferrals, and events that go astray.
 
 Like the provider's operators and triggers, it decides nothing. It hands what one driver returns to the next.
 """
@@ -6,19 +6,18 @@ Like the provider's operators and triggers, it decides nothing. It hands what on
 import asyncio
 import itertools
 import json
-from collections import Counter
 from contextlib import aclosing
 from functools import partial
 from random import Random
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import StoreDownError, XwsError
+from airflow_provider_xws.core.errors import LaunchError, XwsError
 from airflow_provider_xws.core.launch_request import LaunchArguments
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import CANARY, MARKER, REPORT, LaunchWait, Wait
+from airflow_provider_xws.core.records import LaunchWait, Wait
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.jobs_api.requester import TIMEOUT_SECONDS
@@ -27,13 +26,11 @@ from airflow_provider_xws.runtime.launch import Launch, Launcher, NotDone, follo
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import Timeout, trigger_event
 from airflow_provider_xws.runtime.watcher import watch
+from tests.simulation.processes import DryRunStore, KilledError, Process, RemoteStore
 from tests.simulation.world import MemoryStore
 
 DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID = "finance", 99
-
-
-class KilledError(Exception):
-    pass
+BARRIER_NAME = "close/wait"
 
 
 class Log:
@@ -57,80 +54,6 @@ class Log:
         return "\n".join(f"{at:10.3f} {level:8} {message % args}" for at, level, message, args in self.lines)
 
 
-class Process:
-    """A worker or a triggerer. Once it is killed, nothing that it does has any effect."""
-
-    def __init__(self, cluster, name):
-        self.name = name
-        self.pollers = cluster.world.pollers(**cluster.settings)
-        self.dead = False
-        self._cluster = cluster
-        self._tasks = []
-
-    async def run(self, work):
-        task = asyncio.create_task(work(self))
-        self._tasks.append(task)
-        try:
-            return await task
-        except asyncio.CancelledError:
-            if self.dead and not asyncio.current_task().cancelling():
-                raise KilledError(f"The {self.name} was killed.") from None
-            raise
-        finally:
-            self._tasks.remove(task)
-
-    def kill(self, step="at a random moment"):
-        if self._tasks and not self.dead:
-            self._cluster.log.add("kill", "%s, %s", self.name, step)
-            self.dead = True
-            for task in self._tasks:
-                task.cancel()
-
-    async def reach(self, step):
-        if self._cluster.dies_at(step):
-            self.kill(step)
-        if self.dead:
-            await asyncio.Future()
-
-
-class RemoteStore:
-    """A store as one process reaches it."""
-
-    is_reliable = False
-
-    def __init__(self, cluster, process, store):
-        self._cluster, self._process, self._store = cluster, process, store
-        self._lies = Counter()  # by key: how many reads in a row were false
-
-    async def get(self, key):
-        value = await self._store.get(key)
-        await self._travel()
-        cluster = self._cluster
-        if key == MARKER:  # a Variable, whose absence airflow_io/ confirms
-            return value
-        lies = cluster.gateway_down or (self._lies[key] < 2 and cluster.hides(key))
-        self._lies[key] = self._lies[key] + 1 if lies else 0
-        return None if lies else value
-
-    async def set(self, key, value):
-        if key == REPORT:
-            return await self._store.set(key, value)
-        await self._process.reach(f"before writing {key}")
-        await self._travel()
-        if self._cluster.gateway_down:
-            raise StoreDownError("The gateway found no route.")
-        await self._store.set(key, value)
-        if key != CANARY:
-            self._cluster.log.add("write", "%s %s %s", self._process.name, key, value)
-        await self._process.reach(f"after writing {key}")
-        return await self._travel()
-
-    async def _travel(self):
-        await asyncio.sleep(0.02)
-        if self._cluster.happens(self._cluster.store_fault_rate):
-            raise StoreDownError("The state store did not answer.")
-
-
 class Cluster:
     """One DAG with `max_active_runs=1` and endless retries: a wait or a claim, then a launch."""
 
@@ -146,9 +69,14 @@ class Cluster:
         self.deferrable = self.wait_for_termination = True
         self.fail_on_mismatch = False
         self.timeout_seconds = 7 * 86400
+        self.launch_timeout_seconds = None  # its `execution_timeout`
         self.retry_seconds = 30
         self.down_until = 0  # on the loop's clock; no process starts before then
         self.claims = {}  # by claimant
+        self.launches_done = 0
+        self.tested = []  # the firings that `airflow tasks test` found
+        self.task_slot = asyncio.Lock()  # the first task has `max_active_tis_per_dag=1`
+        self._is_sensor_woken = False
         self._triggerer = Process(self, "triggerer")
         self._rung = asyncio.Event()
         self._run_numbers = itertools.count(1)
@@ -165,6 +93,11 @@ class Cluster:
     def kill_triggerer(self, down_seconds=0):
         self.down_until = max(self.down_until, self.world.loop.time() + down_seconds)
         self._triggerer.kill()
+
+    def wake_sensor(self):
+        """Ends its deferral with an event that the trigger did not send, as `xws reset` does."""
+        self._is_sensor_woken = True
+        self.kill_triggerer()
 
     async def on_worker(self, work):
         await self._until_up()
@@ -201,8 +134,8 @@ class Cluster:
         while True:
             await self.dag_run(self._sense)
 
-    async def window_dag_run(self, window):
-        await self.dag_run(partial(self._sense, window=window), str(window.since_ms))
+    async def window_dag_run(self, run_id, window):
+        await self.dag_run(partial(self._sense, window=window), run_id)
 
     async def asset_dag(self):
         async with asyncio.TaskGroup() as tasks:
@@ -221,13 +154,24 @@ class Cluster:
             self.log.add("claim", "%s %s", claimant.run_id, fired.firing)
             task_store = MemoryStore()
             await self._with_retries(lambda _: self._launch(claimant, fired, task_store))
+            self.launches_done += 1
 
     def records(self, process, *, watched=False):
-        return BarrierRecords(RemoteStore(self, process, self.store), "close/wait", watched=watched)
+        return BarrierRecords(RemoteStore(self, process, self.store), BARRIER_NAME, watched=watched)
 
     async def claim(self, claimant, wait, process, *, watched=False):
         records = self.records(process, watched=watched)
-        return await claim_firing(process.pollers, self.arguments.barrier(), wait, self.log, records, claimant)
+        async with self.task_slot:
+            return await claim_firing(process.pollers, self.arguments.barrier(), wait, self.log, records, claimant)
+
+    async def test_task(self, process, *, watched):
+        """`airflow tasks test` makes a DAG run of its own, and takes no slot."""
+        now_ms, barrier = self.world.now_ms(), self.arguments.barrier()
+        records = BarrierRecords(DryRunStore(RemoteStore(self, process, self.store)), BARRIER_NAME, watched=watched)
+        claimant, wait = Claimant("close", "temporary", now_ms, False), Wait(started_ms=now_ms)
+        outcome = await claim_firing(process.pollers, barrier, wait, Log(self.world), records, claimant)
+        if isinstance(outcome, Fired):
+            self.tested.append(outcome.firing)
 
     async def claim_from_asset(self, claimant):
         return await self.on_worker(partial(self.claim, claimant, Wait(started_ms=self.world.now_ms()), watched=True))
@@ -250,7 +194,7 @@ class Cluster:
             resume_text = codec.to_text(outcome.wait)
             if self.deferrable:
                 event = await self.on_triggerer(partial(self._trigger, barrier, resume_text))
-                wait = await self.on_worker(lambda p, event=event: resume(event, None if window else self.records(p)))
+                wait = await self.on_worker(partial(self._resume, event, window))
                 if isinstance(wait, Timeout):
                     return self.log.add("timeout", "%s", wait.message)
             else:
@@ -259,7 +203,14 @@ class Cluster:
             outcome = await self.on_worker(poke)
         return outcome
 
+    async def _resume(self, event, window, process):
+        async with self.task_slot:
+            return await resume(event, None if window else self.records(process))
+
     async def _trigger(self, barrier, resume_text, process):
+        if self._is_sensor_woken:
+            self._is_sensor_woken = False
+            return {"status": "pending", "resume": resume_text}
         wait = codec.from_text(Wait, resume_text)
         event = await trigger_event(process.pollers, barrier, wait, self.log, None, handed_over=not wait.checked)
         await process.reach("before the trigger's event")
@@ -288,14 +239,17 @@ class Cluster:
         given = {
             "databricks_conn_id": DOWNSTREAM_CONN_ID,
             "job_id": DOWNSTREAM_JOB_ID,
-            "job_parameters": {"dag_run": claimant.run_id, "group": fired.firing.group},
+            "job_parameters": {"max_concurrent_loads": "4", "dag_run": claimant.run_id, "group": fired.firing.group},
             "parameter_name": "upstream_completions" if len(fired.firing.completions) < 40 else None,
         }
         request = parse(LaunchArguments, given).request([c.native() for c in fired.firing.completions])
         launch = Launch(DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID, request, fired.firing_id, ("close", "go", -1), 0)
-        wait = LaunchWait(until_started=not self.wait_for_termination)
+        deadline_ms = self.launch_timeout_seconds and self.world.now_ms() + 1000 * self.launch_timeout_seconds
+        wait = LaunchWait(deadline_ms=deadline_ms, until_started=not self.wait_for_termination)
         while isinstance(step := await self.on_worker(partial(self._advance, launch, wait, task_store)), NotDone):
             wait = codec.from_text(LaunchWait, codec.to_text(await self.on_triggerer(partial(self._follow, step))))
+            if deadline_ms and self.world.now_ms() >= deadline_ms:
+                raise LaunchError("execution_timeout has passed.")
 
     async def _advance(self, launch, wait, task_store, process):
         store, run_now = RemoteStore(self, process, task_store), partial(self._run_now, process)
@@ -304,7 +258,11 @@ class Cluster:
 
     async def _follow(self, step, process):
         async with process.pollers as pollers:
-            return await follow(pollers, DOWNSTREAM_CONN_ID, step, self.retry_seconds, self.log)
+            began_ms = self.world.now_ms()
+            wait = await follow(pollers, DOWNSTREAM_CONN_ID, step, self.retry_seconds, self.log)
+            if wait.deadline_ms:
+                assert self.world.now_ms() <= max(began_ms, wait.deadline_ms) + 1, "It outlasted execution_timeout."
+            return wait
 
     async def _run_now(self, process, conn_id, request):
         """The SDK needs a socket, so this stands in for it."""

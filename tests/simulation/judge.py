@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 
 from tests.simulation.oracle import FOREVER, Expected, Hidden, Late, firings, histories
@@ -11,33 +12,68 @@ from tests.simulation.world import EPOCH
 STATE_BYTES = 64_000
 
 
-def faults(plot, cluster, windows):
+def faults(plot, cluster, deletion):
     """What is wrong, if nothing more is going to be launched."""
     if cluster.store.largest >= STATE_BYTES:
         yield f"A stored value took {cluster.store.largest} bytes."
     by_dag_run = defaultdict(list)
     for run in plot.downstream.launched:
         by_dag_run[run.parameters["dag_run"]].append(run)
+    yield from _launch_faults(plot, cluster, by_dag_run)
+    yield from _error_faults(plot, cluster)
+
+    launched = {dag_run: _firing_of(plot, runs[0]) for dag_run, runs in by_dag_run.items()}
+    for window, began_ms in plot.windows.items():
+        yield from _window_faults(plot, window, began_ms, launched.get(window.run_id))
+    if not plot.windows:
+        for arming in deletion.armings():
+            yield from _cursor_faults(plot, cluster, arming, list(launched.values())[arming.claims])
+        if deletion.warning:
+            yield from _warning_faults(deletion, list(launched.items()))
+
+
+def _launch_faults(plot, cluster, by_dag_run):
     if (claimed := {claimant.run_id for claimant in cluster.claims}) != by_dag_run.keys():
         yield f"DAG runs {sorted(claimed)} claimed a firing, and {sorted(by_dag_run)} launched."
     for dag_run, runs in by_dag_run.items():
-        if [run.code == "SUCCESS" for run in runs] != [False] * (len(runs) - 1) + [True]:
-            yield f"DAG run {dag_run} needs one successful launch, after any that failed, and has {runs}."
+        *earlier, last = runs
+        has_started = last.state != "PENDING" and not last.attempts[-1].skipped
+        if not (last.code == "SUCCESS" if cluster.wait_for_termination else has_started):
+            yield f"DAG run {dag_run} stopped launching too soon: {runs}."
+        if any(run.code == "SUCCESS" for run in earlier):
+            yield f"DAG run {dag_run} launched again after a success: {runs}."
         if len({run.parameters["upstream_completions"] for run in runs}) > 1:
             yield f"DAG run {dag_run} launched with different completions."
+    in_turn = cluster.wait_for_termination and not plot.windows
+    for runs in [plot.downstream.launched] if in_turn else by_dag_run.values():
+        if any((earlier.end_ms or FOREVER) > later.start_ms for earlier, later in pairwise(runs)):
+            yield f"A launch did not wait for the one before it: {runs}."
+
+
+def _error_faults(plot, cluster):
+    """Retries are endless, so an error that was misjudged may show only in the log."""
     taken_for_busy = {args[0] for _, _, message, args in cluster.log.lines if "the job is busy" in message}
     for run in plot.downstream.launched:
         if run.run_id in taken_for_busy and not run.attempts[-1].skipped:
             yield f"{run} was taken for a busy job, although its task ran."
-    for runs in by_dag_run.values() if windows else [plot.downstream.launched]:
-        if any((earlier.end_ms or FOREVER) > later.start_ms for earlier, later in pairwise(runs)):
-            yield f"A launch did not wait for the one before it: {runs}."
+    for text in cluster.log.texts("warning"):
+        if "the job is busy" in text and "max_concurrent_loads" in text:
+            yield f"A refusal was taken for a busy job: {text}"
+    for text in cluster.log.texts("failure"):
+        had_no_grace = "Cannot launch" in text and "This has lasted" not in text and "max_concurrent_loads" not in text
+        if had_no_grace or (text.startswith("AccessError") and "COULD_NOT_ACQUIRE_LOCK" in text):
+            yield f"A fault that passes failed a task: {text}"
 
-    launched = {dag_run: _firing_of(plot, runs[0]) for dag_run, runs in by_dag_run.items()}
-    for window, began_ms in windows.items():
-        yield from _window_faults(plot, window, began_ms, launched.get(str(window.since_ms)))
-    if not windows:
-        yield from _cursor_faults(plot, cluster, list(launched.values()))
+
+def _warning_faults(deletion, launched):
+    """The reset that it advises must skip nothing after the last firing, and repeat nothing up to it."""
+    lost, _, recovered = deletion.armings()
+    before = launched[lost.claims]
+    since_ms = max([min(lost.from_ms), *(end.end_ms + 1 for _, firing in before for end in firing.ends)])
+    if set(recovered.from_ms) != {since_ms}:
+        yield f"It recovered from {recovered.from_ms}, not from {since_ms}: {deletion.warning}"
+    if (f"by DAG run {before[-1][0]}," if before else "It had no claim.") not in deletion.warning:
+        yield f"The warning does not give the last claim: {deletion.warning}"
 
 
 def _firing_of(plot, run):
@@ -77,29 +113,29 @@ def _beyond_lookback(plot, from_ms, first_read_ms):
                 yield Hidden((end,))
 
 
-def _cursor_faults(plot, cluster, launched):
-    texts = cluster.store.texts
-    if not texts.keys() & {"state", "arming"}:
+def _cursor_faults(plot, cluster, arming, launched):
+    if not (from_ms := arming.from_ms):
         yield "It never armed."
         return
-    lanes, *_ = json.loads(texts.get("state") or texts["arming"])["cursor"]
-    from_ms = [armed_ms for armed_ms, *_ in lanes.values()]
-    stored = next(at for at, level, *_ in cluster.log.lines if level == "write")
+    stored = next(at for at, level, *_ in cluster.log.lines if level in ("write", "reset") and at >= arming.began)
     stored_ms = [_on_clock_of(workspace, stored) for workspace in plot.workspaces]
     for workspace, armed_ms, latest_ms in zip(plot.workspaces, from_ms, stored_ms, strict=True):
-        if not _on_clock_of(workspace, plot.opening_seconds) - 1000 <= armed_ms <= latest_ms + 100:
+        if not (arming.is_reset or _on_clock_of(workspace, arming.began) - 1000 <= armed_ms <= latest_ms + 100):
             yield f"It armed at {armed_ms}, which is not between its start and its first write at {latest_ms}."
 
     doubts = [*_beyond_lookback(plot, from_ms, stored_ms), *plot.doubts]
     readings = (
         firings(plot.arguments, history, from_ms) for history in histories(plot.arguments, plot.ends, from_ms, doubts)
     )
-    exact = next(readings)
-    if not (_agree(plot.arguments, launched, exact) or any(_agree(plot.arguments, launched, r) for r in readings)):
+    exact, agree = next(readings), partial(_agree, plot.arguments, launched, cut_short=arming.claims.stop is not None)
+    if not (agree(exact) or any(map(agree, readings))):
         yield f"From {from_ms} it launched:\n{_listed(launched)}The oracle has:\n{_listed(exact)}Doubts: {doubts}"
+    if arming.claims == slice(0, None) and not doubts and plot.arguments.get("on_backlog") != "latest":
+        claimed = [fired.firing for fired in cluster.claims.values()]
+        yield from (f"Only `airflow tasks test` got {firing}." for firing in cluster.tested if firing not in claimed)
 
 
-def _agree(arguments, launched, expected):
+def _agree(arguments, launched, expected, *, cut_short):
     latest = arguments.get("on_backlog") == "latest"
 
     def queues(some_firings):
@@ -109,12 +145,14 @@ def _agree(arguments, launched, expected):
             found[latest and firing.group, arguments.get("require") == "any" and firing.ends[0].position].append(firing)
         return found
 
-    if not latest:
-        return queues(launched) == queues(expected)
     offered = queues(expected)
+    if not latest and cut_short:
+        return all(taken == offered[key][: len(taken)] for key, taken in queues(launched).items())
+    if not latest:
+        return queues(launched) == offered
     in_order = all(taken == [f for f in offered[key] if f in taken] for key, taken in queues(launched).items())
     newest = {firing.group: firing for firing in expected}
-    return in_order and all(firing in launched for firing in newest.values())
+    return in_order and (cut_short or all(firing in launched for firing in newest.values()))
 
 
 def _window_faults(plot, window, began_ms, launched):

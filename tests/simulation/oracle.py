@@ -87,7 +87,8 @@ def matches(arguments, end):
 
 
 def group_of(arguments, end):
-    return dict(end.parameters).get(arguments["group_by"]) if "group_by" in arguments else ""
+    value = dict(end.parameters).get(arguments["group_by"]) if "group_by" in arguments else ""
+    return None if value and "{{" in value else value
 
 
 def firings(arguments, history, from_ms, until_ms=FOREVER):

@@ -1,4 +1,4 @@
-"""What a seed decides beforehand: the workspaces, a barrier's arguments, and every upstream run."""
+"""What a seed decides beforehand: the workspaces, a barrier's arguments, its windows, and every upstream run."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -7,11 +7,12 @@ from random import Random
 from airflow_provider_xws.testing import Quirks
 from tests.simulation.cluster import DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID
 from tests.simulation.oracle import SUCCESSES, End, Hidden, Late, matches
+from tests.simulation.windows import PlannedWindow, daily_windows, tick_near_clock_change
 from tests.simulation.world import EPOCH
 
 FAILURES = ("RUN_EXECUTION_ERROR", "USER_CANCELED", "INTERNAL_ERROR")
 DAYS = ("mon", "tue", "wed")
-HOUR_REFERENCE = "{{job.start_time.hour}}"
+HOUR_REFERENCE, OTHER_REFERENCE = "{{job.start_time.hour}}", "{{job.trigger.type}}"
 POLLS = 8  # in the time that upstreams run and faults strike. Requests are what a seed costs.
 
 
@@ -29,6 +30,9 @@ class Plot:
         self.poke_seconds = 4 * 3600 if self._is_long else rng.choice([30, 120, 600, 1500])
         self.span_seconds = POLLS * self.poke_seconds
         self.opening_seconds = 4 * 3600  # before this, on the loop's clock, there is only history
+        tick = tick_near_clock_change(rng) if self.form == "window" and self.chance(0.4) else None
+        if tick:  # the upstreams run around the moment at which one day's window ends and the next one's begins
+            self.opening_seconds = round(tick.at_ms / 1000 - EPOCH - self.span_seconds * rng.uniform(0, 0.6))
         self.lookback_seconds = rng.choice([600, 600, 48 * 3600])
         self.ends, self.doubts = [], []
         self.start_ms = {}  # by run id
@@ -51,7 +55,7 @@ class Plot:
         self.downstream = world.connections[DOWNSTREAM_CONN_ID][0].job(DOWNSTREAM_JOB_ID, run_duration=5)
 
         self.arguments = self._barrier_arguments()
-        self._day_default = {"day": HOUR_REFERENCE} if self.chance(0.3) else {}
+        self._day_default = {"day": rng.choice([HOUR_REFERENCE] * 2 + [OTHER_REFERENCE])} if self.chance(0.4) else {}
         for position in range(rng.choice([1, 2, 2, 2, 3])):
             conn_id = rng.choice(conn_ids)
             self.arguments["jobs"].append({"databricks_conn_id": conn_id, **self._job_arguments()})
@@ -59,6 +63,8 @@ class Plot:
             self._add_job(position)
         if self.arguments.get("require") == "any" and self.chance(0.4):
             self._add_two_tasks(rng.choice(conn_ids))
+        windows = daily_windows(tick) if tick else self._some_windows()
+        self.windows = {window: self.some_ms(0.01, 1) for window in windows}  # with the moment that its DAG run begins
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -97,6 +103,11 @@ class Plot:
             arguments |= {"max_age": self._some_age(), "reusable": self.chance(0.6)}
         return arguments
 
+    def _some_windows(self):
+        for index in range(self.rng.randint(1, 3) if self.form == "window" else 0):
+            since_ms = self.some_ms(-0.3, 0.5) - index
+            yield PlannedWindow(since_ms, max(self.some_ms(), since_ms + 1) if self.chance(0.75) else None)
+
     def _some_age(self):
         return round(self.span_seconds * self.rng.uniform(0.1, 0.8))
 
@@ -125,6 +136,8 @@ class Plot:
             return
         for end_ms in times:
             self._add_run(position, job, end_ms, twists=True)
+        if self.chance(0.3):
+            self._add_skipped_run(position, job)
         if not self._identity(position).admin and self._twist(0.3):
             self._forbid(position, job)
 
@@ -142,6 +155,22 @@ class Plot:
             run = job.complete(start=moment(start_ms), end=moment(end_ms), parameters=given)
             self.start_ms[run.run_id], self.last_ms = start_ms, max(self.last_ms, end_ms, run.listed_ms)
             self.ends += [End(end_ms, first + n, run.run_id, "SUCCESS", tuple(given.items())) for n in (0, 1)]
+
+    def _add_skipped_run(self, position, job):
+        """A run that never started, which some workspaces list with no end time."""
+        quirks, end_ms = job.workspace.quirks, self.some_ms()
+        if quirks.listing_delay_seconds and not self._twist(1):
+            return
+        code, given = self.rng.choice(["WORKSPACE_RUN_LIMIT_EXCEEDED", "DISABLED"]), {"day": "mon", "region": "north"}
+        run = job.start(at=moment(end_ms), parameters=given)
+        run.skip(code, at=moment(end_ms))
+        self.start_ms[run.run_id], self.last_ms = end_ms, max(self.last_ms, run.listed_ms)
+        if code == "DISABLED" and "task_key" in self.arguments["jobs"][position]:
+            return  # a disabled task is no completion
+        shown = "SKIPPED" if quirks.legacy_state_only and code != "DISABLED" else code
+        self.ends.append(end := End(end_ms, position, run.run_id, shown, tuple(given.items())))
+        if quirks.listing_delay_seconds:
+            self.doubts.append(Late((end,), run.listed_ms))
 
     def new_job(self, position, name):
         compute = self.rng.choice([{}, {"existing_cluster_id": "shared"}])  # with none, it is serverless
@@ -193,7 +222,7 @@ class Plot:
         late = twists and self._twist(0.15)
         lasts = rng.uniform(1, 60) if late else rng.choice([61, rng.uniform(61, 400), rng.uniform(61, 3 * 3600)])
         start_ms = max(end_ms - round(1000 * lasts), earliest_ms)
-        resolved = {name: str(moment(start_ms).hour) for name in self._day_default.keys() - given.keys()}
+        resolved = {"day": str(moment(start_ms).hour)} if (job.parameters | given).get("day") == HOUR_REFERENCE else {}
         parameters = tuple((job.parameters | resolved | given).items())
         listed_after = rng.uniform(lasts, 599) if late else 0
         run = job.start(at=moment(start_ms), parameters=given, listed_after=listed_after)
@@ -220,16 +249,25 @@ class Plot:
             self.doubts.append(Late(tuple(ends), run.listed_ms))
 
         # A repair may move the start time, and so what a reference to it stands for.
-        if code not in SUCCESSES and twists and not late and not resolved and self._twist(0.7):
-            repair_ms = over_ms + round(rng.uniform(1, 300 * self.span_seconds))
-            over_ms = repair_ms + round(rng.uniform(1, 300 * self.span_seconds))
-            run.repair(at=moment(repair_ms))
-            run.finish(again := rng.choice(["SUCCESS", "SUCCESS", "RUN_EXECUTION_ERROR"]), at=moment(over_ms))
+        may_repair = twists and not late and not resolved
+        if may_repair and code not in SUCCESSES and self._twist(0.7):
+            again = rng.choice(["SUCCESS", "SUCCESS", "RUN_EXECUTION_ERROR"])
+            over_ms = self._repair(run, over_ms, again)
             ends.append(End(over_ms, position, run.run_id, again, parameters))
             self._doubt_repair(*ends, quirks)
+        elif may_repair and "task_key" in self.arguments["jobs"][position] and self.chance(0.3):
+            over_ms = self._repair(run, over_ms, code, tasks=["publish"])  # the watched task does not complete again
         self.last_ms = max(self.last_ms, over_ms, run.listed_ms)
         self.ends += ends
         return ends
+
+    def _repair(self, run, after_ms, code, tasks=()):
+        """Returns when the repair ends."""
+        repair_ms = after_ms + round(self.rng.uniform(1, 300 * self.span_seconds))
+        over_ms = repair_ms + round(self.rng.uniform(1, 300 * self.span_seconds))
+        run.repair(at=moment(repair_ms), tasks=tasks)
+        run.finish(code, at=moment(over_ms))
+        return over_ms
 
     def _doubt_repair(self, failed, repaired, quirks):
         if matches(self.arguments, failed):

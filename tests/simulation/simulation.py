@@ -3,22 +3,23 @@
 import asyncio
 from random import Random
 
-from airflow_provider_xws.core.spec import Window
 from tests.simulation import judge
 from tests.simulation.cluster import Cluster
+from tests.simulation.deletion import Deletion
 from tests.simulation.plot import Plot
 from tests.simulation.storm import Storm
 from tests.simulation.world import EPOCH, World
 
 # After healing, all that is due has to be launched within their sum. Probes can be an hour apart, or many polls.
 PATIENCE_SECONDS, PATIENCE_POLLS = 4000, 60
+ACTIVITY = ("ring", "claim", "reset")  # levels in the log
 
 
 class Simulation:
     def __init__(self, seed):
         self.world = world = World(seed)
         self.plot = plot = Plot(world)
-        self._rng = rng = Random(f"{seed}/simulation")
+        rng = Random(f"{seed}/simulation")
         world.latency = lambda: 3 * rng.random() ** 12 + 0.01
         self.cluster = Cluster(
             world,
@@ -32,7 +33,10 @@ class Simulation:
         self.cluster.deferrable = rng.random() < 0.85
         if plot.form == "sensor" and rng.random() < 0.3:
             self.cluster.timeout_seconds = plot.span_seconds / 3
-        self._windows = {}  # each with the moment at which its DAG run begins
+        self.cluster.wait_for_termination = rng.random() < 0.7
+        self.cluster.launch_timeout_seconds = rng.choice([None, None, None, 8, 60])
+        self.deletion = Deletion(plot, self.cluster)
+        self.deletes_dag = plot.form != "window" and rng.random() < 0.2
 
     def run(self):
         """What went wrong, if anything."""
@@ -48,7 +52,7 @@ class Simulation:
         async with asyncio.TaskGroup() as tasks:
             storm = tasks.create_task(Storm(plot, cluster).blow())
             dag = {"sensor": cluster.sensor_dag, "asset": cluster.asset_dag, "window": self._backfill}[plot.form]
-            running = tasks.create_task(dag())
+            running = tasks.create_task(self.deletion.befall(dag) if self.deletes_dag else dag())
             await storm
             behind_ms = min(workspace.timeline.offset_ms for workspace in plot.workspaces)
             await asyncio.sleep((plot.last_ms - behind_ms) / 1000 - EPOCH - self.world.loop.time())
@@ -59,13 +63,9 @@ class Simulation:
     async def _backfill(self):
         async def dag_run(window, began_ms):
             await asyncio.sleep((began_ms - self.world.now_ms()) / 1000)
-            await self.cluster.window_dag_run(window)
+            await self.cluster.window_dag_run(window.run_id, window.as_the_sensor_has_it())
 
-        for index in range(self._rng.randint(1, 3)):
-            since_ms = self.plot.some_ms(-0.3, 0.5) - index
-            until_ms = self._rng.choice([None, *[max(self.plot.some_ms(), since_ms + 1)] * 3])
-            self._windows[Window(since_ms, until_ms)] = self.plot.some_ms(0.01, 1)
-        await asyncio.gather(*(dag_run(*entry) for entry in self._windows.items()))
+        await asyncio.gather(*(dag_run(*entry) for entry in self.plot.windows.items()))
 
     async def _settle(self):
         """Waits until all is right and has gone quiet, or patience ends."""
@@ -74,16 +74,18 @@ class Simulation:
         while self.world.loop.time() < deadline:
             before = self._activity()
             await asyncio.sleep(max(1.1 * self.plot.poke_seconds, 70))
-            if self._activity() != before:
+            if self._activity() != before or self.deletion.is_under_way:
                 continue
             if (state := (before, [run.code for run in self.plot.downstream.launched])) != judged:
-                judged, faults = state, list(judge.faults(self.plot, self.cluster, self._windows))
+                judged, faults = state, list(judge.faults(self.plot, self.cluster, self.deletion))
             if not faults:
                 return []
+        if self.deletion.is_under_way:
+            return ["The loss of the state was not reported, or the reset that it advises was refused."]
         return faults or ["It never stopped ringing or launching."]
 
     def _activity(self):
-        return len(self.plot.downstream.launched), sum(line[1] in ("ring", "claim") for line in self.cluster.log.lines)
+        return len(self.plot.downstream.launched), sum(line[1] in ACTIVITY for line in self.cluster.log.lines)
 
     def story(self):
         plot = self.plot

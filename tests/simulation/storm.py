@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -11,7 +12,8 @@ from airflow_provider_xws.core.records import Wait
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.testing import Fault
-from tests.simulation.cluster import DOWNSTREAM_CONN_ID, KilledError, Process
+from tests.simulation.cluster import DOWNSTREAM_CONN_ID
+from tests.simulation.processes import KilledError, Process
 
 PATHS = (None, None, "runs/list", "runs/list", "runs/get", "jobs/get", "Me")
 # Jobs enough on one connection for the poller to choose a sweep.
@@ -32,7 +34,8 @@ class Storm:
         cluster.false_absence_rate = rng.choice([0, 0, 0.05, 0.2])
         kinds = [self._fault] * 4 + [self._outage, self._store_outage, self._rotation, self._kill, self._pause]
         kinds += [self._lost_launch, self._failing_downstream, self._busy_downstream, self._clear]
-        kinds += [self._store_gateway, self._hidden_launch, self._failing_look_ups]
+        kinds += [self._store_gateway, self._hidden_launch, self._failing_look_ups, self._refused_parameter]
+        kinds += [self._task_test] * 2 * (self._plot.form != "window")
         kinds += [self._second_watcher, self._second_watcher, self._manual_run] * (self._plot.form == "asset")
         blows = rng.choices(kinds, k=rng.choice([0, 3, 6, 10])) + [self._crowd] * (self._plot.sweep == "auto")
         await asyncio.gather(asyncio.sleep(self._plot.span_seconds), *map(self._sometime, blows))
@@ -119,8 +122,19 @@ class Storm:
         await self._a_while(3 * self._cluster.retry_seconds)
         run.finish()
 
+    async def _refused_parameter(self):
+        """The refusal names `max_concurrent_loads`, which must not pass for a busy job."""
+        workspace = self._plot.downstream.workspace
+        workspace.quirks = replace(workspace.quirks, rejects_undeclared_parameters=True)
+        await self._a_while(600)
+        workspace.quirks = replace(workspace.quirks, rejects_undeclared_parameters=False)
+
+    async def _task_test(self):
+        with contextlib.suppress(KilledError, XwsError):
+            await self._cluster.on_worker(partial(self._cluster.test_task, watched=self._plot.form == "asset"))
+
     async def _clear(self):
-        """An old DAG run's first task runs again, and has to take the firing that it took before."""
+        """An old DAG run's first task runs again, and has to take the firing that it took before, or fail."""
         cluster = self._cluster
         if cluster.claims and self._plot.form != "window":
             claimant, fired = self._rng.choice(list(cluster.claims.items()))

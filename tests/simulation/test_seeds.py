@@ -59,3 +59,15 @@ def test_the_seeds_use_every_option_in_every_form():
         world.loop.close()
         used.update((plot.form, name) for name in options.split() if f'"{name}"' in json.dumps(plot.arguments))
     assert len(used) == 3 * len(options.split())
+
+
+def test_the_seeds_recover_from_a_deleted_dag_in_both_forms():
+    unseen = {"sensor", "asset"}
+    for seed in SEEDS:
+        simulation = Simulation(seed)
+        if simulation.deletes_dag and simulation.plot.form in unseen:
+            simulation.run()
+            if simulation.deletion.warning and simulation.cluster.claims:
+                unseen.remove(simulation.plot.form)
+        simulation.world.loop.close()
+    assert not unseen
