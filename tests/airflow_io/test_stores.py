@@ -12,6 +12,7 @@ from sqlalchemy import inspect, text
 
 from airflow_provider_xws import ClaimCompletionsOperator, JobCompletionSensor, LaunchJobOperator, job_completion_asset
 from airflow_provider_xws.testing import Quirks
+from tests.support.barriers import parse, watch
 from tests.support.company import EU, US, run_ids
 
 state_stores = pytest.mark.needs_airflow("3.3", reason="state stores")
@@ -54,6 +55,9 @@ def gateway(monkeypatch):
 @both_forms
 @pytest.mark.parametrize("times", [1, 2])
 def test_a_gateways_404_for_the_state_loses_and_doubles_nothing(run_dag, company, gateway, form, times):
+    if form == "asset":  # the watcher's arming is what a false absence would fall back to
+        parse(closing(form))
+        watch()
     run_dag(closing(form))
     first = company.complete_both()
     run_dag(closing(form))

@@ -55,7 +55,7 @@ class Plot:
         self.downstream = world.connections[DOWNSTREAM_CONN_ID][0].job(DOWNSTREAM_JOB_ID, run_duration=5)
 
         self.arguments = self._barrier_arguments()
-        self._day_default = {"day": rng.choice([HOUR_REFERENCE] * 2 + [OTHER_REFERENCE])} if self.chance(0.4) else {}
+        self._day_default = {"day": rng.choice([HOUR_REFERENCE, OTHER_REFERENCE])} if self.chance(0.4) else {}
         for position in range(rng.choice([1, 2, 2, 2, 3])):
             conn_id = rng.choice(conn_ids)
             self.arguments["jobs"].append({"databricks_conn_id": conn_id, **self._job_arguments()})
@@ -78,7 +78,7 @@ class Plot:
             arguments["max_age"] = self._some_age()
         for probability, name, value in (
             (0.35, "if_status", rng.choice(["DONE", "DONE", "FAILED"])),
-            (0.25, "group_by", "day"),
+            (0.3, "group_by", "day"),
             (0.15, "match_parameters", {"region": "north"}),
             (0.15, "ignore_codes", ["USER_CANCELED"]),
             (0.2, "on_backlog", "latest"),
@@ -215,7 +215,7 @@ class Plot:
         failures = FAILURES if quirks.legacy_state_only else (*FAILURES, "A_CODE_OF_THE_FUTURE")
         code = code or rng.choice(["SUCCESS"] * 7 + ["SUCCESS_WITH_FAILURES", *failures])
         given = (
-            {"day": rng.choice(DAYS[: rng.choice([1, 3])])} if self.chance(0.6 if self._day_default else 0.95) else {}
+            {"day": rng.choice(DAYS[: rng.choice([1, 3])])} if self.chance(0.3 if self._day_default else 0.95) else {}
         )
         given |= {"region": "south"} if self.chance(0.2) else {}
 

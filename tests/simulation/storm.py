@@ -84,12 +84,10 @@ class Storm:
         self._cluster.gateway_down = False
 
     async def _hidden_launch(self):
-        workspace = self._plot.downstream.workspace
-        workspace.inject(
-            self._rng.choice([Fault.GATEWAY_HTML_404, Fault.GATEWAY_JSON_404]), times=None, path="runs/get"
-        )
-        await self._a_while(600)
-        workspace.heal()
+        """It lies in wait for the next launch, and lasts for a few reads or for many."""
+        fault = self._rng.choice([Fault.GATEWAY_HTML_404, Fault.GATEWAY_JSON_404])
+        terms = {"times": self._rng.choice([3, 40]), "after": self._rng.randrange(3)}
+        self._plot.downstream.workspace.inject(fault, path="runs/get", **terms)
 
     async def _failing_look_ups(self):
         self._world.failing_look_ups = self._rng.choice([1, 3])

@@ -47,7 +47,7 @@ def test_a_gateways_404_for_the_launched_run_starts_no_second_run(run_dag, compa
 
     def finish_behind_a_gateway(_trigger):
         if company.close.launched[0].active:
-            company.finance.inject(Fault.GATEWAY_HTML_404, times=2, path="runs/get")
+            company.finance.inject(Fault.GATEWAY_HTML_404, times=3, path="runs/get")
             company.close.launched[0].finish()
             company.close.run_duration = 0
 
@@ -58,7 +58,7 @@ def test_a_gateways_404_for_the_launched_run_starts_no_second_run(run_dag, compa
 def test_a_gateways_404_does_not_drop_a_long_run_with_26_newer_ones(launches, company):
     dag, run = closing(EU, lookback=60), company.sales.start(at=timedelta(hours=-3))
     for _ in range(26):
-        company.sales.complete("USER_CANCELED")
+        company.sales.complete("USER_CANCELED", end=timedelta(hours=-2))
     launches(dag)
     run.finish()
     company.eu.inject(Fault.GATEWAY_HTML_404, path="runs/get")
