@@ -12,7 +12,13 @@ from airflow_provider_xws.core.errors import ArgumentError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="databricks.yml, one of its files, or a job's .json")
+    parser.add_argument(
+        "file",
+        type=Path,
+        metavar="SOURCE",
+        help="a bundle's folder or one of its files, the JSON of a job or of `databricks bundle validate`, or - for "
+        "standard input",
+    )
     parser.add_argument("-o", "--output", type=Path, metavar="DAG_FILE", help="a new file (default: standard output)")
     add_native_options(parser)
 
@@ -25,6 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         sys.stdout.buffer.write(source.encode())  # Python reads a file as UTF-8, whatever the locale
         sys.stdout.flush()
+    if target := translations[0].target:
+        warn(f"The bundle's target is {target}.", "")
+    for warning in dict.fromkeys(warning for each in translations for warning in each.warnings):
+        warn(warning)
     for translation in translations:
         _explain(translation)
     warn("Pause each job's own job_completion trigger before you unpause its DAG, or both will start the job.", "")

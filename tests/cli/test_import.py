@@ -1,4 +1,3 @@
-import ast
 import io
 import json
 import runpy
@@ -8,6 +7,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
+from tests.cli.dag_source import calls
 from tests.cli.scene import BUNDLE, CONNECTIONS, JOB_JSON
 
 TEXT = BUNDLE.read_text(encoding="utf-8")
@@ -29,12 +29,6 @@ def edited(*replacements):
         assert old in text
         text = text.replace(old, new)
     return text
-
-
-def calls(source, name):
-    """The literal arguments of each call of that name."""
-    found = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call) and node.func.id == name]
-    return [{k.arg: ast.literal_eval(k.value) for k in call.keywords if k.arg != "start_date"} for call in found]
 
 
 def test_a_bundle_gives_the_arguments_of_its_default_target(xws):
@@ -127,7 +121,6 @@ def test_included_files_are_followed(xws, import_text, tmp_path):
     (tmp_path / "resources" / "close.job.yml").write_text(f"resources:\n{resources}", encoding="utf-8")
 
     assert import_text(f"{head}include: [resources/*.yml]") == xws("import", BUNDLE)
-    assert "Import the bundle's databricks.yml" in xws("import", tmp_path / "resources" / "close.job.yml").err
 
 
 @pytest.mark.parametrize("pattern", ["local.env", "'*'"])
@@ -215,13 +208,13 @@ def test_what_is_not_carried_over_is_named_and_pauses_the_dag(import_text, old, 
 
 
 def test_every_unresolved_reference_is_named_and_can_be_set(import_text):
-    text = edited('"11"', "${resources.jobs.tidy.id}", "    default: 111\n", "")
+    text = edited('"11"', "${resources.pipelines.tidy.id}", "    default: 111\n", "")
     code, source, said = import_text(text)
 
     assert (code, source) == (2, "")
     assert "line 30: ${var.eu_workspace} has no default" in said
-    assert "line 31: ${resources.jobs.tidy.id} is known only to Databricks" in said
-    source = import_text(text, "--set", "var.eu_workspace=111", "--set", "${resources.jobs.tidy.id}=11").out
+    assert "line 31: ${resources.pipelines.tidy.id} is known only to Databricks" in said
+    source = import_text(text, "--set", "var.eu_workspace=111", "--set", "${resources.pipelines.tidy.id}=11").out
     assert calls(source, "JobCompletionSensor")[0]["jobs"] == JOBS
 
 
@@ -239,7 +232,6 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n 
         ("x.yml", edited('"11"', "1.1e1"), "line 32: job_id: '1.1e1' is not a positive integer"),
         ("x.yml", edited('job_id: "11"', ""), "line 31: job_id is missing"),
         ("x.yml", edited('"11"', "22", "default: 111", "default: 222"), "job 22 is already jobs[0]"),
-        ("x.yml", edited("if_status: SUCCESS", "jobs: []"), "'jobs' is given twice"),
         ("x.yml", edited("default: 111", "default: ${var.eu_workspace}"), "refers to itself"),
         ("x.yml", edited("default: 111", "lookup: {job: sales}"), "is looked up in the workspace"),
         ("x.yml", edited("default: true", "mode: production"), "Give --target: prod, staging"),

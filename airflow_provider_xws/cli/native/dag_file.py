@@ -26,6 +26,9 @@ def dag_file(translations: Sequence[Translation]) -> str:
 def _dag(translation: Translation) -> str:
     paused = translation.paused or translation.lost
     launch = {name: _unrendered(v) if name in _TEMPLATED else v for name, v in translation.launch.items()}
+    jobs = [
+        {key: _unrendered(v) if key in _TEMPLATED else v for key, v in job.items()} for job in translation.wait["jobs"]
+    ]
     lines = [
         line
         for loss in translation.lost
@@ -40,7 +43,7 @@ def _dag(translation: Translation) -> str:
         "    max_active_runs=1,",
         *(["    is_paused_upon_creation=True,"] if paused else []),
         "):",
-        *_task("wait", "JobCompletionSensor", translation.wait),
+        *_task("wait", "JobCompletionSensor", translation.wait | {"jobs": jobs}),
         *_task("launch", "LaunchJobOperator", launch),
         "    wait >> launch",
     ]

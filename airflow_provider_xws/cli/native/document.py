@@ -1,88 +1,60 @@
-"""A YAML or JSON file as a tree of text, in which each value knows where it was written.
+"""A YAML or JSON file as a tree of nodes.
 
 Scalars stay text, so that YAML's guesses (010 is 8, `no` is false) never change an id or a name.
 """
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
+from airflow_provider_xws.cli.native.node import Node
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
 
 SUFFIXES = (".yml", ".yaml", ".json")
+STDIN = Path("-")
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 50
 MAX_ALIASES = 1000
 MAX_VALUES = 100_000  # with the aliases written out, since a few can stand for billions
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Node:
-    value: "str | list[Node] | dict[str, Node] | None"
-    place: str
-
-    def error(self, message: str) -> ArgumentError:
-        return ArgumentError(f"{self.place}: {one_line(message, 400)}")
-
-    def __bool__(self) -> bool:
-        return bool(self.value)
-
-    def __getitem__(self, key: str) -> "Node":
-        """A missing key gives an empty node."""
-        return self.mapping.get(key, Node(None, self.place))
-
-    @property
-    def mapping(self) -> "dict[str, Node]":
-        if self.value and not isinstance(self.value, dict):
-            raise self.error(f"expected keys with values, but found {self._kind}. Check the indentation.")
-        return self.value if isinstance(self.value, dict) else {}
-
-    @property
-    def sequence(self) -> "list[Node]":
-        if self.value and not isinstance(self.value, list):
-            raise self.error(f"expected a list, but found {self._kind}. Make each entry an item of one.")
-        return self.value if isinstance(self.value, list) else []
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.value, list | dict):
-            raise self.error(f"expected one value, but found {self._kind}. Put it in quotes if it is text.")
-        return self.value or ""
-
-    @property
-    def _kind(self) -> str:
-        return repr(self.value) if isinstance(self.value, str) else "a list" if isinstance(self.value, list) else "keys"
-
-    def texts(self, path: str = "") -> Iterator[tuple[str, str]]:
-        """All the text below this node, by path."""
-        if isinstance(self.value, str):
-            yield path.lstrip("."), self.value
-        elif isinstance(self.value, list):
-            for index, child in enumerate(self.value):
-                yield from child.texts(f"{path}[{index}]")
-        else:
-            for key, child in sorted(self.mapping.items()):
-                yield from child.texts(f"{path}.{key}")
+class Document(NamedTuple):
+    content: Node
+    is_json: bool
 
 
-def read_document(path: Path) -> Node:
+def read_document(path: Path) -> Document:
+    name = "standard input" if path == STDIN else str(path)
+    if path == STDIN and not sys.stdin:
+        raise ArgumentError("Standard input is closed. Pipe something in, or give a path.")
     try:
-        with path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ArgumentError(
-            f"{path}: cannot be read ({error.strerror}). Give a bundle's YAML or a job's JSON."
+            f"{name}: cannot be read ({error.strerror}). Give a bundle's folder or YAML, or a job's JSON."
         ) from None
     if len(data) > MAX_BYTES:
-        raise _too_much(str(path), f"{MAX_BYTES:,} bytes")
+        raise _too_much(name, f"{MAX_BYTES:,} bytes")
     if not data.strip():
-        raise ArgumentError(f"{path}: the file is empty. Export or save it again.")
+        if path == STDIN:
+            raise ArgumentError("Standard input is empty. See what the command before the pipe reports.")
+        raise ArgumentError(f"{name}: the file is empty. Export or save it again.")
+    suffix = path.suffix.lower()
+    # A pipe has no suffix. Its first character comes after any byte-order mark.
+    is_json = suffix == ".json" if suffix in SUFFIXES else data.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in b"{["
+    return Document(_parse(data, name, is_json), is_json)
+
+
+def _parse(data: bytes, name: str, is_json: bool) -> Node:
     try:
-        return _Reader(path).read_json(data) if path.suffix.lower() == ".json" else _Reader(path).read_yaml(data)
+        return _Reader(name).read_json(data) if is_json else _Reader(name).read_yaml(data)
     except json.JSONDecodeError as error:
         line, problem = error.lineno, f"this is not valid JSON ({error.msg}). Correct it"
     except yaml.MarkedYAMLError as error:
@@ -93,14 +65,14 @@ def read_document(path: Path) -> Node:
         offset = error.start if isinstance(error, UnicodeDecodeError) else error.position
         line, problem = data.count(b"\n", 0, offset) + 1, f"this is not text ({error.reason}). Save the file as UTF-8"
     except RecursionError:
-        raise _too_much(str(path), f"{MAX_DEPTH} levels of nesting") from None
+        raise _too_much(name, f"{MAX_DEPTH} levels of nesting") from None
     quoted = b"".join(data.splitlines()[line - 1 : line])[:80].decode(errors="replace")
-    raise ArgumentError(f"{path}, line {line}: {problem}." + (f"\nThe line starts {quoted!r}" if quoted else ""))
+    raise ArgumentError(f"{name}, line {line}: {problem}." + (f"\nThe line starts {quoted!r}" if quoted else ""))
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._values = 0
 
     def read_json(self, data: bytes) -> Node:
@@ -108,10 +80,10 @@ class _Reader:
         return self._from_json(parsed, "", 0)
 
     def _from_json(self, value: object, path: str, depth: int) -> Node:
-        place = f"{self._path}, at {one_line(path[path.startswith('.') :])}" if path else str(self._path)
+        place = f"{self._name}, at {one_line(path[path.startswith('.') :])}" if path else self._name
         self._count(place, depth)
         if isinstance(value, tuple):
-            return Node(_once((k, self._from_json(v, f"{path}.{k}", depth + 1)) for k, v in value), place)
+            return Node(_last_wins((k, self._from_json(v, f"{path}.{k}", depth + 1)) for k, v in value), place)
         if isinstance(value, list):
             return Node([self._from_json(v, f"{path}[{i}]", depth + 1) for i, v in enumerate(value)], place)
         return Node(value if isinstance(value, str | None) else json.dumps(value), place)
@@ -130,7 +102,7 @@ class _Reader:
         documents = [node for tree in yaml.compose_all(data, yaml.CSafeLoader) if (node := self._from_yaml(tree, 0))]
         if len(documents) > 1:
             raise documents[1].error("a second YAML document starts here. Put it in a file of its own.")
-        return documents[0] if documents else Node(None, str(self._path))
+        return documents[0] if documents else Node(None, self._name)
 
     def _from_yaml(self, node: yaml.Node, depth: int) -> Node:
         place = self._place(node)
@@ -147,10 +119,10 @@ class _Reader:
                     inherited = base.mapping | inherited
             else:
                 own.append((self._from_yaml(key, depth + 1).text, child))
-        return Node(inherited | _once(own), place)
+        return Node(inherited | _last_wins(own), place)
 
     def _place(self, part: yaml.Node | yaml.Event) -> str:
-        return f"{self._path}, line {part.start_mark.line + 1}" if part.start_mark else str(self._path)
+        return f"{self._name}, line {part.start_mark.line + 1}" if part.start_mark else self._name
 
     def _count(self, place: str, depth: int) -> None:
         self._values += 1
@@ -160,11 +132,11 @@ class _Reader:
             raise _too_much(place, f"{MAX_VALUES:,} values, counting those that aliases repeat")
 
 
-def _once(pairs: Iterable[tuple[str, Node]]) -> dict[str, Node]:
+def _last_wins(pairs: Iterable[tuple[str, Node]]) -> dict[str, Node]:
     mapping: dict[str, Node] = {}
     for key, node in pairs:
-        if mapping.setdefault(key, node) is not node:
-            raise node.error(f"{key!r} is given twice. Keep the one that you mean.")
+        warning = f"{node.place}: {one_line(key)!r} is given more than once. The last one counts."
+        mapping[key] = node.warned(warning) if key in mapping else node
     return mapping
 
 
