@@ -110,7 +110,7 @@ class TestTheOutputOfValidate:
         assert launched(outcome) == ["[prod] Report"]
 
     @pytest.mark.parametrize(
-        ("argv", "encoding"), [(["-"], "utf-8"), (["-"], "utf-8-sig"), (["-", "-t", "prod"], "utf-16")]
+        ("argv", "encoding"), [(["-"], "utf-8"), ([], "utf-8-sig"), (["-", "-t", "prod"], "utf-16")]
     )
     def test_can_be_piped_in(self, xws, pipe, argv, encoding):
         pipe(VALIDATED, encoding)
@@ -156,6 +156,11 @@ class TestTheOutputOfValidate:
 
 
 class TestStandardInput:
+    def test_an_empty_pipe_is_an_error_only_if_it_was_asked_for(self, xws, pipe):
+        pipe("")
+        assert "Standard input is empty" in refusal(xws("import", "-"))
+        assert launched(xws("import")) == ["[prod] Report"]
+
     def test_takes_a_jobs_json_whose_text_stays_text(self, xws, pipe):
         pipe(json.dumps(json.loads(JOB_JSON.read_bytes())["settings"] | {"name": "${var.x} $${y}"}))
         assert launched(xws("import", "-")) == ["${var.x} $${y}"]
@@ -305,6 +310,8 @@ class TestTheRoot:
         [
             (".", [REPORT]),
             (".", ["."]),
+            (".", []),
+            ("resources", []),
             ("resources", ["report.yml"]),
             ("..", ["shop"]),
             ("..", ["shop/resources"]),
@@ -323,6 +330,16 @@ class TestTheRoot:
         assert "Keep one of them" in refusal(xws("import", "."))
         ROOT.unlink()
         assert launched(xws("import", REPORT)) == ["[prod] Report"]
+
+    def test_and_the_target_can_come_from_the_environment(self, xws, monkeypatch, shop):
+        monkeypatch.chdir("..")
+        assert "There is no databricks.yml" in refusal(xws("import"))
+        monkeypatch.setenv("DATABRICKS_BUNDLE_ROOT", "gone")
+        assert "DATABRICKS_BUNDLE_ROOT: gone does not exist" in refusal(xws("import"))
+        monkeypatch.setenv("DATABRICKS_BUNDLE_ROOT", str(shop))
+        monkeypatch.setenv("DATABRICKS_BUNDLE_TARGET", "dev")
+        assert "'dev' is in development mode" in refusal(xws("import"))
+        assert "target is prod" in xws("import", "-t", "prod").err
 
     def test_may_include_a_file_outside_its_folder(self, xws):
         edit(ROOT, "include:", "include:\n  - ../shared/*.yml")
