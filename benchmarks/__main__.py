@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import imports, limits, listing, live, real, rush, targets, triggerer, virtual
+from benchmarks import end_to_end, imports, limits, listing, live, real, rush, targets, triggerer, virtual
 from benchmarks.charts import charts
 
 # A stage's lanes run side by side, since real-time scenarios mostly sleep. Those that need the CPU come after.
@@ -17,7 +17,7 @@ STAGES = (
     ([live.medium], [live.small], [live.quiet, live.awaited]),
     ([virtual.night, virtual.tenfold, imports.imports], [virtual.month]),
     ([rush.wave, rush.neighbours, rush.cold, rush.backlog], [rush.rings, limits.limits, listing.listing]),
-    ([triggerer.triggerer, real.sensors, real.end_to_end, real.assets],),
+    ([triggerer.triggerer, real.sensors, end_to_end.end_to_end, real.assets],),
 )
 NAMES = [scenario.__name__ for stage in STAGES for lane in stage for scenario in lane]
 DOCS = Path(__file__).parent.parent / "docs"

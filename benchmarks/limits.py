@@ -26,6 +26,8 @@ ENDLESS = {
     "new runs": lambda page, start_ms: [(page * 25 + n, start_ms) for n in range(25)],
     "ever older runs": lambda page, start_ms: [(page * 25 + n, start_ms - page) for n in range(25)],
 }
+# The other listings. Each has 100 entries to a page.
+LONG = ("a job's tasks", "a run's tasks", "the jobs of a name")
 
 
 def limits() -> dict:
@@ -36,6 +38,7 @@ def limits() -> dict:
     return {
         "jobs": [endless(kind, in_sweep=False) for kind in ENDLESS],
         "sweeps": [endless(kind, in_sweep=True) for kind in ENDLESS],
+        "long": [long_listing(kind) for kind in LONG],
         "groups": unique_groups(),
         "value": huge_value(),
         "reply": huge_reply(),
@@ -82,6 +85,36 @@ def endless(kind: str, *, in_sweep: bool, neighbours: int = 100) -> dict:
             "warnings": log.texts("warning"),
             "neighbours": max(await asyncio.gather(*others)) - began,
             "pages": next(pages),
+        }
+
+    return night.world.run(scenario())
+
+
+def long_listing(kind: str, pages: int = 51) -> dict:
+    """A barrier with a time-out of a minute, which is ready but for a listing of so many pages, and a ready one."""
+    night, names = Night(), [f"task_{number}" for number in range(100 * pages - 1)]
+    job, neighbour = night.workspace.job(name="sales", tasks=["main", *names]), night.job()
+    few_tasks, upstream = {"main": job.tasks["main"]}, {"job_id": job.job_id}
+    if kind == "the jobs of a name":
+        job.tasks, upstream = few_tasks, {"job_name": "sales"}
+        for _ in names:
+            night.workspace.job(name="SALES")  # Databricks' filter ignores letter case, and ours does not
+    for each in (job, neighbour):
+        each.complete(end=timedelta(minutes=-1))
+    if kind == "a run's tasks":
+        job.tasks, upstream = few_tasks, upstream | {"task_key": "main"}
+    barrier, began = night.barrier([upstream], HOUR), night.world.clock()
+
+    async def scenario() -> dict:
+        event, fired_at = await asyncio.gather(
+            trigger_event(night.triggerer, barrier, night.new_wait(barrier, 60_000), Log(night.world), None),
+            night.fire([neighbour], HOUR),
+        )
+        return {
+            "status": event["status"],
+            "message": event.get("message"),
+            "neighbour": fired_at - began,
+            "requests": night.requests,
         }
 
     return night.world.run(scenario())

@@ -1,6 +1,5 @@
 """Scenarios in a whole Airflow: workers, a scheduler, a triggerer and an API server, on PostgreSQL."""
 
-import json
 import tempfile
 import time
 from collections import Counter
@@ -8,12 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from statistics import median
 
-from sqlalchemy import create_engine, text
+from sqlalchemy import Row, create_engine, text
 
 from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
-from airflow_provider_xws.testing import Emulator, Job, Reply, Request, Run, Workspace
+from airflow_provider_xws.testing import Emulator, Workspace
 from tests.crash.postgres import scratch_postgres
 
 ROOT = Path(__file__).parent.parent
@@ -55,25 +53,6 @@ for number in range({first}, {first} + 10):
         )
 """
 
-OURS = """
-from airflow.sdk import DAG
-from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
-
-with DAG("xws_{number}"):
-    wait = JobCompletionSensor(task_id="wait", jobs=[{{"databricks_conn_id": "xws", "job_id": {number}}}], since=60)
-    wait >> LaunchJobOperator(task_id="go", databricks_conn_id="xws", job_id=10{number}, wait_for_termination=False)
-"""
-
-PEER = """
-from airflow.providers.databricks.operators.databricks import DatabricksRunNowOperator as RunNow
-from airflow.sdk import DAG
-from benchmarks.peers import HandWrittenSensor
-
-with DAG("peer_{number}"):
-    wait = HandWrittenSensor(task_id="wait", jobs=[("peer", {number})], since_ms=0, poke_seconds=30)
-    wait >> RunNow(task_id="go", databricks_conn_id="peer", job_id=10{number}, wait_for_termination=False)
-"""
-
 
 class Site:
     def __init__(self, airflow: LocalAirflow, database_url: str) -> None:
@@ -81,9 +60,12 @@ class Site:
         self.api = airflow.api
         self._engine = create_engine(database_url)
 
-    def count(self, rows: str) -> int:
+    def row(self, query: str) -> Row:
         with self._engine.connect() as connection:
-            return connection.scalar(text(f"SELECT count(*) FROM {rows}"))
+            return connection.execute(text(query)).one()
+
+    def count(self, rows: str) -> int:
+        return self.row(f"SELECT count(*) FROM {rows}")[0]
 
     def wait_until(self, is_so: Callable[[], bool], what: str, timeout: float = 600) -> None:
         self.api.wait_until(lambda: time.sleep(1) or is_so(), what, timeout)
@@ -148,51 +130,3 @@ def assets(count: int = 1000) -> dict:
             launches = Counter(run.parameters["asset"] for run in downstream.launched)
             once = sum(times == 1 for times in launches.values())
             return {"assets": count, "once": once, "spare": running.count("dag_run") - count, "seconds": seconds}
-
-
-def end_to_end(samples: int = 7) -> dict:
-    """From a run's end to run-now. The ends are spread evenly over the peer's poll, and over our fast checks' tick."""
-    numbers = range(1, samples + 1)
-    emulator = Emulator()
-    workspaces = {name: emulator.workspace() for name in ("xws", "peer")}
-    polled_at = _note_polls(workspaces["peer"])
-    with emulator:
-        runs = {(name, n): space.job(n).start() for name, space in workspaces.items() for n in numbers}
-        launched = {(name, n): space.job(100 + n) for name, space in workspaces.items() for n in numbers}
-        files = {f"{name}_{n}": (OURS if name == "xws" else PEER).format(number=n) for name, n in runs}
-        with site(files, workspaces, {}) as running:
-            for dag_id in files:
-                running.api.wait_for_dag(dag_id)
-            running.stop_parsing()
-            for dag_id in files:
-                running.api.trigger(dag_id)
-            deferred = "task_instance WHERE state = 'deferred'"
-            running.wait_until(lambda: running.count(deferred) == len(files), "every sensor to wait")
-            running.wait_until(lambda: len(polled_at) == samples, "the peer to poll each job")
-            delays = {"xws": [], "peer": []}
-            for number in numbers:
-                share = (number - 0.5) / samples
-                time.sleep((3 * share - time.time()) % 3)
-                delays["xws"].append(_delay(running, runs["xws", number], launched["xws", number]))
-                time.sleep((polled_at[number] + 30 * share - time.time()) % 30)
-                delays["peer"].append(_delay(running, runs["peer", number], launched["peer", number]))
-    return {name: {"median": median(seconds), "all": seconds} for name, seconds in delays.items()}
-
-
-def _note_polls(workspace: Workspace) -> dict[int, float]:
-    """When each job's runs were last listed. The official hook sends its arguments as a body."""
-    polled_at, handle = {}, workspace.handle
-
-    def noting(request: Request) -> Reply:
-        if request.path.endswith("runs/list"):
-            polled_at[int(request.query.get("job_id") or json.loads(request.body)["job_id"])] = time.time()
-        return handle(request)
-
-    workspace.handle = noting
-    return polled_at
-
-
-def _delay(running: Site, run: Run, downstream: Job) -> float:
-    run.finish()
-    running.wait_until(lambda: bool(downstream.launched), "run-now")
-    return (downstream.launched[0].start_ms - run.end_ms) / 1000

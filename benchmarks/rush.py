@@ -51,9 +51,10 @@ class Night:
             job.complete(code, end=-timedelta(minutes=(number + 0.5) * minutes))
         return job
 
-    def barrier(self, jobs: Sequence[Job | str], since_ms: int | None = None, **options) -> Barrier:
+    def barrier(self, jobs: Sequence[Job | str | dict], since_ms: int | None = None, **options) -> Barrier:
         """`since_ms` counts back from now."""
-        names = [{"job_name": job} if isinstance(job, str) else {"job_id": job.job_id} for job in jobs]
+        names = [{"job_id": job.job_id} if isinstance(job, Job) else job for job in jobs]
+        names = [{"job_name": name} if isinstance(name, str) else name for name in names]
         arguments = parse(BarrierArguments, {"jobs": [{"databricks_conn_id": "eu"} | n for n in names], **options})
         return arguments.barrier(None if since_ms is None else Window(self.world.now_ms() - since_ms))
 

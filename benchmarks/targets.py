@@ -90,6 +90,9 @@ def triggerer(figures: dict) -> Iterator[Row]:
     ours = sum(seconds > 0.2 for seconds in steps)
     measured = f"{ours}; " + (f"the longest step took {max(steps) * 1000:.0f} ms" if steps else "no step took 20 ms")
     yield Row("Real triggerer: blocks of 0.2 s by our code, without the collector", "0", measured, not ours)
+    for step in filter(_is_ours, figures["steps"]):
+        if step["seconds"] - step["collecting"] > 0.2:
+            yield Row("Real triggerer: such a block was in", "", " < ".join(step["stack"][:6]) or step["task"], None)
     blocks = figures["blocks"]
     measured = f"{len(blocks)}, the longest {max(blocks):.1f} s" if blocks else "0"
     yield Row("Real triggerer: warnings of a blocked loop, from any cause", "", measured, None)
@@ -145,13 +148,17 @@ def end_to_end(figures: dict) -> Iterator[Row]:
     ours, peer = figures["xws"]["median"], figures["peer"]["median"]
     measured = f"{ours / peer:.2f} ({ours:.1f} s against {peer:.1f} s)"
     yield Row("End to end: median from a run's end to run-now", "≤ 0.25 of the peer's", measured, ours <= peer / 4)
+    for step, seconds in figures["steps"].items():
+        measured = f"{mean(seconds):.2f} s on average, from {min(seconds):.2f} to {max(seconds):.2f}"
+        yield Row(f"End to end: then until {step}", "", measured, None)
 
 
 def listing(figures: dict) -> Iterator[Row]:
-    for what, most in (("runs", 2), ("barriers", 12)):
-        ratio = figures[what] / figures["usual"]
-        measured = f"{ratio:.1f} ({figures[what] * 1000:.0f} ms against {figures['usual'] * 1000:.0f} ms)"
-        yield Row(f"Listing: ten times the {what}", f"≤ {most}", measured, ratio <= most)
+    for database, seconds in figures.items():
+        for what, most in (("runs", 2), ("barriers", 12)):
+            ratio = seconds[what] / seconds["usual"]
+            measured = f"{ratio:.1f} ({seconds[what] * 1000:.0f} ms against {seconds['usual'] * 1000:.0f} ms)"
+            yield Row(f"Listing, {database}: ten times the {what}", f"≤ {most}", measured, ratio <= most)
 
 
 def limits(figures: dict) -> Iterator[Row]:
@@ -162,6 +169,9 @@ def limits(figures: dict) -> Iterator[Row]:
     for name, whose in (("jobs", "job's"), ("sweeps", "workspace's")):
         last = max(each["neighbours"] for each in figures[name])
         yield Row(f"Limits: 100 barriers beside a {whose} endless listing fire", "≤ 60 s", f"{last:.0f} s", last <= 60)
+    is_named = all("the limit of 50 pages" in (each["message"] or "") for each in figures["long"])
+    last = max(each["neighbour"] for each in figures["long"])
+    yield Row("Limits: 51 pages of tasks or jobs", "by name", f"a neighbour fires in {last:.1f} s", is_named)
     measured = f"both have their answer in {reply['seconds']:.1f} s"
     is_met = "over the limit" in reply["message"] and reply["neighbour"] == "fired"
     yield Row("Limits: a reply of 200 MB", "by name; its neighbour fires", measured, is_met)

@@ -53,6 +53,16 @@ def test_once_listings_end_again_all_is_as_before(in_sweep):
     night.world.run(scenario())
 
 
+@pytest.mark.parametrize("kind", limits.LONG)
+def test_fifty_pages_of_tasks_or_jobs_are_read_and_one_more_is_over_the_limit(kind):
+    assert limits.long_listing(kind, pages=50)["status"] == "fired"
+    figures = limits.long_listing(kind, pages=51)
+    assert figures["status"] == "timeout"
+    assert "past the limit of 50 pages" in figures["message"]
+    assert figures["neighbour"] <= 5
+    assert figures["requests"] <= 70, "it is not listed again at each poll"
+
+
 def test_a_huge_reply_is_not_read_to_its_end():
     figures = limits.huge_reply()
     assert "a reply was over the limit of 16 MB" in figures["message"]
