@@ -1,54 +1,99 @@
 """The run-now request for a firing, from the launch operator's arguments."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from airflow_provider_xws.core.arguments import JobArguments
 from airflow_provider_xws.core.cursor import Completion
 from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.protocol.launching import Policy
 from airflow_provider_xws.core.spec import Barrier
-from airflow_provider_xws.core.values import Name, Parameters, PositiveSeconds
+from airflow_provider_xws.core.values import (
+    Arguments,
+    Name,
+    Parameter,
+    Parameters,
+    PositiveSeconds,
+    choice,
+    from_text,
+    parse,
+    plain_json,
+)
 
 MAX_PARAMETER_CHARACTERS = 10_000
 
 # With ids as long as those that Databricks gives out.
 _TYPICAL = Completion(end_ms=0, run_id=10**14, job_id=10**14, workspace_id=str(10**15), code="SUCCESS")
-_OWN_FIELDS = {
-    "job_id": "give it as the operator's job_id",
-    "job_parameters": "give them as the operator's job_parameters",
-    "idempotency_token": "the operator makes its own, which is what prevents a second run",
-}
-_TASK_PARAMETERS = (
+OWN_TOKEN = "the operator makes its own, which is what prevents a second run"
+# Those that are arguments too. Databricks takes none of them together with job parameters.
+TASK_PARAMETERS = (
     "notebook_params",
     "python_params",
     "python_named_params",
     "jar_params",
     "spark_submit_params",
-    "sql_params",
     "dbt_commands",
 )
+TASK_PARAMETER_FIELDS = (*TASK_PARAMETERS, "sql_params")
+_DEFAULT_PARAMETER_NAME = "upstream_completions"
+
+_ByName = Annotated[Parameters | None, BeforeValidator(from_text)]
+_InOrder = Annotated[list[Parameter] | None, BeforeValidator(from_text)]
+_Fields = Annotated[dict[str, Annotated[Any, BeforeValidator(plain_json)]] | None, BeforeValidator(from_text)]
+
+
+def fields_in(given_json: object) -> dict[str, Any]:
+    """What the argument `json` holds, as far as that can be told."""
+    with suppress(ValueError):
+        if isinstance(fields := from_text(given_json), Mapping):
+            return dict(fields)
+    return {}
 
 
 class LaunchArguments(JobArguments):
     databricks_conn_id: Name
-    job_parameters: Parameters | None = None
+    job_parameters: _ByName = None
     parameter_name: Name | None = None
     period_parameter: Name | None = None
+    forward_dag_params: bool = False
+    notebook_params: _ByName = None
+    python_named_params: _ByName = None
+    python_params: _InOrder = None
+    jar_params: _InOrder = None
+    spark_submit_params: _InOrder = None
+    dbt_commands: _InOrder = None
+    performance_target: Annotated[str, choice("PERFORMANCE_OPTIMIZED", "STANDARD")] | None = None
+    other_fields: _Fields = Field(default=None, alias="json")
     poke_interval: PositiveSeconds = 30
-    other_fields: dict[str, Any] | None = Field(default=None, alias="json")
+    polling_period_seconds: PositiveSeconds | None = None
+    repair_run: bool = False
+    retry_cancelled: bool = True
+    cancel_on_kill: bool = False
+    fail_on_success_with_failures: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_from_json(cls, given: Mapping[str, object]) -> Mapping[str, object]:
+        """As in the official operator, `json` may hold these arguments, and one that is given by name wins."""
+        if not (fields := fields_in(given.get("json"))):
+            return given
+        lifted = {name: fields.pop(name) for name in ("job_id", "job_name", "job_parameters") if name in fields}
+        return lifted | {name: value for name, value in given.items() if value is not None} | {"json": fields}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for field in self.other_fields or ():
-            if field in _OWN_FIELDS:
-                raise ValueError(f"json may not hold {field}: {_OWN_FIELDS[field]}")
-            if field in _TASK_PARAMETERS and (self.parameter_name or self.period_parameter or self.job_parameters):
+        if "idempotency_token" in self._fields:
+            raise ValueError(f"json may not hold idempotency_token: {OWN_TOKEN}; drop it")
+        for field in TASK_PARAMETER_FIELDS:
+            if field in self._fields and (self._list_name or self.period_parameter or self.job_parameters):
+                given = field if getattr(self, field, None) else f"json's {field}"
                 raise ValueError(
-                    f"Databricks cannot mix json's {field} with job parameters; move them to job_parameters, "
-                    "or give parameter_name=None and no job_parameters"
+                    f"Databricks cannot mix {given} with job parameters; move them to job_parameters, "
+                    "or give parameter_name=None and no job_parameters or period_parameter"
                 )
         if self.parameter_name in (self.job_parameters or ()):
             raise ValueError(f"{self.parameter_name!r} is both parameter_name and in job_parameters; drop one")
@@ -57,23 +102,68 @@ class LaunchArguments(JobArguments):
             raise ValueError(f"{self.period_parameter!r} is both period_parameter and {other}; rename or drop one")
         return self
 
-    def request(self, completions: Sequence[Mapping[str, Any]], period: str | None = None) -> dict[str, Any]:
+    @property
+    def _fields(self) -> dict[str, Any]:
+        named = {name: getattr(self, name) for name in (*TASK_PARAMETERS, "performance_target")}
+        return (self.other_fields or {}) | {name: value for name, value in named.items() if value}
+
+    @property
+    def _task_parameters(self) -> list[str]:
+        return [field for field in TASK_PARAMETER_FIELDS if self._fields.get(field)]
+
+    @property
+    def _list_name(self) -> str | None:
+        """The list gives way to task parameters, unless the author has named a parameter for it."""
+        gives_way = self._task_parameters and self.parameter_name == _DEFAULT_PARAMETER_NAME
+        return None if gives_way else self.parameter_name
+
+    @property
+    def poke_seconds(self) -> float:
+        return self.polling_period_seconds or self.poke_interval
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.retry_cancelled, self.cancel_on_kill, self.fail_on_success_with_failures)
+
+    def request(
+        self,
+        completions: Sequence[Mapping[str, Any]],
+        period: str | None = None,
+        dag_params: Mapping[str, object] | None = None,
+    ) -> dict[str, Any]:
         """All of the request but the job's id and the token."""
-        parameters = dict(self.job_parameters or {})
         completions = _last_slots(completions)
+        parameters = dict(self.job_parameters or {})
         if self.period_parameter and period:
             parameters[self.period_parameter] = period
-        if self.parameter_name:
-            parameters[self.parameter_name] = _compact(completions)
+        if self._list_name:
+            parameters[self._list_name] = _compact(completions)
+        if self.forward_dag_params and not self._fields.keys() & TASK_PARAMETER_FIELDS:
+            beneath = {name: value for name, value in (dag_params or {}).items() if name not in parameters}
+            parameters = parse(_Forwarded, {"params": beneath}).params | parameters
         # Whether Databricks counts the JSON's own quotes is not documented, so they count.
         if (size := len(_compact(parameters))) > MAX_PARAMETER_CHARACTERS:
+            forwarded = " The DAG's params and the run's conf count too." if self.forward_dag_params else ""
             raise ArgumentError(
                 f"The job parameters take {size:,} characters with {len(completions)} completions, and Databricks "
                 f"allows {MAX_PARAMETER_CHARACTERS:,}. Nothing was launched. Give parameter_name=None to send no "
-                "list, or shorten it in a task that completions_from names; then clear this task."
+                f"list, or shorten it in a task that completions_from names; then clear this task.{forwarded}"
             )
         given = {"job_parameters": parameters} if parameters else {}
-        return {"queue": {"enabled": True}, **(self.other_fields or {}), **given}
+        return {"queue": {"enabled": True}, **self._fields, **given}
+
+    def doubts(self, *, has_completions: bool, has_dag_params: bool) -> Iterator[str]:
+        """What the request leaves out, although the arguments ask for it."""
+        for field in self._task_parameters[:1]:
+            cause = f"Databricks cannot mix {field} with job parameters, so"
+            if has_completions and self.parameter_name:
+                yield f"{cause} the completions are not sent. Use job_parameters, or give parameter_name=None."
+            if has_dag_params and self.forward_dag_params:
+                yield f"{cause} the DAG's params are not sent. Use job_parameters, or drop forward_dag_params."
+
+
+class _Forwarded(Arguments):
+    params: Parameters
 
 
 def size_doubt(barrier: Barrier, parameter_name: str) -> str | None:

@@ -1,10 +1,16 @@
 """Single values as people type them, as pydantic types, and pydantic's errors in plain words."""
 
+import ast
 import difflib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
 from typing import Annotated, Any, TypeVar
+from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -80,10 +86,56 @@ def _codes(value: object) -> tuple[str, ...]:
     return tuple(sorted({_name(code).upper() for code in listed}))
 
 
+class _NotJsonError(ValueError):
+    """Keeps the part at fault, which may be a template deep inside a list."""
+
+    def __init__(self, part: object) -> None:
+        super().__init__(f"a {type(part).__name__} cannot be sent as JSON; turn it into text, a number or a list")
+        self.part = part
+
+
+def plain_json(value: object) -> Any:
+    """The value in JSON's types alone, with ISO dates."""
+    match value:
+        case Enum():
+            return plain_json(value.value)
+        case None | str() | int() | float():
+            return value
+        case date() | time():
+            return value.isoformat()
+        case Decimal() | UUID() | PurePath():
+            return str(value)
+        case Mapping():
+            return {_key(key): plain_json(item) for key, item in value.items()}
+        case Set():
+            return sorted(map(plain_json, value), key=json.dumps)
+        case Sequence() if not isinstance(value, bytes):
+            return [plain_json(item) for item in value]
+    raise _NotJsonError(value)
+
+
+def _key(key: object) -> object:
+    plain = plain_json(key)
+    return json.dumps(plain) if isinstance(plain, list) else plain
+
+
 def _parameter(value: object) -> str:
     if value is None:
         raise ValueError("None is not a parameter value; give text, or leave the parameter out")
-    return json.dumps(value) if isinstance(value, bool | list | dict) else str(value)
+    is_json = isinstance(value, bool | Mapping | Set | Sequence) and not isinstance(value, str | bytes)
+    return json.dumps(plain_json(value)) if is_json else str(value)
+
+
+def from_text(value: object) -> object:
+    """A dict or a list that came as text: JSON, or Python's own form, in which Jinja renders one."""
+    if not isinstance(value, str):
+        return value
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return read(value.strip() or "null")
+    raise ValueError(
+        f"{one_line(value, 60)!r} is not a dict or a list, nor one as JSON; give one, or end its template with | tojson"
+    )
 
 
 def choice(*allowed: str) -> BeforeValidator:
@@ -104,7 +156,8 @@ Seconds = Annotated[float, BeforeValidator(_seconds)]
 PositiveSeconds = Annotated[float, BeforeValidator(_positive_seconds)]
 Moment = Annotated[datetime | timedelta, BeforeValidator(_moment)]
 Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
-Parameters = dict[Name, Annotated[str, BeforeValidator(_parameter)]]
+Parameter = Annotated[str, BeforeValidator(_parameter)]
+Parameters = dict[Name, Parameter]
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -143,9 +196,14 @@ def parse_early(model: type[A], given: Mapping[str, object], is_template: Callab
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        if faults := [fault for fault in error.errors() if not is_template(fault["input"])]:
+        if faults := [fault for fault in error.errors() if not is_template(_culprit(fault))]:
             raise _in_words(faults) from None
         return None
+
+
+def _culprit(fault: Mapping[str, Any]) -> object:
+    error = fault.get("ctx", {}).get("error")
+    return error.part if isinstance(error, _NotJsonError) else fault["input"]
 
 
 def _in_words(faults: Iterable[Mapping[str, Any]]) -> ArgumentError:

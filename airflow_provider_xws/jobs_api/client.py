@@ -1,7 +1,7 @@
 """The reads that we make of one workspace, as one identity."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from airflow_provider_xws.jobs_api.errors import (
 from airflow_provider_xws.jobs_api.identity import Identity, read_identity
 from airflow_provider_xws.jobs_api.payloads import job_from, needs_history, run_from
 from airflow_provider_xws.jobs_api.requester import Answer, Requester
+from airflow_provider_xws.jobs_api.run_details import FailedTask, failed_tasks, repair_request
 
 PAGES_PER_TURN = 4  # of a job's history, before other jobs get their turn
 # Databricks starts at most 10,000 runs in an hour, and a job has at most 1,000 tasks.
@@ -101,7 +102,7 @@ class JobsClient:
             raise error.reworded(f"the job could not be read ({error}). Check its id and the connection.") from None
         with _understood():
             settings = [page.get("settings") or {} for page in pages]
-            return job_from(pages[0] | {"settings": settings[0] | {"tasks": _tasks(settings)}})
+            return job_from(pages[0] | {"settings": settings[0] | {"tasks": _joined(settings, "tasks")}})
 
     async def _job_id(self, name: str) -> int:
         ids: set[int] = set()
@@ -117,17 +118,39 @@ class JobsClient:
 
     async def run(self, run_id: int, *, with_tasks: bool = False) -> Run | None:
         """None if the run was deleted."""
-        pages = []
         try:
-            async for page in self._pages(f"{_JOBS}/runs/get", run_id=run_id, include_history=with_tasks or None):
-                pages.append(page.body)
-                if not with_tasks:
-                    break
+            payload = await self._run_payload(run_id, whole=with_tasks)
         except NotFoundError:
             return None
         with _understood():
-            repairs = [repair for page in pages for repair in page.get("repair_history") or ()]
-            return run_from(pages[0] | {"tasks": _tasks(pages), "repair_history": repairs}, with_tasks=with_tasks)
+            return run_from(payload, with_tasks=with_tasks)
+
+    async def _run_payload(self, run_id: int, *, whole: bool = True) -> dict[str, Any]:
+        pages = []
+        async for page in self._pages(f"{_JOBS}/runs/get", run_id=run_id, include_history=whole or None):
+            pages.append(page.body)
+            if not whole:
+                break
+        with _understood():
+            return pages[0] | {name: _joined(pages, name) for name in ("tasks", "repair_history", "job_parameters")}
+
+    async def failed_tasks(self, run_id: int) -> list[FailedTask]:
+        payload = await self._run_payload(run_id)
+        with _understood():
+            return failed_tasks(payload)
+
+    async def task_error(self, task_run_id: int) -> str:
+        return str((await self.requester.get(f"{_JOBS}/runs/get-output", run_id=task_run_id)).body.get("error") or "")
+
+    async def repair_request(self, run_id: int, end_ms: int, run_now: Mapping[str, Any]) -> dict[str, Any]:
+        payload = await self._run_payload(run_id)
+        with _understood():
+            return repair_request(payload, end_ms, run_now)
+
+    async def declared_parameters(self, job_id: int) -> set[str]:
+        pages = [page.body async for page in self._pages(f"{_JOBS}/get", job_id=job_id)]
+        with _understood():
+            return {entry["name"] for entry in _joined([page.get("settings") or {} for page in pages], "parameters")}
 
     async def _whole(self, listed: Run) -> Run | None:
         """The run with all its tasks and repairs. One that has ended is listed at every poll, and fetched once."""
@@ -222,5 +245,5 @@ def _is_partial(listed: dict[str, Any]) -> bool:
     return bool(listed.get("has_more")) or len(listed.get("tasks") or ()) >= 100 or needs_history(listed)
 
 
-def _tasks(pages: list[dict[str, Any]]) -> list[Any]:
-    return [task for page in pages for task in page.get("tasks") or ()]
+def _joined(pages: list[dict[str, Any]], name: str) -> list[Any]:
+    return [entry for page in pages for entry in page.get(name) or ()]

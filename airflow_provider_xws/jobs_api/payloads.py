@@ -42,7 +42,7 @@ _NOT_SERVERLESS = (
 )
 
 
-def _outcome(payload: Payload) -> tuple[str, str | None, int, str]:
+def outcome_of(payload: Payload) -> tuple[str, str | None, int, str]:
     """The state, code, end time and message of a run or a task. There is no code until it has ended."""
     status, legacy = payload.get("status") or {}, payload.get("state") or {}
     state = str(status.get("state") or legacy.get("life_cycle_state") or "")
@@ -67,7 +67,7 @@ def _never_started(payload: Payload, code: str) -> bool:
 
 
 def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
-    state, code, end_ms, message = _outcome(payload)
+    state, code, end_ms, message = outcome_of(payload)
     start_ms, scheduled = int(payload.get("start_time") or 0), payload.get("trigger") == "PERIODIC"
     parameters = {
         entry["name"]: resolve_times(str(value), start_ms, scheduled=scheduled)
@@ -97,7 +97,7 @@ def _found_no_room(code: str | None, message: str) -> bool:
 
 def _any_task_ran(payload: Payload) -> bool:
     tasks = payload.get("tasks") or ()
-    ended_by_itself = any(_outcome(task)[1] not in (None, *_NEVER_STARTED) for task in tasks)
+    ended_by_itself = any(outcome_of(task)[1] not in (None, *_NEVER_STARTED) for task in tasks)
     return ended_by_itself or any(task.get("execution_duration") or task.get("attempt_number") for task in tasks)
 
 
@@ -117,7 +117,7 @@ def _latest_attempts(payload: Payload, run_end_ms: int) -> dict[str, TaskAttempt
         payload.get("tasks") or (), key=lambda t: (t.get("attempt_number") or 0, t.get("start_time") or 2**63)
     ):
         key, number = task["task_key"], task.get("attempt_number") or 0
-        _, code, end_ms, message = _outcome({"start_time": run_end_ms, **_present(task)})
+        _, code, end_ms, message = outcome_of({"start_time": run_end_ms, **_present(task)})
         if code == "DISABLED" and key in attempts:
             continue  # a repair that leaves the task out does not undo what it did before
         repair = bisect_left(earlier_ends, end_ms)

@@ -1,7 +1,7 @@
-"""The one write, through databricks-sdk, held to the connection's route and credential."""
+"""Run-now and the other writes, through databricks-sdk, held to the connection's route and credential."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from databricks.sdk.core import ApiClient, Config
 from databricks.sdk.credentials_provider import CredentialsStrategy
@@ -14,31 +14,47 @@ from airflow_provider_xws.jobs_api.errors import ForbiddenError, LoginError, Una
 from airflow_provider_xws.jobs_api.login import Grant, Login, refusal_on_the_way
 from airflow_provider_xws.jobs_api.requester import PATIENCE_SECONDS, TIMEOUT_SECONDS
 
+T = TypeVar("T")
+
 
 def run_now(login: Login, request: Mapping[str, Any]) -> int:
     """Starts a run, and returns its id. The request's idempotency token makes it safe to repeat."""
+    return _write(login, "run-now", request, lambda reply: int(reply["run_id"]))
+
+
+def cancel_run(login: Login, run_id: int) -> None:
+    _write(login, "runs/cancel", {"run_id": run_id}, dict)
+
+
+def repair_run(login: Login, request: Mapping[str, Any]) -> int:
+    """Returns the repair's id. It has no token, so it is sent once: only a read can tell whether to send it again."""
+    return _post(login, "runs/repair", request, lambda reply: int(reply["repair_id"]), once=True)
+
+
+def _write(login: Login, endpoint: str, request: Mapping[str, Any], read: Callable[[Any], T]) -> T:
+    try:
+        return _post(login, endpoint, request, read)
+    except (LoginError, ForbiddenError):  # either can mean no more than a stale token
+        return _post(login, endpoint, request, read)
+
+
+def _post(
+    login: Login, endpoint: str, request: Mapping[str, Any], read: Callable[[Any], T], *, once: bool = False
+) -> T:
     if login.route.url.startswith("https:"):
         login.route.tls()  # to requests, an unreadable CA file is one more network fault
-    try:
-        return _post(login, request)
-    except (LoginError, ForbiddenError):  # either can mean no more than a stale token
-        return _post(login, request)
-
-
-def _post(login: Login, request: Mapping[str, Any]) -> int:
     grant = login.authorize()
-    client = _client(login, grant)
+    client = _client(login, grant, once=once)
     try:
         # The typed call would drop the fields of `json` that this version of the SDK does not know.
-        reply: Any = client.do("POST", "/api/2.2/jobs/run-now", body=dict(request))
-        return int(reply["run_id"])
+        return read(client.do("POST", f"/api/2.2/jobs/{endpoint}", body=dict(request)))
     except (OSError, ValueError, KeyError, TypeError) as error:
         said = one_line(login.redact(repr(error.__cause__ or error), grant))
-        raise UnavailableError(f"run-now got no usable reply ({said}).") from None
+        raise UnavailableError(f"{endpoint} got no usable reply ({said}).") from None
 
 
-def _client(login: Login, grant: Grant) -> ApiClient:
-    adapter = _Adapter(login, grant)
+def _client(login: Login, grant: Grant, *, once: bool = False) -> ApiClient:
+    adapter = _Adapter(login, grant, once=once)
     config = _ClosedConfig(
         host=login.route.url,
         credentials_strategy=_GivenHeaders({**grant.headers, **login.route.headers}),
@@ -81,12 +97,17 @@ class _GivenHeaders(CredentialsStrategy):
 class _Adapter(HTTPAdapter):
     """Hands the SDK nothing but a 200. It would follow a redirect, and quote the request in an error."""
 
-    def __init__(self, login: Login, grant: Grant) -> None:
+    def __init__(self, login: Login, grant: Grant, *, once: bool) -> None:
         super().__init__()
+        self._once = once
+        self._has_sent = False
         self._login = login
         self._grant = grant
 
     def send(self, request: PreparedRequest, *_: Any, **options: Any) -> Response:
+        if self._once and self._has_sent:  # the SDK has no setting that keeps it from trying again
+            raise UnavailableError("the request got no answer, and may have taken effect.")
+        self._has_sent = True
         route = self._login.route
         options |= {"proxies": {"all": route.proxy} if route.proxy else {}, "verify": route.ca_bundle}
         try:

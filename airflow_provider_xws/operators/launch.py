@@ -1,10 +1,8 @@
 """The task that starts the downstream job."""
 
 import asyncio
-import time
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
-from typing import Any
+from typing import Any, NoReturn
 
 from airflow_provider_xws.airflow_io.compat import (
     AirflowFailException,
@@ -14,32 +12,40 @@ from airflow_provider_xws.airflow_io.compat import (
     Context,
     XCom,
     XComArg,
+    is_deferral_timeout,
 )
-from airflow_provider_xws.airflow_io.connections import run_now, worker_pollers
+from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, current_context
 from airflow_provider_xws.airflow_io.stores import task_store
 from airflow_provider_xws.airflow_io.tasks import (
     COMPLETIONS_XCOM,
     DEFERRAL_SLACK,
-    KeepsPlainText,
-    is_template,
     refuse_loop,
     warn_of_task_test,
 )
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import Duration
 from airflow_provider_xws.core.errors import AccessError, ArgumentError, LaunchError
-from airflow_provider_xws.core.launch_request import LaunchArguments
-from airflow_provider_xws.core.records import LAUNCH, LaunchWait
-from airflow_provider_xws.core.runs import Run
-from airflow_provider_xws.core.times import SECOND, to_ms
+from airflow_provider_xws.core.launch_request import TASK_PARAMETERS, LaunchArguments, fields_in
+from airflow_provider_xws.core.records import LAUNCH
 from airflow_provider_xws.core.values import parse, parse_early
+from airflow_provider_xws.operators.launch_worker import RUN_PAGE_XCOM, LaunchWorker, time_left
 from airflow_provider_xws.operators.lineage import lineage_of
-from airflow_provider_xws.operators.sources import firing_of, period_of, size_doubts, source_of
-from airflow_provider_xws.runtime.launch import Launch, Launcher, NotDone, follow, resumed_wait
-from airflow_provider_xws.runtime.store import Store
+from airflow_provider_xws.operators.official import (
+    OfficialArguments,
+    inherited_names,
+    is_rendered_later,
+    outranked_defaults,
+)
+from airflow_provider_xws.operators.sources import (
+    dag_params_of,
+    firing_of,
+    link_source,
+    period_of,
+    size_doubts,
+    source_of,
+)
+from airflow_provider_xws.runtime.launch import CancelledRunError, Launch, NotDone, resumed_wait
 from airflow_provider_xws.triggers import LaunchedRunTrigger
-
-RUN_ID_XCOM, RUN_PAGE_XCOM = "run_id", "run_page_url"
 
 
 class DatabricksRunLink(BaseOperatorLink):
@@ -53,10 +59,10 @@ class DatabricksRunLink(BaseOperatorLink):
         return str(XCom.get_value(key=RUN_PAGE_XCOM, ti_key=ti_key) or "")
 
 
-class LaunchJobOperator(KeepsPlainText, BaseOperator):
+class LaunchJobOperator(OfficialArguments):
     """Starts a Databricks job once for the firing upstream, with `upstream_completions` as a job parameter.
 
-    A retry attaches to the same run, or starts one new run if that failed. It never cancels a run.
+    A retry attaches to the same run, or starts one new run if that failed.
 
     :param databricks_conn_id: the Airflow connection to the job's workspace. (templated)
     :param job_id: the job to start. Give this or `job_name`. (templated)
@@ -65,16 +71,29 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
     :param parameter_name: the job parameter that gets the completions, as JSON. None sends none.
     :param period_parameter: the job parameter that gets the label of the firing's period.
     :param completions_from: the task that returns the completions. The default is the nearest sensor or claim.
+    :param forward_dag_params: send the DAG's params and the run's conf too, beneath the other job parameters.
+    :param notebook_params: for a job that takes no job parameters, like python_params, python_named_params,
+        jar_params, spark_submit_params and dbt_commands. (templated)
+    :param performance_target: "STANDARD" or "PERFORMANCE_OPTIMIZED", for serverless tasks. (templated)
+    :param json: other fields of the run-now request, as a dict or as text. (templated)
     :param wait_for_termination: end when the run does. With False, end once it has started or is queued.
     :param deferrable: wait in the triggerer, not on a worker.
     :param poke_interval: the time between reads of the run, as a timedelta or seconds.
-    :param json: other fields of the run-now request. (templated)
+    :param polling_period_seconds: the official operator's name for `poke_interval`.
+    :param repair_run: a retry repairs the failed tasks and those that depend on them, and starts no new run.
+    :param retry_cancelled: with False, a run that a person cancelled fails the task with no retry.
+    :param cancel_on_kill: cancel the run when the task is killed, or reaches its `execution_timeout`.
+    :param fail_on_success_with_failures: take a run that ends SUCCESS_WITH_FAILURES for a failed one.
     """
 
-    template_fields: Sequence[str] = ("databricks_conn_id", "job_id", "job_name", "job_parameters", "json")
+    template_fields: Sequence[str] = (
+        *("databricks_conn_id", "job_id", "job_name", "job_parameters", "json", "performance_target"),
+        *TASK_PARAMETERS,
+    )
     template_fields_renderers = {"job_parameters": "json", "json": "json"}  # noqa: RUF012
     operator_extra_links = (DatabricksRunLink(),)
     _completions: Sequence[Mapping[str, Any]] = ()
+    _worker: LaunchWorker | None = None
 
     def __init__(
         self,
@@ -82,14 +101,27 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
         databricks_conn_id: str = "databricks_default",
         job_id: int | str | None = None,
         job_name: str | None = None,
-        job_parameters: Mapping[str, object] | None = None,
+        job_parameters: Mapping[str, object] | str | None = None,
         parameter_name: str | None = "upstream_completions",
         period_parameter: str | None = None,
         completions_from: str | BaseOperator | XComArg | None = None,
+        forward_dag_params: bool = False,
+        notebook_params: Mapping[str, object] | str | None = None,
+        python_named_params: Mapping[str, object] | str | None = None,
+        python_params: Sequence[object] | None = None,
+        jar_params: Sequence[object] | None = None,
+        spark_submit_params: Sequence[object] | None = None,
+        dbt_commands: Sequence[str] | None = None,
+        performance_target: str | None = None,
+        json: Mapping[str, Any] | str | None = None,
         wait_for_termination: bool = True,
         deferrable: bool = True,
         poke_interval: Duration = 30,
-        json: Mapping[str, Any] | None = None,
+        polling_period_seconds: float | None = None,
+        repair_run: bool = False,
+        retry_cancelled: bool = True,
+        cancel_on_kill: bool = False,
+        fail_on_success_with_failures: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -99,39 +131,35 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
         self.job_parameters = job_parameters
         self.parameter_name = parameter_name
         self.period_parameter = period_parameter
+        self.forward_dag_params = forward_dag_params
+        self.notebook_params = notebook_params
+        self.python_named_params = python_named_params
+        self.python_params = python_params
+        self.jar_params = jar_params
+        self.spark_submit_params = spark_submit_params
+        self.dbt_commands = dbt_commands
+        self.performance_target = performance_target
+        self.json = json
         self.wait_for_termination = wait_for_termination
         self.deferrable = deferrable
         self.poke_interval = poke_interval
-        self.json = json
-        self.completions_from = self._task_id_of(completions_from)
-        parse_early(LaunchArguments, self._given(), is_template)
-
-    def _task_id_of(self, source: Any) -> str | None:
-        if source is None or isinstance(source, str):
-            return source
-        task = getattr(source, "operator", source)
-        if not hasattr(task, "task_id") or getattr(source, "key", "return_value") not in (
-            "return_value",
-            COMPLETIONS_XCOM,
-        ):
-            raise ArgumentError(
-                f"completions_from: {source!r} is not a task; give a task that returns the list, or its id"
-            )
-        if task.task_id not in self.upstream_task_ids and not getattr(self, "_BaseOperator__from_mapped", False):
-            self.set_upstream(task)
-        return str(task.task_id)
+        self.polling_period_seconds = polling_period_seconds
+        self.repair_run = repair_run
+        self.retry_cancelled = retry_cancelled
+        self.cancel_on_kill = cancel_on_kill
+        self.fail_on_success_with_failures = fail_on_success_with_failures
+        self.completions_from = link_source(self, completions_from)
+        given = self._given()
+        for name, reason in outranked_defaults(given, inherited_names(given, kwargs)):
+            self.log.warning("Task %r leaves out %s of default_args: %s.", self.task_id, name, reason)
+            setattr(self, name, None)
+        if job_id is None and job_name is None:  # `xws check` reads these
+            self.job_id, self.job_name = map(fields_in(json).get, ("job_id", "job_name"))
+        parse_early(LaunchArguments, self._given(), is_rendered_later)
 
     def _given(self) -> dict[str, object]:
-        names = (
-            "databricks_conn_id",
-            "job_id",
-            "job_name",
-            "job_parameters",
-            "parameter_name",
-            "period_parameter",
-            "poke_interval",
-        )
-        return {name: getattr(self, name) for name in names} | {"json": self.json}
+        names = [field.alias or name for name, field in LaunchArguments.model_fields.items()]
+        return {name: getattr(self, name) for name in names}
 
     def prepare_template(self) -> None:
         """Airflow calls this as it parses the DAG, once all the tasks are linked."""
@@ -142,80 +170,81 @@ class LaunchJobOperator(KeepsPlainText, BaseOperator):
     def execute(self, context: Context) -> int:
         return self.execute_complete(context)
 
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        if is_deferral_timeout(next_method, next_kwargs):
+            self.on_kill()
+        return super().resume_execution(next_method, next_kwargs, context)
+
     def execute_complete(self, context: Context, event: object = None) -> int:
         """The event only wakes the task. What to do follows from its record and the run."""
-        try:
-            launch, poke_seconds = self._prepare(context)
-        except ArgumentError as error:
-            raise AirflowFailException(str(error)) from error
         store = task_store(context)
         try:
-            wait = resumed_wait(event, self._new_wait())
-            step = asyncio.run(self._advance(launch, wait, poke_seconds, store, context))
-        except (AccessError, LaunchError):
+            arguments = parse(LaunchArguments, self._given())
+            worker = self._worker = LaunchWorker(arguments, context, store, self.log)
+            launch = self._launch(arguments, context)
+            new_wait = worker.new_wait(self.execution_timeout, until_started=not self.wait_for_termination)
+            step = asyncio.run(worker.advance(launch, resumed_wait(event, new_wait), defers=self.deferrable))
+            if isinstance(step, NotDone):
+                self._defer(arguments, step)
+        except ArgumentError as error:
+            raise AirflowFailException(str(error)) from error
+        except (AccessError, LaunchError) as error:
             store.archive(LAUNCH)
+            if isinstance(error, CancelledRunError):
+                raise AirflowFailException(str(error)) from error
             raise
-        if isinstance(step, NotDone):
-            trigger = LaunchedRunTrigger(
-                databricks_conn_id=launch.conn_id,
-                run_id=step.run_id,
-                poke_interval=poke_seconds,
-                resume=codec.to_text(step.wait),
-            )
-            left = self._time_left(step.wait)
-            self.defer(trigger=trigger, method_name="execute_complete", timeout=left and left + DEFERRAL_SLACK)
+        except AirflowTaskTimeout:
+            self.on_kill()  # not every Airflow 3 calls it
+            raise
         store.archive(LAUNCH)
         self.log.info("Run %s is %s. %s", step.run_id, step.code or "under way", step.url)
         return step.run_id
 
+    def on_kill(self) -> None:
+        if self._worker is None and self.cancel_on_kill:  # a deferred task whose time is up may never have resumed
+            context = current_context()
+            self._worker = LaunchWorker(parse(LaunchArguments, self._given()), context, task_store(context), self.log)
+        if self._worker:
+            self._worker.on_kill()
+
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         return lineage_of(self._completions)
 
-    def _prepare(self, context: Context) -> tuple[Launch, float]:
+    def _launch(self, arguments: LaunchArguments, context: Context) -> Launch:
         ti = context["ti"]
         refuse_loop(context)
         warn_of_task_test(self.log)
-        arguments = parse(LaunchArguments, self._given())
         source = source_of(self, self.completions_from)
         completions, firing_id = firing_of(source, context)
+        dag_params = dag_params_of(context)
         period = period_of(source, context) if arguments.period_parameter else None
-        launch = Launch(
+        request = arguments.request(completions, period, dag_params)
+        for doubt in arguments.doubts(has_completions=bool(completions), has_dag_params=bool(dag_params)):
+            self.log.warning("%s", doubt)
+        self._completions = completions
+        ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
+        return Launch(
             conn_id=arguments.databricks_conn_id,
             job=arguments.job,
-            request=arguments.request(completions, period),
+            request=request,
             firing_id=firing_id,
             task=(ti.dag_id, ti.task_id, -1 if ti.map_index is None else ti.map_index),
             clears=ti.max_tries,
+            policy=arguments.policy,
+            unsent=frozenset(dag_params.keys() - request.get("job_parameters", {}).keys()),
         )
-        self._completions = completions
-        ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
-        return launch, arguments.poke_interval
 
-    def _new_wait(self) -> LaunchWait:
-        deadline_ms = round(time.time() * SECOND) + to_ms(self.execution_timeout) if self.execution_timeout else None
-        return LaunchWait(deadline_ms=deadline_ms, until_started=not self.wait_for_termination)
-
-    def _time_left(self, wait: LaunchWait) -> timedelta | None:
-        """Raises if there is none. Airflow 3 does not apply `execution_timeout` to a deferred task."""
-        if wait.deadline_ms is None:
-            return None
-        if (left := timedelta(seconds=wait.deadline_ms / SECOND - time.time())) > timedelta():
-            return left
-        run_id = wait.attempt and wait.attempt.run_id
-        what = f"Run {run_id} is not cancelled, and the next try attaches to it." if run_id else "No run has started."
-        raise AirflowTaskTimeout(f"execution_timeout has passed. {what}")
-
-    async def _advance(
-        self, launch: Launch, wait: LaunchWait, poke_seconds: float, store: Store, context: Context
-    ) -> Run | NotDone:
-        def push(run: Run) -> None:
-            context["ti"].xcom_push(key=RUN_ID_XCOM, value=run.run_id)
-            context["ti"].xcom_push(key=RUN_PAGE_XCOM, value=run.url)
-
-        async with worker_pollers() as pollers:
-            while True:
-                self._time_left(wait)
-                step = await Launcher(launch, wait, store, run_now, self.log).advance(pollers, push)
-                if isinstance(step, Run) or self.deferrable:
-                    return step
-                wait = await follow(pollers, launch.conn_id, step, poke_seconds, self.log)
+    def _defer(self, arguments: LaunchArguments, step: NotDone) -> NoReturn:
+        if arguments.cancel_on_kill and not TRIGGERS_KNOW_A_KILL:
+            self.log.warning(
+                "Before Airflow 3.4 a deferred task cannot know that it was killed, so cancel_on_kill acts only on "
+                "execution_timeout. Give deferrable=False to cancel on a kill too."
+            )
+        trigger = LaunchedRunTrigger(
+            databricks_conn_id=arguments.databricks_conn_id,
+            run_id=step.run_id,
+            poke_interval=arguments.poke_seconds,
+            resume=codec.to_text(step.wait),
+        )
+        left = time_left(step.wait)
+        self.defer(trigger=trigger, method_name="execute_complete", timeout=left and left + DEFERRAL_SLACK)

@@ -1,4 +1,4 @@
-"""Which task a launch takes its completions from, and which firing they belong to."""
+"""What a launch takes from its DAG run: the completions, the firing that they belong to, and the params."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +13,18 @@ from airflow_provider_xws.core.launch_request import size_doubt
 from airflow_provider_xws.core.text import one_line
 
 PERIOD_XCOM = "period"
+
+
+def link_source(launch: Any, source: Any) -> str | None:
+    """The id of the task that `completions_from` names. One that is given as a task is put upstream."""
+    if source is None or isinstance(source, str):
+        return source
+    task = getattr(source, "operator", source)
+    if not hasattr(task, "task_id") or getattr(source, "key", "return_value") not in ("return_value", COMPLETIONS_XCOM):
+        raise ArgumentError(f"completions_from: {source!r} is not a task; give a task that returns the list, or its id")
+    if task.task_id not in launch.upstream_task_ids and not getattr(launch, "_BaseOperator__from_mapped", False):
+        launch.set_upstream(task)
+    return str(task.task_id)
 
 
 def source_of(launch: Any, source_id: str | None) -> Any:
@@ -64,6 +76,12 @@ def period_of(source: Any, context: Context) -> str:
             f"{PERIOD_XCOM!r}. Nothing was launched. Give its barrier a `period`, or drop period_parameter."
         )
     return period
+
+
+def dag_params_of(context: Context) -> dict[str, Any]:
+    """The params and the run's conf, less nulls. Airflow merges the two only under `dag_run_conf_overrides_params`."""
+    merged = {**context["params"], **(context["dag_run"].conf or {})}
+    return {name: value for name, value in merged.items() if value is not None}
 
 
 def size_doubts(launch: Any) -> Iterator[str]:

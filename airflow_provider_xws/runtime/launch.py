@@ -1,6 +1,7 @@
 """One downstream run for each firing, however often the task is tried.
 
 The task reads its own record first. The idempotency token only covers the gap between run-now and the record.
+A repair is recorded before it is asked for.
 """
 
 import asyncio
@@ -26,13 +27,18 @@ from airflow_provider_xws.jobs_api.errors import (
     UnavailableError,
 )
 from airflow_provider_xws.polling.pollers import CONNECTION_SECONDS, Pollers
+from airflow_provider_xws.runtime.failed_tasks import describe_failed_tasks
 from airflow_provider_xws.runtime.report import Log
 from airflow_provider_xws.runtime.store import Store, read
 
 # A task that resumes within about five seconds of deferring can be failed by a race in the scheduler.
 FIRST_READ_SECONDS = 10
 
-RunNow = Callable[[str, Mapping[str, Any]], Awaitable[int]]
+Write = Callable[[str, Mapping[str, Any]], Awaitable[int]]  # from a connection's id and a request, to the new id
+
+
+class CancelledRunError(LaunchError):
+    """A person cancelled the run, and the task is not to be retried."""
 
 
 class Launch(NamedTuple):
@@ -42,6 +48,8 @@ class Launch(NamedTuple):
     firing_id: str
     task: tuple[str, str, int]  # DAG id, task id and map index
     clears: int  # any number that a clear changes and a retry does not
+    policy: launching.Policy = launching.Policy()
+    unsent: frozenset[str] = frozenset()  # the DAG's params that the request leaves out
 
     @property
     def label(self) -> str:
@@ -64,26 +72,37 @@ def resumed_wait(event: object, new: LaunchWait) -> LaunchWait:
 
 
 class Launcher:
-    """What a launch task does each time that it is on a worker."""
+    """What a launch task does each time that it is on a worker. With `repair`, a failed run is repaired."""
 
-    def __init__(self, launch: Launch, wait: LaunchWait, store: Store, run_now: RunNow, log: Log) -> None:
+    def __init__(
+        self, launch: Launch, wait: LaunchWait, store: Store, run_now: Write, log: Log, repair: Write | None = None
+    ) -> None:
         self._launch = launch
         self._wait = wait
         self._store = store
         self._run_now = run_now
         self._log = log
+        self._repair = repair
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return self._wait.attempt
 
     async def advance(self, pollers: Pollers, on_run: Callable[[Run], None]) -> Run | NotDone:
         """Starts the run or finds it again, and returns it if the task is done. Raises if the task has failed."""
         launch = self._launch
         stored = (await read(self._store, {LAUNCH: Attempt}))[LAUNCH]
         try:
-            attempt, run = await self._find_or_start(await pollers.client(launch.conn_id, max_age_seconds=0), stored)
+            client = await pollers.client(launch.conn_id, max_age_seconds=0)
+            attempt, run = await self._find_or_start(client, stored, pollers.now_ms())
         except ApiError as error:
             return self._after_error(pollers, error, self._wait.attempt or stored)
 
         self._wait = launching.after_answer(self._wait)
-        outcome, decided = launching.decide_launch(attempt, run, self._wait, launch.clears)
+        outcome, decided = launching.decide_launch(attempt, run, self._wait, launch.clears, launch.policy)
+        # Read before the outcome is recorded: a worker that dies after that has used up the run.
+        is_over = outcome in ("success", "failure")
+        failures = await describe_failed_tasks(client, run.run_id) if is_over and run and run.repairable else []
         if decided != attempt:
             await self._record(decided)
         if outcome == "busy":
@@ -94,33 +113,77 @@ class Launcher:
         if run:
             on_run(run)
         if run is None or outcome == "failure":
-            ended = f"ended {run.code}: {one_line(run.message, 500)} {run.url}" if run else "was deleted."
-            raise LaunchError(
-                f"Run {attempt.run_id} of {launch.label} {ended}\n"
-                "The next try of this task starts one new run, with the same completions."
-            )
+            raise self._failure(attempt, run, failures)
+        for line in failures:
+            self._log.warning("%s", line)
         return NotDone(self._wait, run.run_id) if outcome == "follow" else run
 
-    async def _find_or_start(self, client: JobsClient, stored: Attempt | None) -> tuple[Attempt, Run | None]:
+    def _failure(self, attempt: Attempt, run: Run | None, failures: list[str]) -> LaunchError:
+        launch = self._launch
+        ended = f"ended {run.code}: {one_line(run.message, 500)} {run.url}" if run else "was deleted."
+        lines = "\n".join([f"Run {attempt.run_id} of {launch.label} {ended}", *failures])
+        repairs = self._repair and run and launching.is_repairable(run, launch.policy)
+        step = "repairs this run" if repairs else "starts one new run, with the same completions"
+        if launching.is_final(run, launch.policy):
+            return CancelledRunError(
+                f"{lines}\nWith retry_cancelled=False it is not retried. Clearing the task {step}."
+            )
+        return LaunchError(f"{lines}\nThe next try of this task {step}.")
+
+    async def _find_or_start(
+        self, client: JobsClient, stored: Attempt | None, now_ms: int
+    ) -> tuple[Attempt, Run | None]:
         launch = self._launch
         launch_id = codec.launch_id(launch.firing_id, *launch.task, (await client.identify()).workspace_id)
         attempt = launching.current_attempt(launch_id, stored, self._wait)
         self._wait = replace(self._wait, attempt=attempt)
-        if attempt.run_id:
-            if attempt != stored:
-                await self._record(attempt)
-            run = await client.run(attempt.run_id, with_tasks=True)
-            if not launching.is_spent(attempt, run, launch.clears):
-                return attempt, run
-            attempt = await self._record(launching.next_attempt(attempt))
-        run_id = await self._start(client, attempt)
-        attempt = await self._record(replace(attempt, run_id=run_id))
-        self._log.info("Started run %s of %s.", run_id, launch.label)
-        return attempt, await client.run(run_id, with_tasks=True) or Run(0, run_id, 0)
+        if not attempt.run_id:
+            return await self._start(client, attempt)
+        if attempt != stored:
+            await self._record(attempt)
+        run = await client.run(attempt.run_id, with_tasks=True)
+        if (seen := launching.after_reading(attempt, run, launch.clears, launch.policy, now_ms)) != attempt:
+            attempt = await self._record(seen)
+        if attempt.repair_due and not self._repair:
+            attempt = launching.without_repair(attempt)
+        if launching.is_spent(attempt, run, launch.clears, launch.policy):
+            if not (self._repair and run and launching.is_repairable(run, launch.policy)):
+                return await self._start(client, await self._record(launching.next_attempt(attempt)))
+            attempt = await self._record(launching.next_repair(attempt, run, launch.clears))
+        if self._repair and run and attempt.repair_due:
+            await self._send_repair(client, self._repair, run)
+            return await self._record(launching.after_repairing(attempt)), await client.run(run.run_id, with_tasks=True)
+        return attempt, run
 
-    async def _start(self, client: JobsClient, attempt: Attempt) -> int:
+    async def _start(self, client: JobsClient, attempt: Attempt) -> tuple[Attempt, Run]:
         launch = self._launch
         job_id = (await client.job(launch.job)).job_id
+        if launch.unsent and (declared := launch.unsent & await client.declared_parameters(job_id)):
+            self._log.warning(
+                "The DAG run has a value for %s, which is not sent, so the job uses its own default. "
+                "Give forward_dag_params=True, or put it in job_parameters.",
+                one_line(" and ".join(map(repr, sorted(declared))), 500),
+            )
+        run_id = await self._send_run_now(client, attempt, job_id)
+        attempt = await self._record(replace(attempt, run_id=run_id, clears=launch.clears))
+        self._log.info("Started run %s of %s.", run_id, launch.label)
+        return attempt, await client.run(run_id, with_tasks=True) or Run(job_id, run_id, 0)
+
+    async def _send_repair(self, client: JobsClient, repair: Write, run: Run) -> None:
+        try:
+            await repair(
+                self._launch.conn_id, await client.repair_request(run.run_id, run.end_ms, self._launch.request)
+            )
+        except ForbiddenError as error:
+            who = (await client.identify()).label
+            raise error.reworded(f"its run may not be repaired ({error}). Grant {who} CAN MANAGE RUN on it.") from None
+        except RefusedError as error:
+            advice = "Repair it in Databricks, or give repair_run=False to start a new run; then clear this task."
+            raise error.reworded(f"the repair of run {run.run_id} was refused ({error}). {advice}") from None
+        self._log.info("Repairing the failed tasks of run %s, and those that depend on them.", run.run_id)
+
+    async def _send_run_now(self, client: JobsClient, attempt: Attempt, job_id: int) -> int:
+        launch = self._launch
         request = {**launch.request, "job_id": job_id, "idempotency_token": codec.idempotency_token(attempt, job_id)}
         try:
             return await self._run_now(launch.conn_id, request)
@@ -138,10 +201,12 @@ class Launcher:
 
     def _after_error(self, pollers: Pollers, error: ApiError, attempt: Attempt | None) -> NotDone:
         label, now_ms = self._launch.label, pollers.now_ms()
-        is_under_way = attempt is not None and attempt.run_id is not None and attempt.reported is None
+        # A repair that is refused may have been taken a moment ago, which a read will soon show.
+        is_repairing = attempt is not None and attempt.repair_due
+        is_under_way = launching.run_under_way(attempt) is not None and not is_repairing
         if isinstance(error, UnavailableError):
             wait = launching.after_answer(self._wait)
-        elif is_under_way or isinstance(error, ForbiddenError | LoginError):
+        elif is_under_way or is_repairing or isinstance(error, ForbiddenError | LoginError):
             wait = launching.after_refusal(self._wait, now_ms, is_under_way=is_under_way)
         else:
             raise AccessError(f"Cannot launch {label}: {error}") from None

@@ -2,28 +2,47 @@
 
 LAUNCH   The attempt's run
          there is none                                   start one, under the attempt's token
-         is over, and the task has answered for it       the next attempt, after a failure or a clear
+         is spent                                        the next attempt; or, under `repair_run`, a repair if it failed
+         shows the end that a repair is to replace       ask for the repair, until Databricks takes it; then "follow"
          was skipped as busy, and no task of it ran      "busy": the next attempt, a little later
          goes on (or, with no waiting, has not started)  "follow"
          succeeded (or, with no waiting, has started)    "success"
          failed or was deleted                           "failure"
          cannot be read or started, for all of the grace refuse
+
+SPENT    A run that is over, and
+         that the task cancelled itself                  at once
+         that the task has not answered for              not yet
+         for which it answered "success"                 after a clear
+         that a person cancelled                         after a clear; under `retry_cancelled`, like any failure
+         for which it answered "failure"                 at once, unless somebody's repair has succeeded
+
+A repair has no token. So the task records the end that it replaces before asking, and asks only while it sees that end.
 """
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
-from airflow_provider_xws.core.records import (
-    Attempt,
-    LaunchWait,
-)
+from airflow_provider_xws.core.records import Attempt, LaunchWait
 from airflow_provider_xws.core.runs import Run
-from airflow_provider_xws.core.times import MINUTE
+from airflow_provider_xws.core.times import MINUTE, SECOND
 
 # A launch that has met nothing but refusals is probably misconfigured, so it fails sooner.
 FIRST_GRACE_MS = MINUTE
 _NOT_STARTED = ("", "PENDING", "TERMINATING")  # a run in these states may yet be skipped
+CANCELLED = "USER_CANCELED"
+# Databricks does not say who cancelled a run. One that ends this soon after the task's own request is the task's.
+CANCELLING_MS = 5 * MINUTE
+CLOCK_SKEW_MS = 5 * SECOND
+
+
+class Policy(NamedTuple):
+    """The operator's arguments of the same names."""
+
+    retry_cancelled: bool = True
+    cancel_on_kill: bool = False
+    fail_on_success_with_failures: bool = False
 
 
 def current_attempt(launch_id: str, stored: Attempt | None, wait: LaunchWait) -> Attempt:
@@ -36,32 +55,97 @@ def current_attempt(launch_id: str, stored: Attempt | None, wait: LaunchWait) ->
     return next(known, Attempt(launch_id=launch_id))
 
 
-def is_spent(attempt: Attempt, run: Run | None, clears: int) -> bool:
-    """Whether the task has already answered for this run, and is now asked for another."""
-    if attempt.reported is None or (run and run.active):
+def after_reading(attempt: Attempt, run: Run | None, clears: int, policy: Policy, now_ms: int) -> Attempt:
+    """Takes in what has happened since the task last looked."""
+    if attempt.repair_due and shows_old_end(attempt, run):
+        return replace(attempt, clears=clears, cancelled_ms=None)  # a cancellation cannot reach a repair still to come
+    attempt = replace(attempt, repair_due=False)
+    if run is None or attempt.reported is not None or attempt.clears == clears:
+        return attempt
+    # The task was cleared in mid-run. A trigger that cancelled the run then, or is about to, cannot record it.
+    if run.active or shows_old_end(attempt, run):
+        attempt = replace(attempt, cancelled_ms=now_ms) if policy.cancel_on_kill else attempt
+    elif run.code == CANCELLED and (policy.cancel_on_kill or not policy.retry_cancelled):
+        attempt = replace(attempt, cancelled_ms=run.end_ms)
+    return replace(attempt, clears=clears)
+
+
+def shows_old_end(attempt: Attempt | None, run: Run | None) -> bool:
+    """A read just after a repair can still show the end before it."""
+    return bool(attempt and run and not run.active and run.end_ms <= (attempt.repaired_end_ms or 0))
+
+
+def is_spent(attempt: Attempt, run: Run | None, clears: int, policy: Policy) -> bool:
+    """Whether the task is done with this run, and is now asked to try again."""
+    if run and (run.active or shows_old_end(attempt, run)):
         return False
-    if attempt.reported == "success":
+    if run and _was_cancelled_by_task(attempt, run):
+        return True
+    if attempt.reported is None:
+        return False
+    if attempt.reported == "success" or is_final(run, policy):
         return clears != attempt.clears
-    return run is None or run.code not in SUCCESS_CODES
+    return run is None or not has_succeeded(run, policy)
+
+
+def _was_cancelled_by_task(attempt: Attempt, run: Run) -> bool:
+    asked_ms = attempt.cancelled_ms
+    return run.code == CANCELLED and asked_ms is not None and -CLOCK_SKEW_MS <= run.end_ms - asked_ms < CANCELLING_MS
+
+
+def has_succeeded(run: Run, policy: Policy) -> bool:
+    return run.code == "SUCCESS" if policy.fail_on_success_with_failures else run.code in SUCCESS_CODES
+
+
+def is_final(run: Run | None, policy: Policy) -> bool:
+    """Whether this failure allows no retry."""
+    return run is not None and run.code == CANCELLED and not policy.retry_cancelled
+
+
+def is_repairable(run: Run, policy: Policy) -> bool:
+    """A run that failed before it had any task has nothing to repair, and nothing that could run twice."""
+    return bool(run.tasks) and not has_succeeded(run, policy)
 
 
 def next_attempt(attempt: Attempt) -> Attempt:
     return Attempt(launch_id=attempt.launch_id, number=attempt.number + 1)
 
 
+def next_repair(attempt: Attempt, run: Run, clears: int) -> Attempt:
+    return replace(
+        attempt, reported=None, clears=clears, repaired_end_ms=run.end_ms, repair_due=True, cancelled_ms=None
+    )
+
+
+def after_repairing(attempt: Attempt) -> Attempt:
+    return replace(attempt, repair_due=False)
+
+
+def without_repair(attempt: Attempt) -> Attempt:
+    """For a repair that is still due when `repair_run` has been turned off."""
+    return replace(attempt, reported="failure", repaired_end_ms=None, repair_due=False)
+
+
+def run_under_way(attempt: Attempt | None) -> int | None:
+    """The run that the task has yet to answer for."""
+    return attempt.run_id if attempt and attempt.reported is None else None
+
+
 def must_follow(run: Run | None, wait: LaunchWait) -> bool:
+    if shows_old_end(wait.attempt, run):
+        return True
     return run is not None and run.active and (not wait.until_started or run.state in _NOT_STARTED)
 
 
 def decide_launch(
-    attempt: Attempt, run: Run | None, wait: LaunchWait, clears: int
+    attempt: Attempt, run: Run | None, wait: LaunchWait, clears: int, policy: Policy
 ) -> tuple[Literal["busy", "follow", "success", "failure"], Attempt]:
     """What the run means for the task, and the attempt to store. `run` is None if it was deleted."""
+    if must_follow(run, wait):
+        return "follow", replace(attempt, reported=None, clears=clears)  # if it was reported, somebody is repairing it
     if run and run.skipped_as_busy:
         return "busy", next_attempt(attempt)
-    if must_follow(run, wait):
-        return "follow", replace(attempt, reported=None)  # if it was reported, somebody is repairing it
-    if run and (run.active or run.code in SUCCESS_CODES):
+    if run and (run.active or has_succeeded(run, policy)):
         return "success", replace(attempt, reported="success", clears=clears)
     return "failure", replace(attempt, reported="failure", clears=clears)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .identities import Identity
 from .jobs import Job, Permission
 from .messages import ApiError, Arguments
-from .runs import Run
+from .runs import Attempt, Run
 
 if TYPE_CHECKING:
     from .workspace import Workspace
@@ -36,6 +36,21 @@ class Call:
             raise self.missing(f"Run {run_id}")
         self._require(run.job, permission)
         return run
+
+    def task(self) -> tuple[Run, Attempt]:
+        """The task that ``run_id`` names. A run's own id serves if it has only one task."""
+        run_id = self.arguments.required_number("run_id")
+        if run_id in self.workspace.runs:
+            run = self.run()
+            if len(run.latest_tasks()) != 1:
+                raise ApiError(f"Run {run_id} has several tasks. Ask for the output of each by its own run_id.")
+            return run, run.tasks[-1]
+        for run in reversed(self.workspace.runs.values()):
+            for task in run.tasks:
+                if task.id == run_id and run.exists:
+                    self._require(run.job, "CAN_VIEW")
+                    return run, task
+        raise self.missing(f"Run {run_id}")
 
     def missing(self, what: str) -> ApiError:
         if self.workspace.quirks.missing_is_404:

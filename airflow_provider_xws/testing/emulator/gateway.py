@@ -32,6 +32,7 @@ class Endpoint(NamedTuple):
 JOBS_ENDPOINTS = {
     ("GET", "runs/list"): Endpoint(reads.list_runs, 30),
     ("GET", "runs/get"): Endpoint(reads.get_run, 100),
+    ("GET", "runs/get-output"): Endpoint(reads.get_output),
     ("GET", "get"): Endpoint(reads.get_job, 20),
     ("GET", "list"): Endpoint(reads.list_jobs, 20),
     ("POST", "run-now"): Endpoint(writes.run_now, 20),

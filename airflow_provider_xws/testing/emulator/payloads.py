@@ -3,7 +3,7 @@
 from .jobs import Job
 from .messages import Json, page_token
 from .quirks import Quirks
-from .runs import LEFT_OUT_CODES, SUCCESS_CODES, Attempt, Run, Status
+from .runs import LEFT_OUT_CODES, SUCCESS_CODES, TASK_PARAMETER_FIELDS, Attempt, Run, Status
 
 ARRAY_PAGE = 100
 
@@ -61,10 +61,20 @@ def run_payload(run: Run, *, tasks: bool, repairs: bool = False) -> Json:
         "run_duration": max(0, end_ms - start_ms) if end_ms else None,
         **_states(quirks, status, attempts[-1]),
         "job_parameters": parameters or None,
+        "overriding_parameters": _task_parameters(run.requests[0]) if run.requests else None,
         "tasks": _tasks(run, attempts) if tasks else None,
         "repair_history": [_repair(quirks, run, attempt) for attempt in attempts] if repairs else None,
     }
     return sparse(quirks, payload)
+
+
+def _task_parameters(request: Json) -> Json | None:
+    return {name: request[name] for name in TASK_PARAMETER_FIELDS if request.get(name)} or None
+
+
+def output_payload(run: Run, task: Attempt) -> Json:
+    metadata = {"job_id": run.job.job_id, "job_run_id": run.run_id, **_task(run.job, task, task.status)}
+    return sparse(run.job.workspace.quirks, {"metadata": metadata, "error": task.error or None})
 
 
 def job_payload(job: Job, *, tasks: bool) -> Json:

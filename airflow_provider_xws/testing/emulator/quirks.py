@@ -41,6 +41,12 @@ class Quirks:
     """runs/repair keeps the run's parameters when they are not sent again."""
     stale_after_repair_seconds: float = 0
     """While a repair is younger than this and still running, reads show the old end."""
+    repair_accepts_old_id: bool = False
+    """``latest_repair_id`` may name any earlier repair, so it is no compare-and-set."""
+
+    # Cancelling
+    terminating_seconds: float = 0
+    """A run is TERMINATING for this long after runs/cancel."""
 
     # run-now
     idempotency_token_seconds: float | None = None
@@ -68,7 +74,8 @@ class Quirks:
     @classmethod
     def random(cls, rng: Random) -> Self:
         """Draw every switch, except the two that make run-now refuse a well-formed request."""
-        drawn: dict[str, Any] = {f.name: rng.random() < 0.3 for f in fields(cls) if f.type is bool}
+        switches = [f.name for f in fields(cls) if f.type is bool and f.name != "repair_accepts_old_id"]
+        drawn: dict[str, Any] = {name: rng.random() < 0.3 for name in switches}
         drawn |= {
             "busy_job_is_an_error": False,
             "rejects_undeclared_parameters": False,
@@ -78,4 +85,6 @@ class Quirks:
             "idempotency_token_scope": rng.choice(["workspace", "job", "identity"]),
             "pending_before_skip_seconds": rng.choice([0, 2, 20]),
         }
-        return cls(**drawn)
+        # Newer switches take nothing from `rng`, so that a seed which a user's test has pinned keeps its meaning.
+        newer = Random(repr(drawn))
+        return cls(**drawn, repair_accepts_old_id=newer.random() < 0.3, terminating_seconds=newer.choice([0, 2, 40]))

@@ -8,7 +8,7 @@ from zlib import crc32
 from .call import Call
 from .index import History, Key
 from .messages import ApiError, Json, page_token
-from .payloads import cut_arrays, job_payload, run_payload, sparse
+from .payloads import cut_arrays, job_payload, output_payload, run_payload, sparse
 from .runs import Run
 
 WAITING_STATES = ("BLOCKED", "WAITING", "WAITING_FOR_RETRY")
@@ -77,6 +77,10 @@ def _histories(call: Call) -> list[History]:
 def get_run(call: Call) -> Json:
     run = run_payload(call.run(), tasks=True, repairs=call.arguments.flag("include_history"))
     return run | _next_arrays(call, run)
+
+
+def get_output(call: Call) -> Json:
+    return output_payload(*call.task())
 
 
 def get_job(call: Call) -> Json:

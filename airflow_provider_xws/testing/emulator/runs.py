@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from .messages import Json
 from .references import with_times
 from .timeline import Moment, milliseconds
 
@@ -15,6 +16,15 @@ if TYPE_CHECKING:
 SUCCESS_CODES = ("SUCCESS", "SUCCESS_WITH_FAILURES")
 # Of a task that was left out: one that it depends on failed, or it is switched off or not part of a partial run.
 LEFT_OUT_CODES = ("SKIPPED", "DISABLED")
+TASK_PARAMETER_FIELDS = (
+    "dbt_commands",
+    "jar_params",
+    "notebook_params",
+    "python_named_params",
+    "python_params",
+    "spark_submit_params",
+    "sql_params",
+)
 HISTORY_MS = 60 * 24 * 3600 * 1000
 
 
@@ -35,6 +45,7 @@ class Attempt:
     task_key: str = ""
     number: int = 0
     skipped: bool = False  # it ended without having started
+    error: str = ""  # what runs/get-output says of a task
 
 
 class Run:
@@ -57,6 +68,7 @@ class Run:
         self.given_parameters = dict(given_parameters)
         self.listed_ms = listed_ms
         self.launched = False
+        self.requests: list[Json] = []  # the bodies of its run-now and of each repair that was taken
         self.deleted = False
         self.attempts = [Attempt(run_id, start_ms, status)]
         self.tasks: list[Attempt] = []
@@ -132,10 +144,10 @@ class Run:
             self._require_task(task_key)
         self._change(at, lambda ms: self.reopen(ms, task_keys), while_active=False)
 
-    def finish_task(self, task_key: str, code: str = "SUCCESS", *, at: Moment | None = None) -> None:
-        """End a task. With SKIPPED or DISABLED it never ran."""
+    def finish_task(self, task_key: str, code: str = "SUCCESS", *, at: Moment | None = None, error: str = "") -> None:
+        """End a task. With SKIPPED or DISABLED it never ran. ``error`` goes into its output."""
         self._require_task(task_key)
-        self._change(at, lambda ms: self._end_task(self.latest_tasks()[task_key], code, ms))
+        self._change(at, lambda ms: self._end_task(self.latest_tasks()[task_key], code, ms, error))
 
     def retry_task(self, task_key: str, *, at: Moment | None = None) -> None:
         """Start a task's next attempt. One that is still running fails first."""
@@ -182,11 +194,19 @@ class Run:
     def give_parameters(self, parameters: Mapping[str, str]) -> None:
         self.given_parameters = dict(parameters)
 
-    def reopen(self, start_ms: int, task_keys: list[str] | None = None) -> None:
+    def cancel(self) -> None:
+        attempt = self.attempts[-1]
+        attempt.status = Status("TERMINATING")
+        end_ms = self._timeline.now_ms + milliseconds(self.job.workspace.quirks.terminating_seconds)
+        message = "The run was cancelled by a user."
+        self._timeline.at(end_ms, lambda: None if attempt.status.end_ms else self.end("USER_CANCELED", end_ms, message))
+
+    def reopen(self, start_ms: int, task_keys: list[str] | None = None, *, dependents: bool = False) -> None:
         quirks = self.job.workspace.quirks
         latest = self.latest_tasks()
         failed = [key for key, task in latest.items() if task.status.code not in (*SUCCESS_CODES, "DISABLED")]
-        for key in task_keys or failed or latest:
+        chosen = task_keys or failed or list(latest)
+        for key in self._with_dependents(chosen) if dependents else chosen:
             self._retry(latest[key], start_ms)
         self.attempts.append(self._new_attempt(start_ms))
         self._stale_until_ms = start_ms + milliseconds(quirks.stale_after_repair_seconds)
@@ -194,6 +214,15 @@ class Run:
         if quirks.repair_moves_start_time:
             self.key = (start_ms, self.run_id)
         self._index()
+
+    def _with_dependents(self, task_keys: list[str]) -> list[str]:
+        dependents = [
+            key
+            for key, task in self.latest_tasks().items()
+            if key not in task_keys and task.status.code != "DISABLED"
+            if any(need["task_key"] in task_keys for need in self.job.tasks.get(key, {}).get("depends_on") or ())
+        ]
+        return self._with_dependents(task_keys + dependents) if dependents else task_keys
 
     def _change(self, at: Moment | None, change: Callable[[int], None], *, while_active: bool = True) -> None:
         with self._timeline as now_ms:
@@ -213,9 +242,9 @@ class Run:
     def _new_attempt(self, start_ms: int, task_key: str = "", number: int = 0) -> Attempt:
         return Attempt(self.job.workspace.new_id(), start_ms, Status("RUNNING"), task_key, number)
 
-    def _end_task(self, task: Attempt, code: str, end_ms: int) -> None:
+    def _end_task(self, task: Attempt, code: str, end_ms: int, error: str = "") -> None:
         if task.status.end_ms is None:
-            task.status = Status("TERMINATED", code, "", end_ms)
+            task.status, task.error = Status("TERMINATED", code, "", end_ms), error
             if code in LEFT_OUT_CODES or self.attempts[-1].skipped:
                 task.start_ms, task.skipped = end_ms, True
 

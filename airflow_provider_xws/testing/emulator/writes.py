@@ -6,19 +6,10 @@ import re
 from .call import Call
 from .jobs import Job
 from .messages import ApiError, Json
-from .runs import SUCCESS_CODES, Run
+from .runs import SUCCESS_CODES, TASK_PARAMETER_FIELDS, Run
 
 MAX_TOKEN_CHARACTERS = 64
 MAX_PARAMETER_CHARACTERS = 10_000
-TASK_PARAMETER_FIELDS = (
-    "dbt_commands",
-    "jar_params",
-    "notebook_params",
-    "python_named_params",
-    "python_params",
-    "spark_submit_params",
-    "sql_params",
-)
 
 
 def run_now(call: Call) -> Json:
@@ -36,6 +27,7 @@ def run_now(call: Call) -> Json:
         if quirks.busy_job_is_an_error and job.busy and not queue:
             raise ApiError(f"Job {job.job_id} is at its limit of concurrent runs.", code="INVALID_STATE")
         run = job.launch(parameters, queue=queue)
+        run.requests.append(call.arguments.values)
         _expand_references(run)
         if token:
             workspace.runs_by_token[token_key] = run
@@ -48,7 +40,9 @@ def repair_run(call: Call) -> Json:
     task_keys = call.arguments.values.get("rerun_tasks") or []
     if run.active:
         raise ApiError(f"Run {run.run_id} is still active.", code="INVALID_STATE")
-    if len(run.attempts) > 1 and call.arguments.number("latest_repair_id") != run.attempts[-1].id:
+    repair_ids = [attempt.id for attempt in run.attempts[1:]]
+    accepted_ids = repair_ids if call.workspace.quirks.repair_accepts_old_id else repair_ids[-1:]
+    if repair_ids and call.arguments.number("latest_repair_id") not in accepted_ids:
         raise ApiError(f"latest_repair_id must name the latest repair of run {run.run_id}.")
     if bool(task_keys) == call.arguments.flag("rerun_all_failed_tasks"):
         raise ApiError("Give either rerun_tasks or rerun_all_failed_tasks.")
@@ -57,7 +51,9 @@ def repair_run(call: Call) -> Json:
     kept = run.given_parameters if call.workspace.quirks.repair_keeps_parameters else {}
     run.give_parameters(kept | parameters)
     _expand_references(run)
-    run.reopen(call.workspace.timeline.now_ms, list(dict.fromkeys(map(str, task_keys))))
+    run.requests.append(call.arguments.values)
+    dependents = call.arguments.flag("rerun_dependent_tasks")
+    run.reopen(call.workspace.timeline.now_ms, list(dict.fromkeys(map(str, task_keys))), dependents=dependents)
     run.job.run_its_course(run)
     return {"repair_id": run.attempts[-1].id}
 
@@ -65,7 +61,7 @@ def repair_run(call: Call) -> Json:
 def cancel_run(call: Call) -> Json:
     run = call.run("CAN_MANAGE_RUN")
     if run.active:
-        run.end("USER_CANCELED", call.workspace.timeline.now_ms, "The run was cancelled by a user.")
+        run.cancel()
     return {}
 
 

@@ -88,6 +88,25 @@ def start_after_a_repair(job):
     return read(run)["start_time"]
 
 
+@probe("repair_accepts_old_id", off=400, on=200)
+def repair_after_an_older_one(job):
+    workspace, job.run_duration, job.run_outcome = job.workspace, 0, "DRIVER_ERROR"
+    run = launch(job)
+    repair = {"run_id": run.run_id, "rerun_all_failed_tasks": True}
+    first_id = call(workspace, "runs/repair", **repair)["repair_id"]
+    call(workspace, "runs/repair", latest_repair_id=first_id, **repair)
+    return send(workspace, "runs/repair", latest_repair_id=first_id, **repair).status
+
+
+@probe("terminating_seconds", 10, off=("TERMINATED", "USER_CANCELED"), on=("TERMINATING", "USER_CANCELED"))
+def cancelled_run(job):
+    workspace, run = job.workspace, job.start()
+    call(workspace, "runs/cancel", run_id=run.run_id)
+    state = read(run)["status"]["state"]
+    workspace.advance(10)
+    return state, run.code
+
+
 @probe("repair_keeps_parameters", off={}, on={"date": "monday"})
 def parameters_after_a_repair(job):
     run = job.complete("DRIVER_ERROR", parameters={"date": "monday"})

@@ -90,3 +90,30 @@ def test_a_repair_is_not_ended_by_the_attempt_before_it(workspace):
     call(workspace, "runs/repair", run_id=run.run_id, rerun_tasks=["main"])
     workspace.advance(100)
     assert run.end_ms == NOW_MS + 15_000
+
+
+@pytest.mark.parametrize(("dependents", "rerun"), [(False, ["load"]), (True, ["load", "check", "tell"])])
+def test_a_repair_reruns_dependent_tasks_if_asked(workspace, dependents, rerun):
+    needs = {"tell": "check", "check": "load", "load": "read"}
+    tasks = [{"task_key": key, "depends_on": [{"task_key": need}]} for key, need in needs.items()]
+    run = launch(workspace.job(tasks=["read", *tasks]), python_params=["a"])
+    run.finish_task("load", "RUN_EXECUTION_ERROR")
+    run.finish("SUCCESS_WITH_FAILURES")
+    call(workspace, "runs/repair", run_id=run.run_id, rerun_all_failed_tasks=True, rerun_dependent_tasks=dependents)
+    assert [task["task_key"] for task in read(run)["tasks"] if task["attempt_number"]] == rerun
+    assert read(run)["overriding_parameters"] == {"python_params": ["a"]}
+
+
+def test_each_task_has_an_output_and_a_run_of_several_has_none(workspace):
+    run = launch(workspace.job(tasks=["read", "load"]))
+    run.finish_task("load", "RUN_EXECUTION_ERROR", error="ValueError: no rows")
+    task_ids = [task["run_id"] for task in read(run)["tasks"]]
+    outputs = [call(workspace, "runs/get-output", run_id=task_id) for task_id in task_ids]
+    assert [(output["metadata"]["task_key"], output.get("error")) for output in outputs] == [
+        ("read", None),
+        ("load", "ValueError: no rows"),
+    ]
+    assert send(workspace, "runs/get-output", run_id=run.run_id).status == 400
+    assert send(workspace, "runs/get-output", run_id=1).status == 400
+    assert send(workspace, "runs/get-output", run_id=task_ids[0], token=workspace.identity("other").token).status == 403
+    assert call(workspace, "runs/get-output", run_id=launch(workspace.job()).run_id)["metadata"]["task_key"] == "main"

@@ -1,0 +1,107 @@
+"""What it takes to stand in for the official `DatabricksRunNowOperator`, in a DAG whose `default_args` serve both."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from airflow_provider_xws.airflow_io.compat import BaseOperator, Context
+from airflow_provider_xws.airflow_io.tasks import KeepsPlainText, is_template
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.launch_request import OWN_TOKEN, TASK_PARAMETERS, fields_in
+
+JSON_FILE = ".json-tpl"
+_RETRIES = "the operator keeps trying while Databricks does not answer. Drop it, and bound that with execution_timeout"
+_INSTEAD = {
+    "idempotency_token": f"{OWN_TOKEN}. Drop it",
+    "databricks_retry_limit": _RETRIES,
+    "databricks_retry_delay": f"{_RETRIES}; poke_interval is the time between its tries",
+    "databricks_retry_args": _RETRIES,
+    "openlineage_inject_parent_job_info": (
+        "put the lineage macros of the OpenLineage provider in job_parameters, as in "
+        "{'parent_run': '{{ macros.OpenLineageProviderPlugin.lineage_parent_id(task_instance) }}'}"
+    ),
+    "databricks_repair_reason_new_settings": (
+        "the operator never changes a job. Give repair_run=True alone, and change the job in an on_retry_callback"
+    ),
+    "cancel_previous_runs": (
+        "the operator cancels no run but its own, and queues behind the others. Drop it, or first call "
+        "DatabricksHook.cancel_all_runs in a task of your own"
+    ),
+    "durable": "a retry always attaches to a run that goes on. Drop it, and give cancel_on_kill=True to end that run",
+}
+
+
+class OfficialArguments(KeepsPlainText, BaseOperator):
+    """Takes the official arguments that we have no use for, to say what to write in their place.
+
+    They are in a signature, since `default_args` and `.partial()` go by that.
+    """
+
+    template_ext: Sequence[str] = (JSON_FILE,)
+
+    def __init__(
+        self,
+        *,
+        idempotency_token: str | None = None,
+        databricks_retry_limit: int | None = None,
+        databricks_retry_delay: float | None = None,
+        databricks_retry_args: Mapping[Any, Any] | None = None,
+        openlineage_inject_parent_job_info: bool = False,
+        databricks_repair_reason_new_settings: Mapping[str, Any] | None = None,
+        cancel_previous_runs: bool = False,
+        durable: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        asked = {
+            "idempotency_token": idempotency_token,
+            "databricks_retry_limit": databricks_retry_limit,
+            "databricks_retry_delay": databricks_retry_delay,
+            "databricks_retry_args": databricks_retry_args or None,
+            "openlineage_inject_parent_job_info": openlineage_inject_parent_job_info or None,
+            "databricks_repair_reason_new_settings": databricks_repair_reason_new_settings or None,
+            "cancel_previous_runs": cancel_previous_runs or None,
+            "durable": None if durable else durable,
+        }
+        inherited = inherited_names(asked, kwargs)
+        if refused := [name for name, value in asked.items() if value is not None and name not in inherited]:
+            raise ArgumentError("\n".join(f"{name} is not supported: {_INSTEAD[name]}." for name in refused))
+        for name in sorted(inherited):
+            self.log.warning("Task %r leaves out %s of default_args: %s.", self.task_id, name, _INSTEAD[name])
+
+    def render_template(self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None) -> Any:
+        """Only `json` can name a file. In a parameter, such a name is plain text."""
+        if content is getattr(self, "json", None) and _names_a_file(content):
+            return BaseOperator.render_template(self, content, context, jinja_env, seen_oids)
+        return super().render_template(content, context, jinja_env, seen_oids)
+
+
+def is_rendered_later(value: object) -> bool:
+    return is_template(value) or _names_a_file(value)
+
+
+def _names_a_file(value: object) -> bool:
+    return isinstance(value, str) and value.endswith(JSON_FILE)
+
+
+def inherited_names(given: Mapping[str, object], kwargs: Mapping[str, Any]) -> set[str]:
+    """The arguments that came from `default_args`, which Airflow passes on among the others."""
+    defaults = kwargs.get("default_args") or {}
+    return {name for name, value in given.items() if value is not None and value is defaults.get(name)}
+
+
+def outranked_defaults(given: Mapping[str, Any], inherited: set[str]) -> Iterator[tuple[str, str]]:
+    """The inherited arguments to leave out, each with its reason. They were meant for the DAG's other tasks."""
+    fields = fields_in(given["json"])
+    has_job_parameters = "job_parameters" in fields or any(
+        given[name] for name in ("parameter_name", "period_parameter", "job_parameters")
+    )
+    for name in sorted(inherited & {*TASK_PARAMETERS, "performance_target"}):
+        if name in fields:
+            yield name, "its json has that field"
+        elif name in TASK_PARAMETERS and has_job_parameters:
+            yield name, "Databricks cannot mix it with job parameters. To send it, give parameter_name=None"
+    if given["polling_period_seconds"] is not None and given["poke_interval"] != 30:
+        if "polling_period_seconds" in inherited:
+            yield "polling_period_seconds", "it has a poke_interval"
+        elif "poke_interval" not in inherited:
+            raise ArgumentError("polling_period_seconds is another name for poke_interval; drop one")
