@@ -37,6 +37,7 @@ SILENCE_MS = 2 * MINUTE
 _ENDED = ("success", "failed", "skipped")
 _UNFINISHED = sorted(state.value for state in State.unfinished if state)
 _SENSOR_CLASS = "JobCompletionSensor"
+_RECENT_RUNS = 10_000
 
 
 def list_barriers(session: Session, name: str | None = None) -> list[Entry]:
@@ -103,7 +104,7 @@ def _sensor_rows(session: Session, dag_id: str | None) -> list[Any]:
 
     is_unfinished = or_(TaskInstance.state.is_(None), TaskInstance.state.in_(_UNFINISHED))
     unfinished = session.execute(tasks.where(is_unfinished)).all()
-    newest = in_runs(select(func.max(DagRun.id)).group_by(DagRun.dag_id).correlate(None))
+    newest = in_runs(_newest_runs(session, dag_id))
     # A search of earlier runs for any other task would go through all history, and find nothing.
     passed_by = {(row.dag_id, row.task_id) for row in newest if dag_id or row.operator == _SENSOR_CLASS}
     passed_by -= {(row.dag_id, row.task_id) for row in newest if row.dag_run_id}
@@ -112,6 +113,16 @@ def _sensor_rows(session: Session, dag_id: str | None) -> list[Any]:
     earlier = [row for row in earlier if row.dag_run_id == latest.get((row.dag_id, row.task_id))]
     listed = [*unfinished, *(row for row in (*newest, *earlier) if row.state in _ENDED)]
     return sorted((row for row in listed if row.dag_run_id), key=lambda row: row.dag_run_id)
+
+
+def _newest_runs(session: Session, dag_id: str | None) -> list[int]:
+    """No index leads to a DAG's newest run. Most are among the recent ones, and the other DAGs seldom have many."""
+    dag_ids = {dag_id} if dag_id else set(session.scalars(select(DagModel.dag_id).where(DAG_EXISTS)))
+    recent = select(DagRun.dag_id, DagRun.id).order_by(DagRun.id.desc()).limit(_RECENT_RUNS).subquery()
+    rows = session.execute(select(recent.c.dag_id, func.max(recent.c.id)).group_by(recent.c.dag_id))
+    newest = {dag: run for dag, run in rows if dag in dag_ids}
+    older = select(func.max(DagRun.id)).where(DagRun.dag_id.in_(dag_ids - newest.keys())).group_by(DagRun.dag_id)
+    return [*newest.values(), *session.scalars(older)]
 
 
 def _latest_runs(session: Session, tasks: set[tuple[str, str]]) -> dict[tuple[str, str], int]:
