@@ -89,7 +89,7 @@ def test_the_dag_runs(xws, scene, run_dag, pipe, source):
     def complete_all(trigger):
         runs.extend([] if runs else [job.complete() for job in jobs])
 
-    dag = runpy.run_path("made.py")["wait"].dag
+    dag = runpy.run_path("made.py")["dag"]
     dag.get_task("wait").poke_interval = 0.1
     result = run_dag(dag, on_defer=complete_all)
 
@@ -357,12 +357,15 @@ class TestTheRoot:
         assert launched(xws("import", other)) == ["[prod] Recap"]
         assert launched(xws("import", ".")) == ["[prod] Recap", "[prod] Report"]
 
-    def test_a_file_that_no_root_includes_needs_the_jobs_id(self, xws):
+    def test_a_file_that_no_root_includes_is_read_alone_with_a_warning(self, xws):
         trigger = "{job_completion: {jobs: [{workspace_id: 1, job_id: 2}]}}"
         path = write("drafts/job.yml", f"resources: {{jobs: {{r: {{name: R, trigger: {trigger}}}}}}}")
-        assert "no databricks.yml includes this file" in refusal(xws("import", path))
-        assert launched(xws("import", path, "--set", "resources.jobs.r.id=9")) == [9]
-        assert launched(xws("import", path.rename("drafts/databricks.yml"))) == ["R"]
+        alone, by_id = xws("import", path), xws("import", path, "--set", "resources.jobs.r.id=9")
+        as_root = xws("import", path.rename("drafts/databricks.yml"))
+        said = [
+            (launched(each), "no databricks.yml includes this file" in each.err) for each in (alone, by_id, as_root)
+        ]
+        assert said == [(["R"], True), ([9], False), (["R"], False)]
 
 
 class TestAVariablesValue:

@@ -110,11 +110,6 @@ class Bundle:
         job = self.resolve(self.jobs[key], depth)
         if not job["name"]:
             raise job.error(f"the job has no name to be found by. Name it, or {_give_id(key)}.")
-        if self._kind is Kind.FRAGMENT:
-            raise job.error(
-                "no databricks.yml includes this file, so a prefix of the job's name would be missed. Import the "
-                f"bundle's databricks.yml, or {_give_id(key)}. If this is the whole bundle, call it databricks.yml."
-            )
         if self.python["mutators"]:
             raise job.error(f"the bundle's Python mutators may rename the job. {PIPE_IN}, or {_give_id(key)}.")
         name = self.resolve(job["name"], depth)
@@ -133,6 +128,11 @@ class Bundle:
                 )
             prefix = Node(f"[dev {user.text}] ", user.place)
         warnings = prefix.warnings | name.warnings | self._root["bundle"]["mode"].warnings
+        if self._kind is Kind.FRAGMENT:
+            warnings |= {
+                f"{name.place}: no databricks.yml includes this file, so the name lacks any prefix that its bundle "
+                f"adds. Check it, import the bundle's databricks.yml, or {_give_id(key)}."
+            }
         return Node(prefix.text + name.text, name.place, warnings)
 
     def _in_development(self, depth: int) -> bool:

@@ -42,7 +42,7 @@ def _dag(translation: Translation) -> str:
         "    catchup=False,",
         "    max_active_runs=1,",
         *(["    is_paused_upon_creation=True,"] if paused else []),
-        "):",
+        ") as dag:",
         *_task("wait", "JobCompletionSensor", translation.wait | {"jobs": jobs}),
         *_task("launch", "LaunchJobOperator", launch),
         "    wait >> launch",
