@@ -1,16 +1,18 @@
 """One launch task, tried until its run succeeds, while workers die, replies are lost and people cancel and clear.
 
-    python -m tests.simulation.repairs 0 5000
+    python -m tests.simulation.repairs --first 0 --count 5000
 
 The judge sees only what the emulator did and how each try ended, never the task's record.
 """
 
+import argparse
 import asyncio
 import json
 import logging
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from multiprocessing import Pool
 from random import Random
 
 from airflow_provider_xws.core import codec
@@ -280,7 +282,28 @@ class Story:
             raise UnavailableError(f"{endpoint} got no usable reply.") from None
 
 
-if __name__ == "__main__":
+def faults_of(seed):
     logging.disable()
-    failed = {seed: faults for seed in range(*map(int, sys.argv[1:])) if (faults := Story(seed).play().faults)}
-    sys.exit("\n".join(f"Seed {seed}, {faults[0]}" for seed, faults in failed.items()) or 0)
+    try:
+        return Story(seed).play().faults
+    except Exception as error:
+        return [repr(error)]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation.repairs")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=300, help="how many seeds")
+    parser.add_argument("--processes", type=int, default=1)
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+    with Pool(options.processes) as pool:
+        failed = {seed: faults for seed, faults in zip(seeds, pool.map(faults_of, seeds), strict=True) if faults}
+    for seed, faults in failed.items():
+        print(*faults, f"To replay it: {parser.prog} --first {seed} --count 1", "", sep="\n")
+    print(f"{len(seeds) - len(failed)} seeds of repair and cancel passed, {len(failed)} failed.")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
