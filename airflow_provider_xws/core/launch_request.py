@@ -39,7 +39,7 @@ TASK_PARAMETERS = (
     "dbt_commands",
 )
 TASK_PARAMETER_FIELDS = (*TASK_PARAMETERS, "sql_params")
-_DEFAULT_PARAMETER_NAME = "upstream_completions"
+DEFAULT_PARAMETER_NAME = "upstream_completions"
 
 _ByName = Annotated[Parameters | None, BeforeValidator(from_text)]
 _InOrder = Annotated[list[Parameter] | None, BeforeValidator(from_text)]
@@ -105,7 +105,9 @@ class LaunchArguments(JobArguments):
     @property
     def _fields(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in (*TASK_PARAMETERS, "performance_target")}
-        return (self.other_fields or {}) | {name: value for name, value in named.items() if value}
+        in_json = self.other_fields or {}
+        as_text = {name: _numbers_as_text(in_json[name]) for name in TASK_PARAMETER_FIELDS if name in in_json}
+        return in_json | as_text | {name: value for name, value in named.items() if value}
 
     @property
     def _task_parameters(self) -> list[str]:
@@ -114,7 +116,7 @@ class LaunchArguments(JobArguments):
     @property
     def _list_name(self) -> str | None:
         """The list gives way to task parameters, unless the author has named a parameter for it."""
-        gives_way = self._task_parameters and self.parameter_name == _DEFAULT_PARAMETER_NAME
+        gives_way = self._task_parameters and self.parameter_name == DEFAULT_PARAMETER_NAME
         return None if gives_way else self.parameter_name
 
     @property
@@ -186,6 +188,15 @@ def _last_slots(completions: Sequence[Mapping[str, Any]]) -> list[Mapping[str, A
 
     last = {job(entry): index for index, entry in enumerate(completions) if "period" in entry}
     return [entry for index, entry in enumerate(completions) if "period" not in entry or last[job(entry)] == index]
+
+
+def _numbers_as_text(value: object) -> object:
+    """As the official operator sends the task parameters in its `json`."""
+    if isinstance(value, dict):
+        return {name: _numbers_as_text(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_numbers_as_text(item) for item in value]
+    return str(value) if type(value) in (int, float) else value
 
 
 def _compact(value: object) -> str:

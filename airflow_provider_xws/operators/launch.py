@@ -150,9 +150,11 @@ class LaunchJobOperator(OfficialArguments):
         self.fail_on_success_with_failures = fail_on_success_with_failures
         self.completions_from = link_source(self, completions_from)
         given = self._given()
-        for name, reason in outranked_defaults(given, inherited_names(given, kwargs)):
+        self._inherited = inherited_names(given, kwargs)
+        for name, reason in outranked_defaults(given, self._inherited):
             self.log.warning("Task %r leaves out %s of default_args: %s.", self.task_id, name, reason)
             setattr(self, name, None)
+            self._inherited.remove(name)
         if job_id is None and job_name is None:  # `xws check` reads these
             self.job_id, self.job_name = map(fields_in(json).get, ("job_id", "job_name"))
         parse_early(LaunchArguments, self._given(), is_rendered_later)
@@ -232,6 +234,7 @@ class LaunchJobOperator(OfficialArguments):
             clears=ti.max_tries,
             policy=arguments.policy,
             unsent=frozenset(dag_params.keys() - request.get("job_parameters", {}).keys()),
+            inherited=frozenset(self._inherited.intersection(TASK_PARAMETERS, request)),
         )
 
     def _defer(self, arguments: LaunchArguments, step: NotDone) -> NoReturn:

@@ -6,7 +6,7 @@ from typing import Any
 from airflow_provider_xws.airflow_io.compat import BaseOperator, Context
 from airflow_provider_xws.airflow_io.tasks import KeepsPlainText, is_template
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.launch_request import OWN_TOKEN, TASK_PARAMETERS, fields_in
+from airflow_provider_xws.core.launch_request import DEFAULT_PARAMETER_NAME, OWN_TOKEN, TASK_PARAMETERS, fields_in
 
 JSON_FILE = ".json-tpl"
 _RETRIES = "the operator keeps trying while Databricks does not answer. Drop it, and bound that with execution_timeout"
@@ -92,9 +92,7 @@ def inherited_names(given: Mapping[str, object], kwargs: Mapping[str, Any]) -> s
 def outranked_defaults(given: Mapping[str, Any], inherited: set[str]) -> Iterator[tuple[str, str]]:
     """The inherited arguments to leave out, each with its reason. They were meant for the DAG's other tasks."""
     fields = fields_in(given["json"])
-    has_job_parameters = "job_parameters" in fields or any(
-        given[name] for name in ("parameter_name", "period_parameter", "job_parameters")
-    )
+    has_job_parameters = _sends_job_parameters(fields | {k: v for k, v in given.items() if v is not None}, inherited)
     for name in sorted(inherited & {*TASK_PARAMETERS, "performance_target"}):
         if name in fields:
             yield name, "its json has that field"
@@ -105,3 +103,11 @@ def outranked_defaults(given: Mapping[str, Any], inherited: set[str]) -> Iterato
             yield "polling_period_seconds", "it has a poke_interval"
         elif "poke_interval" not in inherited:
             raise ArgumentError("polling_period_seconds is another name for poke_interval; drop one")
+
+
+def _sends_job_parameters(given: Mapping[str, Any], inherited: set[str]) -> bool:
+    if given.get("job_parameters") or given.get("period_parameter"):
+        return True
+    if given.get("parameter_name") == DEFAULT_PARAMETER_NAME:  # the list gives way to a task's own task parameters
+        return not any(given.get(name) for name in TASK_PARAMETERS if name not in inherited)
+    return "parameter_name" in given

@@ -50,6 +50,7 @@ class Launch(NamedTuple):
     clears: int  # any number that a clear changes and a retry does not
     policy: launching.Policy = launching.Policy()
     unsent: frozenset[str] = frozenset()  # the DAG's params that the request leaves out
+    inherited: frozenset[str] = frozenset()  # the request's task parameters that come from `default_args`
 
     @property
     def label(self) -> str:
@@ -147,7 +148,7 @@ class Launcher:
         if attempt.repair_due and not self._repair:
             attempt = launching.without_repair(attempt)
         if launching.is_spent(attempt, run, launch.clears, launch.policy):
-            if not (self._repair and run and launching.is_repairable(run, launch.policy)):
+            if not (run and await self._should_repair(client, run)):
                 return await self._start(client, await self._record(launching.next_attempt(attempt)))
             attempt = await self._record(launching.next_repair(attempt, run, launch.clears))
         if self._repair and run and attempt.repair_due:
@@ -155,25 +156,42 @@ class Launcher:
             return await self._record(launching.after_repairing(attempt)), await client.run(run.run_id, with_tasks=True)
         return attempt, run
 
-    async def _start(self, client: JobsClient, attempt: Attempt) -> tuple[Attempt, Run]:
+    async def _should_repair(self, client: JobsClient, run: Run) -> bool:
+        if not (self._repair and launching.is_repairable(run, self._launch.policy)):
+            return False
+        return run.job_id == (await client.job(self._launch.job)).job_id  # the DAG may name another job by now
+
+    async def _request_for(self, client: JobsClient, job_id: int) -> Mapping[str, Any]:
+        """The request, held against the parameters that the job declares."""
         launch = self._launch
-        job_id = (await client.job(launch.job)).job_id
-        if launch.unsent and (declared := launch.unsent & await client.declared_parameters(job_id)):
+        declared = await client.declared_parameters(job_id) if launch.unsent or launch.inherited else set()
+        if unsent := launch.unsent & declared:
             self._log.warning(
                 "The DAG run has a value for %s, which is not sent, so the job uses its own default. "
                 "Give forward_dag_params=True, or put it in job_parameters.",
-                one_line(" and ".join(map(repr, sorted(declared))), 500),
+                one_line(" and ".join(map(repr, sorted(unsent))), 500),
             )
+        left_out = launch.inherited if declared else frozenset()
+        for name in sorted(left_out):
+            self._log.warning(
+                "The task leaves out %s of default_args, since the job declares job parameters. "
+                "To send it all the same, give it to the task itself.",
+                name,
+            )
+        return {name: value for name, value in launch.request.items() if name not in left_out}
+
+    async def _start(self, client: JobsClient, attempt: Attempt) -> tuple[Attempt, Run]:
+        launch = self._launch
+        job_id = (await client.job(launch.job)).job_id
         run_id = await self._send_run_now(client, attempt, job_id)
         attempt = await self._record(replace(attempt, run_id=run_id, clears=launch.clears))
         self._log.info("Started run %s of %s.", run_id, launch.label)
         return attempt, await client.run(run_id, with_tasks=True) or Run(job_id, run_id, 0)
 
     async def _send_repair(self, client: JobsClient, repair: Write, run: Run) -> None:
+        run_now = await self._request_for(client, run.job_id)
         try:
-            await repair(
-                self._launch.conn_id, await client.repair_request(run.run_id, run.end_ms, self._launch.request)
-            )
+            await repair(self._launch.conn_id, await client.repair_request(run.run_id, run.end_ms, run_now))
         except ForbiddenError as error:
             who = (await client.identify()).label
             raise error.reworded(f"its run may not be repaired ({error}). Grant {who} CAN MANAGE RUN on it.") from None
@@ -183,10 +201,10 @@ class Launcher:
         self._log.info("Repairing the failed tasks of run %s, and those that depend on them.", run.run_id)
 
     async def _send_run_now(self, client: JobsClient, attempt: Attempt, job_id: int) -> int:
-        launch = self._launch
-        request = {**launch.request, "job_id": job_id, "idempotency_token": codec.idempotency_token(attempt, job_id)}
+        request = await self._request_for(client, job_id)
+        token = codec.idempotency_token(attempt, job_id)
         try:
-            return await self._run_now(launch.conn_id, request)
+            return await self._run_now(self._launch.conn_id, {**request, "job_id": job_id, "idempotency_token": token})
         except ForbiddenError as error:
             who = (await client.identify()).label
             raise error.reworded(f"it may not be started ({error}). Grant {who} CAN MANAGE RUN on it.") from None

@@ -108,6 +108,12 @@ def test_a_repair_that_is_refused_says_what_to_do_and_that_works(run_dag, compan
     assert [len(run.attempts) for run in job.launched] == [1, 1]
 
 
+def test_a_task_that_now_names_another_job_starts_that_and_repairs_nothing(run_dag, company, job):
+    result = run_dag(alone(job_id=98, repair_run=True), on_defer=in_turn(job, FAILED))
+    assert result.clear(dag=alone(job_id=99, repair_run=True), on_defer=in_turn(job, FAILED)).state == "success"
+    assert [len(run.attempts) for run in job.launched + company.close.launched] == [1, 1]
+
+
 def test_by_default_a_cancelled_run_is_started_again(run_dag, job):
     result = run_dag(alone(job_id=98, retries=1), on_defer=in_turn(job, "USER_CANCELED", "SUCCESS"))
     assert (result.state, len(job.launched)) == ("success", 2)

@@ -82,18 +82,19 @@ TYPICAL = {
     "spark_submit": {"job_id": 7, "spark_submit_params": ["--class", "Close"]},
     "dbt": {"job_id": 8, "dbt_commands": ["dbt deps", "dbt run"]},
     "all_in_json": {"json": {"job_id": 9, "job_parameters": {"day": "monday"}, "only": ["main"]}},
+    "numbers_in_json": {"json": {"job_id": 10, "notebook_params": {"since": 1457570074236}, "jar_params": [0.5]}},
     "named_beats_json": {
         "json": {"job_id": 99, "notebook_params": {"a": "old", "b": "old"}},
-        "job_id": 10,
+        "job_id": 11,
         "notebook_params": {"a": "new"},
     },
 }
 # Older releases of the official provider have none of these.
 if "forward_dag_params" in OFFICIAL:
-    TYPICAL["params"] = {"job_id": 11, "params": {"day": "monday", "unset": None}, "forward_dag_params": True}
-    TYPICAL["json_text"] = {"json": '{"job_id": 12, "job_parameters": {"day": "{{ dag.dag_id }}"}}'}
+    TYPICAL["params"] = {"job_id": 12, "params": {"day": "monday", "unset": None}, "forward_dag_params": True}
+    TYPICAL["json_text"] = {"json": '{"job_id": 13, "job_parameters": {"day": "{{ dag.dag_id }}"}}'}
 if "performance_target" in OFFICIAL:
-    TYPICAL["standard"] = {"job_id": 13, "performance_target": "STANDARD"}
+    TYPICAL["standard"] = {"job_id": 14, "performance_target": "STANDARD"}
 if "job_parameters" not in OFFICIAL:
     TYPICAL["by_name"] = {"job_name": "job-2", "json": {"job_parameters": TYPICAL["by_name"]["job_parameters"]}}
 
@@ -148,6 +149,21 @@ def test_inherited_task_parameters_give_way_to_job_parameters(run_dag, company):
     requests = [job.launched[0].requests[0] for job in jobs]
     assert [request.get("notebook_params") for request in requests] == [None, {"env": "prod"}, {"env": "own"}, None]
     assert ["job_parameters" in request for request in requests] == [True, False, False, True]
+
+
+def test_inherited_task_parameters_give_way_to_those_that_the_job_declares(run_dag, company):
+    job = company.finance.job(98, run_duration=0, run_outcome="RUN_EXECUTION_ERROR", parameters={"day": "today"})
+    with DAG("defaults", schedule=None, default_args={"notebook_params": {"env": "prod"}}) as dag:
+        launch(job_id=98, parameter_name=None, repair_run=True, retries=1)
+    result = run_dag(dag)
+    assert ["notebook_params" in request for request in job.launched[0].requests] == [False, False]
+    assert "leaves out notebook_params of default_args, since the job declares" in result.log
+
+
+def test_inherited_task_parameters_join_a_tasks_own():
+    with DAG("defaults", schedule=None, default_args={"notebook_params": {"env": "prod"}}):
+        tasks = launch(python_params=["a"]), launch(task_id="in_json", json={"python_params": ["a"]})
+    assert [task.notebook_params for task in tasks] == [{"env": "prod"}] * 2
 
 
 def test_the_list_and_the_params_give_way_to_task_parameters_with_a_warning(run_dag, company):
