@@ -1,19 +1,26 @@
 """Reads the arguments of our tasks from a DAG, as far as they can be known outside a DAG run."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
 from jinja2 import TemplateError
 
+from airflow_provider_xws.airflow_io.compat import DAG
 from airflow_provider_xws.airflow_io.dag_files import dags_in, file_of, rendered
+from airflow_provider_xws.airflow_io.dag_folders import dag_files_in
+from airflow_provider_xws.airflow_io.database.tables import database, scheduling_assets
 from airflow_provider_xws.airflow_io.schedules import cron_of
+from airflow_provider_xws.airflow_io.stores import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template
-from airflow_provider_xws.cli.subjects import Launcher, Schedule, Subjects, Waiter
+from airflow_provider_xws.cli.subjects import Launcher, Name, Schedule, Subjects, Waiter
 from airflow_provider_xws.core.arguments import BarrierArguments, JobArguments, WindowArguments
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.errors import AccessError, ArgumentError, XwsError
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.values import nearest, parse
 from airflow_provider_xws.operators import ClaimCompletionsOperator, LaunchJobOperator
 from airflow_provider_xws.operators.sources import size_doubts
 from airflow_provider_xws.sensors import JobCompletionSensor
@@ -22,33 +29,92 @@ _OURS = (JobCompletionSensor, ClaimCompletionsOperator, LaunchJobOperator)
 
 
 def read_dags(source: str) -> Subjects:
-    is_file = source.endswith((".py", ".zip")) or Path(source).name != source
-    dags = dags_in(Path(source) if is_file else file_of(source))
+    """A bare word is a DAG or a barrier before it is a folder."""
+    path, is_bare = Path(source), Path(source).name == source
+    if source.endswith((".py", ".zip")) or (not is_bare and os.path.isfile(path)):  # noqa: PTH113  Path's can raise
+        subjects = _subjects_in(dags_in(path))
+    elif not os.path.isdir(path):  # noqa: PTH112
+        subjects = _by_name(source.strip())
+    else:
+        try:
+            subjects = _by_name(source) if is_bare else _in_folder(path)
+        except XwsError:
+            subjects = _in_folder(path)
+    if subjects == Subjects():
+        raise ArgumentError(f"{source} has no JobCompletionSensor, ClaimCompletionsOperator or LaunchJobOperator.")
+    return subjects
+
+
+def _in_folder(folder: Path) -> Subjects:
+    dags, unloaded = [], {}
+    for path in dag_files_in(folder):
+        try:
+            dags += dags_in(path)
+        except ArgumentError as error:
+            unloaded[str(path)] = str(error)
+    return replace(_subjects_in(dags), unloaded=unloaded)
+
+
+def _by_name(text: str) -> Subjects:
+    """A DAG's id, an asset's name, DAG/TASK or DAG.TASK."""
+    try:
+        path = file_of(text)
+    except AccessError as error:
+        if "/" in text:
+            raise ArgumentError(f"{text}: there is no such file or folder on this machine. {error}") from None
+        raise
+    except ArgumentError as unknown:
+        return _barrier(text, str(unknown))
+    return _subjects_in(dag for dag in dags_in(path) if dag.dag_id == text)
+
+
+def _barrier(text: str, otherwise: str) -> Subjects:
+    with database() as session:
+        assets = [(name, dag_id) for name, dag_id, _ in scheduling_assets(session, BARRIER_URI)]
+    dag_ids = [dag_id for name, dag_id in assets if name == text]
+    dag_ids += [text[: mark.start()] for mark in re.finditer(r"[./]", text)]  # either id may have dots of its own
+    known = [name for name, _ in assets]
+    for dag_id in dag_ids:
+        try:
+            path = file_of(dag_id)
+        except ArgumentError:
+            continue
+        subjects = _subjects_in(dag for dag in dags_in(path) if dag.dag_id == dag_id)
+        if named := [name for name in subjects.names if name.is_spelled(text)]:
+            return subjects.only(named)
+        known += map(str, subjects.names)
+    hint = f" The nearest barrier is {nearest(text, known)!r}." if known else ""
+    raise ArgumentError(f"There is no barrier, file or folder {text!r}.{hint} {otherwise}")
+
+
+def _subjects_in(dags: Iterable[DAG]) -> Subjects:
     subjects = Subjects()
-    for task in (task for dag in dags if is_file or dag.dag_id == source for task in dag.tasks):
-        name = f"{task.dag_id}.{task.task_id}"
+    for task in (task for dag in dags for task in dag.tasks):
+        name = Name(task.dag_id, task.task_id)
         try:
             if isinstance(task, JobCompletionSensor):
                 subjects.waiters.append(_sensor(name, task))
             elif isinstance(task, ClaimCompletionsOperator):
-                subjects.waiters.append(Waiter(name, task.known_arguments()))
+                subjects.waiters.append(Waiter(name._replace(asset=task.asset.name), task.known_arguments()))
             elif isinstance(task, LaunchJobOperator):
                 subjects.launchers.append(_launch(name, task))
             elif isinstance(kind := getattr(task, "operator_class", None), type) and issubclass(kind, _OURS):
                 subjects.unread[name] = "it is mapped, so only a DAG run knows its arguments."
         except TemplateError as error:
             subjects.unread[name] = f"only a DAG run can render its template ({one_line(str(error))})."
-    if subjects == Subjects():
-        raise ArgumentError(f"{source} has no JobCompletionSensor, ClaimCompletionsOperator or LaunchJobOperator.")
     return subjects
 
 
-def _sensor(name: str, task: JobCompletionSensor) -> Waiter:
+def _sensor(name: Name, task: JobCompletionSensor) -> Waiter:
     given = task.given_arguments()
     caveats = []
     # These vary from one DAG run to the next, and the jobs can be checked without them.
     jobs = given["jobs"] if isinstance(given["jobs"], list | tuple) else []
-    if has_template([given["match_parameters"], *(j.get("match_parameters") for j in jobs if isinstance(j, Mapping))]):
+    shared, own = (
+        given["match_parameters"],
+        [j.get("match_parameters") if isinstance(j, Mapping) else None for j in jobs],
+    )
+    if is_templated := has_template([shared, *own]):
         caveats.append("match_parameters has a template and is left out, so runs with any parameters count.")
         given["match_parameters"] = None
         if jobs:
@@ -56,7 +122,15 @@ def _sensor(name: str, task: JobCompletionSensor) -> Waiter:
     schedule = _schedule(task)
     if task.since is not None and schedule is None:
         caveats.append("since is left out: only a duration on a cron schedule gives windows outside a DAG run.")
-    return Waiter(name, parse(BarrierArguments, rendered(task, given)), schedule, caveats)
+    if task.for_date is not None:
+        caveats.append("for_date is left out, so it is as if each period had had a DAG run.")
+    arguments = parse(BarrierArguments, rendered(task, given))
+    templated = [[*_keys(shared), *_keys(each)] for each in own or [None] * len(arguments.jobs)]
+    return Waiter(name, arguments, schedule, caveats, templated if is_templated else ())
+
+
+def _keys(parameters: object) -> list[str]:
+    return [str(name).strip() for name in parameters] if isinstance(parameters, Mapping) else []
 
 
 def _schedule(task: JobCompletionSensor) -> Schedule | None:
@@ -67,7 +141,7 @@ def _schedule(task: JobCompletionSensor) -> Schedule | None:
     return Schedule(cron, parse(WindowArguments, times), timedelta(seconds=task.timeout))
 
 
-def _launch(name: str, task: LaunchJobOperator) -> Launcher:
+def _launch(name: Name, task: LaunchJobOperator) -> Launcher:
     job = parse(JobArguments, rendered(task, {"job_id": task.job_id, "job_name": task.job_name})).job
     upstream = [f"{task.dag_id}.{task_id}" for task_id in task.get_flat_relative_ids(upstream=True)]
     return Launcher(name, rendered(task, task.databricks_conn_id).strip(), job, upstream, [*size_doubts(task)])

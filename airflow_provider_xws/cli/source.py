@@ -1,4 +1,4 @@
-"""The SOURCE argument of `check` and `replay`: a DAG, a DAG file or a native trigger."""
+"""The SOURCE argument of `check` and `replay`: a barrier, a DAG, DAG files or a native trigger."""
 
 import argparse
 from collections.abc import Sequence
@@ -7,17 +7,17 @@ from pathlib import Path
 from airflow_provider_xws.cli.native.document import SUFFIXES
 from airflow_provider_xws.cli.native.options import choices_from, has_native_options
 from airflow_provider_xws.cli.native.triggers import Translation, translate
-from airflow_provider_xws.cli.subjects import Launcher, Subjects, Waiter
+from airflow_provider_xws.cli.subjects import Launcher, Name, Subjects, Waiter
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.values import parse
 
-SOURCE_HELP = "a DAG's id, a DAG file, a bundle's YAML or a job's JSON"
+SOURCE_HELP = "a barrier's name, a DAG's id, a DAG file or a folder of them, a bundle's YAML or a job's JSON"
 
 
 def subjects_of(arguments: argparse.Namespace) -> Subjects:
     path = Path(arguments.source)
-    if path.suffix.lower() in SUFFIXES:
+    if path.suffix.lower() in SUFFIXES or (has_native_options(arguments) and path.is_dir()):
         return _from_translations(translate(path, choices_from(arguments)))
     if has_native_options(arguments):
         raise ArgumentError(
@@ -32,10 +32,10 @@ def _from_translations(translations: Sequence[Translation]) -> Subjects:
     subjects = Subjects()
     for each in translations:
         caveats = [f"Left out: {loss}" for loss in each.lost]
-        waiter = Waiter(f"{each.dag_id}.wait", parse(BarrierArguments, each.wait), caveats=caveats)
+        waiter = Waiter(Name(each.dag_id, "wait"), parse(BarrierArguments, each.wait), caveats=caveats)
         job = each.launch.get("job_id") or each.launch["job_name"]
         subjects.waiters.append(waiter)
         subjects.launchers.append(
-            Launcher(f"{each.dag_id}.launch", each.launch["databricks_conn_id"], job, [waiter.name])
+            Launcher(Name(each.dag_id, "launch"), each.launch["databricks_conn_id"], job, [waiter.name.dotted])
         )
     return subjects

@@ -1,12 +1,30 @@
 """The barriers and launches that `check` and `replay` are asked about, from a DAG or a native trigger."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
 from airflow_provider_xws.core.cron import Cron
+
+
+class Name(NamedTuple):
+    """Of a task. As text it is what `xws status` prints."""
+
+    dag_id: str
+    task_id: str
+    asset: str | None = None  # the one that it claims
+
+    def __str__(self) -> str:
+        return self.asset or f"{self.dag_id}/{self.task_id}"
+
+    @property
+    def dotted(self) -> str:
+        return f"{self.dag_id}.{self.task_id}"
+
+    def is_spelled(self, text: str) -> bool:
+        return text.strip() in (self.asset, f"{self.dag_id}/{self.task_id}", self.dotted)
 
 
 class Schedule(NamedTuple):
@@ -18,17 +36,18 @@ class Schedule(NamedTuple):
 
 
 class Waiter(NamedTuple):
-    name: str  # dag_id.task_id
+    name: Name
     arguments: BarrierArguments
     schedule: Schedule | None = None
     caveats: Sequence[str] = ()  # what only a DAG run knows, and so is not in `arguments`
+    templated: Sequence[Sequence[str]] = ()  # for each job, the names in a `match_parameters` that is left out
 
 
 class Launcher(NamedTuple):
-    name: str
+    name: Name
     conn_id: str
     job: int | str
-    waiters: Sequence[str]  # the names of those upstream of it
+    waiters: Sequence[str]  # the dotted names of the tasks upstream of it
     doubts: Sequence[str] = ()
 
 
@@ -36,7 +55,22 @@ class Launcher(NamedTuple):
 class Subjects:
     waiters: list[Waiter] = field(default_factory=list)
     launchers: list[Launcher] = field(default_factory=list)
-    unread: dict[str, str] = field(default_factory=dict)  # by task, why its arguments cannot be known
+    unread: dict[Name, str] = field(default_factory=dict)  # why a task's arguments cannot be known
+    unloaded: dict[str, str] = field(default_factory=dict)  # why a file of a folder does not load
+
+    @property
+    def names(self) -> list[Name]:
+        return [*(each.name for each in self.waiters), *(each.name for each in self.launchers), *self.unread]
+
+    def only(self, names: Collection[Name]) -> "Subjects":
+        """Those tasks, and the launches that follow them."""
+        dotted = {name.dotted for name in names}
+        return Subjects(
+            [each for each in self.waiters if each.name in names],
+            [each for each in self.launchers if each.name in names or not dotted.isdisjoint(each.waiters)],
+            {name: why for name, why in self.unread.items() if name in names},
+            self.unloaded,
+        )
 
     @property
     def conn_ids(self) -> list[str]:

@@ -115,6 +115,7 @@ def test_a_dag_by_its_id_with_a_connection_and_a_variable_from_the_database(xws,
 
 
 def test_what_only_a_dag_run_knows_is_reported_as_unchecked(xws, scene):
+    scene.eu_sales.parameters = scene.us_sales.parameters = {"day": ""}
     path = scene.write("""
         with DAG("close", schedule=None):
             since = timedelta(hours=1)

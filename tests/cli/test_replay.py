@@ -71,7 +71,7 @@ def test_it_names_the_last_job_and_changes_nothing(xws, scene):
     code, shown, _ = xws("replay", BUNDLE, *CONNECTIONS)
 
     assert code == 0
-    assert "close.wait would have fired 2 times" in shown
+    assert "close/wait would have fired 2 times" in shown
     assert shown.count("2 h 30 min") == 2
     assert "Last: [bold]<b>x</b>[/nothing] [2J (job 22) in 2 of 2." in shown
     assert "At the end: 1 of 2 jobs have completed" in shown
@@ -118,7 +118,7 @@ def test_a_job_that_cannot_be_read_is_not_taken_for_a_quiet_one(xws, scene):
         (["--since", "2020-01-01"], "keeps 60 days"),
         (["--since", "2999-01-01"], "Give an earlier time"),
         (["--since", "01/02/2026"], "is not a time"),
-        (["--task", "wiat"], "is not one of close.wait"),
+        (["--task", "wiat"], "is not one of close/wait"),
     ],
 )
 def test_a_wrong_option_is_refused(xws, scene, options, said):

@@ -1,11 +1,12 @@
-"""Test each connection, identity, metastore and job of a DAG or a file, and say what to grant."""
+"""Test each connection, identity, metastore and job of a DAG, and say what to grant or correct."""
 
 import argparse
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
-from airflow_provider_xws.cli.check.access import Finding, check_access
+from airflow_provider_xws.cli.check.access import check_access
+from airflow_provider_xws.cli.check.findings import Finding
 from airflow_provider_xws.cli.check.live import Outcome, probe_workspace
 from airflow_provider_xws.cli.native.options import add_native_options, has_native_options
 from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, working
@@ -50,13 +51,20 @@ def run(arguments: argparse.Namespace) -> int:
 def _show(findings: Sequence[Finding], as_json: bool) -> Exit:
     results = Counter(finding.result for finding in findings)
     if as_json:
-        print_json([finding._asdict() for finding in findings])
+        print_json([_as_json(finding) for finding in findings])
     else:
-        print_table(["Result", "Task", "Subject", "Detail"], [(_styled(f.result), *f[1:]) for f in findings])
+        rows = [(_styled(f.result), str(f.name or ""), f.subject, f.detail) for f in findings]
+        print_table(["Result", "Name", "Subject", "Detail"], rows)
         say("\n" + ", ".join(f"{count} {result}" for result, count in results.items()) + ".")
     if results["failed"]:
         return Exit.ATTENTION
     return Exit.NO_ACCESS if results["unreachable"] else Exit.ATTENTION if results["unchecked"] else Exit.OK
+
+
+def _as_json(finding: Finding) -> dict[str, str]:
+    result, name, subject, detail = finding
+    task = name.dotted if name else ""
+    return {"result": result, "task": task, "name": str(name or ""), "subject": subject, "detail": detail}
 
 
 def _show_live(reports: Sequence[Sequence[Outcome]], as_json: bool) -> Exit:

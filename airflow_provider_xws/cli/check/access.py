@@ -3,26 +3,19 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from itertools import chain
 
-from airflow_provider_xws.cli.subjects import Launcher, Subjects, Waiter
-from airflow_provider_xws.core.runs import Job, TroubleKind
-from airflow_provider_xws.core.spec import Target
+from airflow_provider_xws.cli.check.findings import Finding, Result
+from airflow_provider_xws.cli.check.parameters import parameters_used, remarks_on, strangers
+from airflow_provider_xws.cli.subjects import Launcher, Name, Subjects, Waiter
+from airflow_provider_xws.core.runs import Job, Run, TroubleKind
+from airflow_provider_xws.core.spec import Barrier, Target
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.times import iso
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, iso
 from airflow_provider_xws.jobs_api.errors import ApiError, ForbiddenError, UnavailableError
 from airflow_provider_xws.jobs_api.identity import Identity
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
-
-Result = Literal["ok", "warning", "failed", "unreachable", "unchecked"]
-
-
-class Finding(NamedTuple):
-    result: Result
-    task: str  # empty for a connection
-    subject: str
-    detail: str
 
 
 async def check_access(
@@ -40,7 +33,8 @@ async def check_access(
         tell(f"Reading the job of {launcher.name}")
         findings += await _downstream(pollers, launcher, subjects.waiters, identities)
         findings += [Finding("warning", launcher.name, "arguments", doubt) for doubt in launcher.doubts]
-    return findings + [Finding("unchecked", name, "arguments", why) for name, why in subjects.unread.items()]
+    findings += [Finding("unchecked", name, "arguments", why) for name, why in subjects.unread.items()]
+    return findings + [Finding("failed", None, f"file {path!r}", why) for path, why in subjects.unloaded.items()]
 
 
 async def _connection(pollers: Pollers, conn_id: str) -> tuple[Finding, Identity | None]:
@@ -49,7 +43,7 @@ async def _connection(pollers: Pollers, conn_id: str) -> tuple[Finding, Identity
         client = await pollers.client(conn_id)
         identity = await client.identify()
     except ApiError as error:
-        return Finding(_result(error.kind), "", subject, str(error)), None
+        return Finding(_result(error.kind), None, subject, str(error)), None
     try:
         metastore = f", with metastore {one_line(await client.metastore_id())}"
     except (ForbiddenError, UnavailableError):
@@ -58,7 +52,7 @@ async def _connection(pollers: Pollers, conn_id: str) -> tuple[Finding, Identity
         metastore = ", with no metastore"
     who = f" as {identity.label}" if identity.user_name else ""
     detail = f"logs in{who} to workspace {identity.workspace_id}{metastore}."
-    return Finding("ok", "", subject, detail), identity
+    return Finding("ok", None, subject, detail), identity
 
 
 async def _upstreams(pollers: Pollers, waiter: Waiter, identities: Mapping[str, Identity]) -> list[Finding]:
@@ -66,6 +60,7 @@ async def _upstreams(pollers: Pollers, waiter: Waiter, identities: Mapping[str, 
     barrier = waiter.arguments.barrier()
     targets = tuple(target for target in barrier.targets if target.conn_id in identities)
     findings = {target: _behind_connection(waiter.name, target.label) for target in barrier.targets}
+    jobs: dict[Target, Job] = {}
     if targets:
         async with Subscription(pollers, replace(barrier, targets=targets)) as subscription:
             present = await subscription.evaluate_present()
@@ -73,12 +68,34 @@ async def _upstreams(pollers: Pollers, waiter: Waiter, identities: Mapping[str, 
             if trouble := snapshot.trouble:
                 findings[target] = Finding(_result(trouble.kind), waiter.name, target.label, trouble.message)
             elif job := snapshot.job:
+                jobs[target] = job
                 last = snapshot.ended[-1] if snapshot.ended else None
                 detail = f"{one_line(job.name, 60)!r} can be read. "
                 detail += f"Its last run ended {last.code} at {iso(last.end_ms)}." if last else "No run has ended yet."
                 detail += f" Its {one_line(job.started_by, 80)} is paused." if job.paused else ""
                 findings[target] = Finding("warning" if job.paused else "ok", waiter.name, target.label, detail)
-    return list(findings.values())
+    return [*findings.values(), *await _parameters(pollers, waiter, barrier, jobs)]
+
+
+async def _parameters(pollers: Pollers, waiter: Waiter, barrier: Barrier, jobs: Mapping[Target, Job]) -> list[Finding]:
+    latest: dict[Target, list[Run]] = {}
+
+    async def check(target: Target, templated: Sequence[str]) -> list[Finding]:
+        used = parameters_used(barrier, target, templated)
+        if target not in jobs or not (used or target.dating):
+            return []
+        try:
+            client = await pollers.client(target.conn_id)
+            declared = await client.declared_parameters(jobs[target].job_id)
+            latest[target] = (await client.recent_runs(jobs[target].job_id, FAR_FUTURE_MS)).runs
+        except ApiError as error:
+            return [Finding(_result(error.kind), waiter.name, target.label, str(error))]
+        remarks = remarks_on(barrier, target, used, declared, latest[target])
+        return [Finding(result, waiter.name, target.label, detail) for result, detail in remarks]
+
+    found = await asyncio.gather(*map(check, barrier.targets, waiter.templated or [()] * len(barrier.targets)))
+    doubt = strangers(barrier, {target: latest[target] for target in barrier.targets if target in latest})
+    return [*chain(*found), *([Finding("warning", waiter.name, "arguments", doubt)] if doubt else [])]
 
 
 async def _downstream(
@@ -93,7 +110,7 @@ async def _downstream(
     except ApiError as error:
         detail = f"{error} {grant}." if isinstance(error, ForbiddenError) else str(error)
         return [Finding(_result(error.kind), launcher.name, label, detail)]
-    readers = {t.conn_id for w in waiters if w.name in launcher.waiters for t in w.arguments.barrier().targets}
+    readers = {t.conn_id for w in waiters if w.name.dotted in launcher.waiters for t in w.arguments.barrier().targets}
     doubts = _doubts(job, {conn_id: identity for conn_id, identity in identities.items() if conn_id in readers})
     detail = f"{one_line(job.name, 60)!r} can be read. {grant}, which no read can confirm."
     return [Finding("ok", launcher.name, label, detail), *(Finding("warning", launcher.name, label, d) for d in doubts)]
@@ -110,8 +127,8 @@ def _doubts(job: Job, readers: Mapping[str, Identity]) -> Iterator[str]:
             )
 
 
-def _behind_connection(task: str, label: str) -> Finding:
-    return Finding("unchecked", task, label, "its connection has to work first.")
+def _behind_connection(name: Name, label: str) -> Finding:
+    return Finding("unchecked", name, label, "its connection has to work first.")
 
 
 def _result(kind: TroubleKind) -> Result:

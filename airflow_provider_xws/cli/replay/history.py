@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from airflow_provider_xws.cli.subjects import Schedule, Waiter
 from airflow_provider_xws.core.barrier import Evaluation, evaluate
-from airflow_provider_xws.core.cursor import Completion, Firing, window_cursor
+from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, window_cursor
 from airflow_provider_xws.core.errors import AccessError
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.runs import LATE_MS, Snapshot
@@ -16,7 +16,7 @@ from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 
 # Each evaluation goes over all that lies ahead, so a long history is shown to it this many runs at a time.
-_RUNS_PER_STEP = 20
+RUNS_PER_STEP = 20
 
 
 class Event(NamedTuple):
@@ -40,14 +40,14 @@ async def replay(pollers: Pollers, waiter: Waiter, period: Window) -> Past:
     if waiter.schedule:
         windows = dict(_windows(waiter.schedule, period, pollers.now_ms()))
         since_ms = min(window.since_ms for window in [period, *windows.values()])
-        evaluation = await _read(pollers, waiter.arguments.barrier(Window(since_ms)))
+        evaluation = await read(pollers, waiter.arguments.barrier(Window(since_ms)))
         events = [
             _dag_run(evaluation, window, at_ms, to_ms(waiter.schedule.timeout)) for at_ms, window in windows.items()
         ]
-        return Past(events, _names(evaluation), None, [])
+        return Past(events, job_names(evaluation), None, [])
 
     # A DAG that keeps up never has a backlog.
-    evaluation = await _read(pollers, replace(waiter.arguments.barrier(period), on_backlog="each"))
+    evaluation = await read(pollers, replace(waiter.arguments.barrier(period), on_backlog="each"))
     cursor = window_cursor(evaluation.barrier)
     events, notices = [], list[str]()
     for snapshots in _steps(evaluation.snapshots, period.since_ms):
@@ -59,12 +59,12 @@ async def replay(pollers: Pollers, waiter: Waiter, period: Window) -> Past:
                 break
             events.append(Event(verdict.firing))
     end = evaluation._replace(barrier=replace(evaluation.barrier, window=None), verdict=verdict)
-    return Past(events, _names(evaluation), replace(end.report(), notices=()), notices)
+    return Past(events, job_names(evaluation), replace(end.report(), notices=()), notices)
 
 
-async def _read(pollers: Pollers, barrier: Barrier) -> Evaluation:
+async def read(pollers: Pollers, barrier: Barrier, cursor: Cursor | None = None) -> Evaluation:
     async with Subscription(pollers, barrier) as subscription:
-        subscription.start(barrier, window_cursor(barrier))
+        subscription.start(barrier, cursor or window_cursor(barrier))
         evaluation = await subscription.evaluate()
     if evaluation.troubles:
         raise AccessError(evaluation.unreadable)
@@ -74,7 +74,7 @@ async def _read(pollers: Pollers, barrier: Barrier) -> Evaluation:
 def _steps(snapshots: Sequence[Snapshot], since_ms: int) -> Iterator[Sequence[Snapshot]]:
     """The snapshots as they would have been at moments along the way, and then as they are."""
     ends = sorted(run.end_ms for snapshot in snapshots for run in snapshot.ended_from(since_ms))
-    for moment_ms in ends[_RUNS_PER_STEP::_RUNS_PER_STEP]:
+    for moment_ms in ends[RUNS_PER_STEP::RUNS_PER_STEP]:
         yield [
             snapshot._replace(
                 ended=snapshot.ended[: len(snapshot.ended) - len(snapshot.ended_from(moment_ms))],
@@ -103,5 +103,5 @@ def _dag_run(evaluation: Evaluation, window: Window, at_ms: int, timeout_ms: int
     return Event(None, at_ms)
 
 
-def _names(evaluation: Evaluation) -> dict[tuple[str, int], str]:
+def job_names(evaluation: Evaluation) -> dict[tuple[str, int], str]:
     return {(s.workspace_id, s.job.job_id): s.job.name for s in evaluation.snapshots if s.job}

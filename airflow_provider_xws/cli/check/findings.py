@@ -1,0 +1,14 @@
+"""One line of what `check` prints."""
+
+from typing import Literal, NamedTuple
+
+from airflow_provider_xws.cli.subjects import Name
+
+Result = Literal["ok", "warning", "failed", "unreachable", "unchecked"]
+
+
+class Finding(NamedTuple):
+    result: Result
+    name: Name | None  # None for a connection or a file
+    subject: str
+    detail: str

@@ -1,0 +1,153 @@
+"""What a barrier with `period` would have done in the past, had it been armed long before."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from airflow_provider_xws.cli.replay.history import RUNS_PER_STEP, Event, Past, job_names, read
+from airflow_provider_xws.cli.subjects import Waiter
+from airflow_provider_xws.core.barrier import Evaluation, evaluate
+from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping, period_at
+from airflow_provider_xws.core.cursor import Cursor, Firing, Periods, cursor_from
+from airflow_provider_xws.core.errors import HistoryError
+from airflow_provider_xws.core.periods import cursors, refire
+from airflow_provider_xws.core.periods.needs import needs_of
+from airflow_provider_xws.core.runs import HISTORY_MS, LATE_MS, Snapshot, ended_and_active
+from airflow_provider_xws.core.spec import Barrier, Window
+from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, HOUR
+from airflow_provider_xws.polling.pollers import Pollers
+
+_SLACK_MS = HOUR  # runs expire while they are read, and on a clock that is not ours
+
+
+class Outcome(NamedTuple):
+    """What became of one expected period."""
+
+    period: Period
+    due_ms: int | None
+    complete_ms: int | None  # when its last required slot was filled
+    lacking: tuple[int, ...]  # the positions of the required jobs that it still lacks
+    firings: Sequence[Firing]  # the first, and any refires
+    is_outdated: bool
+
+    @property
+    def is_on_time(self) -> bool:
+        return self.complete_ms is not None and self.due_ms is not None and self.complete_ms <= self.due_ms
+
+
+class PastPeriods(NamedTuple):
+    past: Past
+    end: Evaluation  # of the barrier as the replay stops
+    outcomes: list[Outcome]  # oldest first
+
+    @property
+    def judged(self) -> list[Outcome]:
+        """All but those that may yet come in time. With no `due`, time is up once a later period is complete."""
+        newest_ms = max((each.period.start_ms for each in self.outcomes if each.complete_ms), default=0)
+        return [
+            each
+            for each in self.outcomes
+            if each.complete_ms or (each.due_ms < self.end.at_ms if each.due_ms else each.period.start_ms < newest_ms)
+        ]
+
+
+async def replay_periods(pollers: Pollers, waiter: Waiter, span: Window) -> PastPeriods:
+    """Takes each period that had begun by the end of the span, and was not over or due before it."""
+    barrier = replace(waiter.arguments.barrier(), on_backlog="each")  # a DAG that keeps up never has a backlog
+    kept_ms = pollers.now_ms() - HISTORY_MS + _SLACK_MS
+    first, notices = _first_period(barrier, span.since_ms, kept_ms)
+    if span.until_ms and span.until_ms <= first.start_ms:
+        raise HistoryError
+    cursor = _cursor_at(barrier, first, kept_ms)
+    whole = await read(pollers, barrier, cursor)
+    end_ms = min(span.until_ms or FAR_FUTURE_MS, max(snapshot.read_ms or 0 for snapshot in whole.snapshots))
+
+    firings: defaultdict[str, list[Firing]] = defaultdict(list)
+    events = []
+    for end in _evaluations(whole, cursor, end_ms):
+        notices += end.verdict.notices
+        if firing := end.verdict.firing:
+            earlier = firings[firing.period]
+            earlier.append((earlier and refire.completed(barrier, firing, earlier[-1])) or firing)
+            events.append(Event(earlier[-1]))
+
+    zone = barrier.period_rules.zone
+    periods = {*overlapping(zone, first.unit, first.start_ms, end_ms), *(labelled(zone, label) for label in firings)}
+    filled = _first_ends(end)
+    outcomes = [_outcome(end, each, filled, firings[each.label]) for each in sorted(periods) if needs_of(barrier, each)]
+    return PastPeriods(Past(events, job_names(whole), replace(end.report(), notices=()), notices), end, outcomes)
+
+
+def as_of(snapshot: Snapshot, moment_ms: int) -> Snapshot:
+    """As a read at that moment would have found it."""
+    later = (*snapshot.ended_from(moment_ms), *snapshot.active)
+    running = (run._replace(end_ms=0, code=None, state="RUNNING") for run in later if run.start_ms < moment_ms)
+    return snapshot._replace(
+        ended=snapshot.ended[: len(snapshot.ended) - len(snapshot.ended_from(moment_ms))],
+        active=ended_and_active(running)[1],
+        read_ms=min(snapshot.read_ms or 0, moment_ms),
+        settled_ms=min(snapshot.settled_ms, moment_ms - LATE_MS),
+    )
+
+
+def _first_period(barrier: Barrier, since_ms: int, kept_ms: int) -> tuple[Period, list[str]]:
+    """With a notice, if an earlier one was asked for."""
+    rules = barrier.period_rules
+    asked = period_at(rules.zone, rules.unit, max(since_ms, kept_ms - DAY))
+    while asked.start_ms > kept_ms:
+        if rules.over_ms(earlier := period_at(rules.zone, rules.unit, asked.start_ms - 1)) <= since_ms:
+            break
+        asked = earlier
+    periods = overlapping(rules.zone, rules.unit, asked.start_ms, FAR_FUTURE_MS)
+    first = next(period for period in periods if _runs_from_ms(barrier, period) >= kept_ms)
+    notice = f"Databricks keeps {HISTORY_MS // DAY} days of runs, so the replay starts with {first.label}."
+    return first, [] if first == asked else [notice]
+
+
+def _runs_from_ms(barrier: Barrier, period: Period) -> int:
+    """When the first run for the period can be expected."""
+    zone, datings = barrier.period_rules.zone, (target.dating for target in barrier.targets)
+    return min(period_at(zone, each.every, period.start_ms).start_ms - each.offset_ms for each in datings if each)
+
+
+def _cursor_at(barrier: Barrier, first: Period, kept_ms: int) -> Cursor:
+    """It awaits the periods from that one on, and all of their runs are new to it."""
+    floor_ms = max(cursors.for_date(barrier, first).floor_ms, kept_ms)
+    awaited, earlier = (first.start_ms, FAR_FUTURE_MS), (-FAR_FUTURE_MS, first.start_ms)
+    periods = Periods(first.unit, barrier.period_rules.zone, (awaited,), dropped=(earlier,))
+    return cursor_from(barrier, [floor_ms] * len(barrier.targets))._replace(periods=periods)
+
+
+def _evaluations(whole: Evaluation, cursor: Cursor, end_ms: int) -> Iterator[Evaluation]:
+    """Those of a barrier that looks now and then, and claims all that is ready. The last has no firing."""
+    ends = sorted(run.end_ms for each in whole.snapshots for run in each.ended_from(cursor.floor_ms))
+    for moment_ms in [*(ms for ms in ends[::RUNS_PER_STEP] if ms < end_ms), end_ms]:
+        snapshots = [as_of(snapshot, moment_ms) for snapshot in whole.snapshots]
+        while True:
+            verdict = evaluate(whole.barrier, cursor, snapshots)
+            cursor = verdict.cursor
+            yield whole._replace(verdict=verdict, snapshots=snapshots, at_ms=moment_ms)
+            if not verdict.firing:
+                break
+
+
+def _first_ends(end: Evaluation) -> dict[tuple[int, str | None], int]:
+    """When each slot was filled, by its job's position and its label."""
+    return {
+        (position, end.barrier.group_of(target, run)): run.end_ms
+        for position, (target, snapshot) in enumerate(zip(end.barrier.targets, end.snapshots, strict=True))
+        for run in reversed(snapshot.ended)
+        if target.filter.takes(run)
+    }
+
+
+def _outcome(
+    end: Evaluation, period: Period, filled: dict[tuple[int, str | None], int], firings: Sequence[Firing]
+) -> Outcome:
+    barrier, known = end.barrier, end.verdict.cursor.periods
+    required = [(p, slot.label) for p, slot in needs_of(barrier, period) if not barrier.targets[p].optional]
+    lacking = tuple(dict.fromkeys(position for position, label in required if (position, label) not in filled))
+    complete_ms = None if lacking else max(filled[slot] for slot in required)
+    is_outdated = known is not None and period.label in known.outdated
+    return Outcome(period, barrier.period_rules.due_ms(period), complete_ms, lacking, firings, is_outdated)
