@@ -118,9 +118,8 @@ def _sensor_rows(session: Session, dag_id: str | None) -> list[Any]:
 def _newest_runs(session: Session, dag_id: str | None) -> list[int]:
     """No index leads to a DAG's newest run. Most are among the recent ones, and the other DAGs seldom have many."""
     dag_ids = {dag_id} if dag_id else set(session.scalars(select(DagModel.dag_id).where(DAG_EXISTS)))
-    recent = select(DagRun.dag_id, DagRun.id).order_by(DagRun.id.desc()).limit(_RECENT_RUNS).subquery()
-    rows = session.execute(select(recent.c.dag_id, func.max(recent.c.id)).group_by(recent.c.dag_id))
-    newest = {dag: run for dag, run in rows if dag in dag_ids}
+    recent = session.execute(select(DagRun.dag_id, DagRun.id).order_by(DagRun.id.desc()).limit(_RECENT_RUNS)).all()
+    newest = {dag: run for dag, run in reversed(recent) if dag in dag_ids}
     older = select(func.max(DagRun.id)).where(DagRun.dag_id.in_(dag_ids - newest.keys())).group_by(DagRun.dag_id)
     return [*newest.values(), *session.scalars(older)]
 
