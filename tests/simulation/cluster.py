@@ -47,6 +47,9 @@ class Log:
     def warning(self, message, *args):
         self.add("warning", message, *args)
 
+    def count(self, *levels):
+        return sum(line[1] in levels for line in self.lines)
+
     def texts(self, level):
         return [message % args for _, its_level, message, args in self.lines if its_level == level]
 

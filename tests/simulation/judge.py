@@ -26,6 +26,7 @@ def faults(plot, cluster, deletion):
     for window, began_ms in plot.windows.items():
         yield from _window_faults(plot, window, began_ms, launched.get(window.run_id))
     if not plot.windows:
+        yield from _stuck_faults(plot, cluster)
         for arming in deletion.armings():
             yield from _cursor_faults(plot, cluster, arming, list(launched.values())[arming.claims])
         if deletion.warning:
@@ -63,6 +64,17 @@ def _error_faults(plot, cluster):
         had_no_grace = "Cannot launch" in text and "This has lasted" not in text and "max_concurrent_loads" not in text
         if had_no_grace or (text.startswith("AccessError") and "COULD_NOT_ACQUIRE_LOCK" in text):
             yield f"A fault that passes failed a task: {text}"
+
+
+def _stuck_faults(plot, cluster):
+    """In the end no run comes, so with `stuck_after` it has to warn, whatever it holds."""
+    warnings = (line for line in cluster.log.lines if line[1] == "warning")
+    warned = [at for at, _, message, args in warnings if (message % args).startswith("Stuck")]
+    # What is held after the last firing may have been reported before it, and a late run starts no new wait.
+    is_new_wait = len(plot.workspaces) == 1 and not plot.doubts
+    claimed = [at for at, level, *_ in cluster.log.lines if level == "claim" and is_new_wait]
+    if "stuck_after" in plot.arguments and max(warned, default=-1) < max(claimed, default=0):
+        yield "It waits for longer than stuck_after, and does not say so."
 
 
 def _warning_faults(deletion, launched):

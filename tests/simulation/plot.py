@@ -56,6 +56,8 @@ class Plot:
 
         self.arguments = self._barrier_arguments()
         self._day_default = {"day": rng.choice([HOUR_REFERENCE, OTHER_REFERENCE])} if self.chance(0.4) else {}
+        if self._day_default.get("day") == HOUR_REFERENCE and "group_by" not in self.arguments and self.chance(0.3):
+            self.arguments["match_parameters"] = {"day": str(moment(self.some_ms(0, 0.5)).hour)}
         for position in range(rng.choice([1, 2, 2, 2, 3])):
             conn_id = rng.choice(conn_ids)
             self.arguments["jobs"].append({"databricks_conn_id": conn_id, **self._job_arguments()})
@@ -82,6 +84,7 @@ class Plot:
             (0.15, "match_parameters", {"region": "north"}),
             (0.15, "ignore_codes", ["USER_CANCELED"]),
             (0.2, "on_backlog", "latest"),
+            (0.2, "stuck_after", rng.choice([20, 2 * self.poke_seconds])),
         ):
             if self.chance(probability):
                 arguments[name] = value
@@ -138,6 +141,8 @@ class Plot:
             self._add_run(position, job, end_ms, twists=True)
         if self.chance(0.3):
             self._add_skipped_run(position, job)
+        if "task_key" in upstream and self.chance(0.4):
+            self._add_run_that_leaves_the_task_out(job)
         if not self._identity(position).admin and self._twist(0.3):
             self._forbid(position, job)
 
@@ -171,6 +176,14 @@ class Plot:
         self.ends.append(end := End(end_ms, position, run.run_id, shown, tuple(given.items())))
         if quirks.listing_delay_seconds:
             self.doubts.append(Late((end,), run.listed_ms))
+
+    def _add_run_that_leaves_the_task_out(self, job):
+        """A disabled task is no completion, however its run ends."""
+        start_ms = self.some_ms()
+        run = job.start(at=moment(start_ms), parameters={"day": "mon"})
+        run.finish_task("load", "DISABLED", at=moment(start_ms + 1))
+        run.finish(self.rng.choice(["SUCCESS", "RUN_EXECUTION_ERROR"]), at=moment(start_ms + 61_000))
+        self.last_ms = max(self.last_ms, start_ms + 61_000, run.listed_ms)
 
     def new_job(self, position, name):
         compute = self.rng.choice([{}, {"existing_cluster_id": "shared"}])  # with none, it is serverless

@@ -76,7 +76,8 @@ class Simulation:
             await asyncio.sleep(max(1.1 * self.plot.poke_seconds, 70))
             if self._activity() != before or self.deletion.is_under_way:
                 continue
-            if (state := (before, [run.code for run in self.plot.downstream.launched])) != judged:
+            state = before, [run.code for run in self.plot.downstream.launched], self.cluster.log.count("warning")
+            if state != judged:
                 judged, faults = state, list(judge.faults(self.plot, self.cluster, self.deletion))
             if not faults:
                 return []
@@ -85,7 +86,7 @@ class Simulation:
         return faults or ["It never stopped ringing or launching."]
 
     def _activity(self):
-        return len(self.plot.downstream.launched), sum(line[1] in ACTIVITY for line in self.cluster.log.lines)
+        return len(self.plot.downstream.launched), self.cluster.log.count(*ACTIVITY)
 
     def story(self):
         plot = self.plot

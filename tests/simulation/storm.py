@@ -35,6 +35,7 @@ class Storm:
         kinds = [self._fault] * 4 + [self._outage, self._store_outage, self._rotation, self._kill, self._pause]
         kinds += [self._lost_launch, self._failing_downstream, self._busy_downstream, self._clear]
         kinds += [self._store_gateway, self._hidden_launch, self._failing_look_ups, self._refused_parameter]
+        kinds += [self._hidden_upstream_run]
         kinds += [self._task_test] * 2 * (self._plot.form != "window")
         kinds += [self._second_watcher, self._second_watcher, self._manual_run] * (self._plot.form == "asset")
         blows = rng.choices(kinds, k=rng.choice([0, 3, 6, 10])) + [self._crowd] * (self._plot.sweep == "auto")
@@ -84,10 +85,16 @@ class Storm:
         self._cluster.gateway_down = False
 
     async def _hidden_launch(self):
-        """It lies in wait for the next launch, and lasts for a few reads or for many."""
+        self._hide_runs(self._plot.downstream.workspace)
+
+    async def _hidden_upstream_run(self):
+        self._hide_runs(self._rng.choice(self._plot.workspaces))
+
+    def _hide_runs(self, workspace):
+        """It lies in wait until a run is read by its id, and lasts for a few reads or for many."""
         fault = self._rng.choice([Fault.GATEWAY_HTML_404, Fault.GATEWAY_JSON_404])
         terms = {"times": self._rng.choice([3, 40]), "after": self._rng.randrange(3)}
-        self._plot.downstream.workspace.inject(fault, path="runs/get", **terms)
+        workspace.inject(fault, path="runs/get", **terms)
 
     async def _failing_look_ups(self):
         self._world.failing_look_ups = self._rng.choice([1, 3])

@@ -51,7 +51,7 @@ def test_a_seed_replays_identically(seed):
 
 def test_the_seeds_use_every_option_in_every_form():
     options = """any latest group_by match_parameters if_status termination_codes ignore_codes max_age reusable
-        task_key job_name"""
+        task_key job_name stuck_after"""
     used = Counter()
     for seed in SEEDS:
         world = World(seed)
