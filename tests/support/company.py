@@ -1,5 +1,5 @@
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from airflow_provider_xws.testing import Quirks
 
@@ -18,6 +18,14 @@ class Company:
         self.sales = self.eu.job(11, name="sales", max_concurrent_runs=9)
         self.rates = self.us.job(22, name="rates", max_concurrent_runs=9)
         self.close = self.finance.job(99, name="close", run_duration=0)
+
+    @classmethod
+    def at(cls, emulator, moment):
+        """With the workspaces' clocks set to that time."""
+        return cls(emulator, clock_offset=datetime.fromisoformat(moment) - datetime.now(UTC))
+
+    def advance_to(self, moment):
+        self.advance(datetime.fromisoformat(moment) - self.eu.now())
 
     def workspace(self, conn_id, workspace_id, **options):
         workspace = self.emulator.workspace(workspace_id, **options)
