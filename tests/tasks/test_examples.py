@@ -1,6 +1,9 @@
 """Every DAG in example_dags/, as it stands."""
 
-from datetime import UTC, datetime, timedelta
+import json
+import re
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -113,3 +116,70 @@ def test_backfill(run_dag, skewed):
     for day in (days[17], days[0], days[29]):
         assert run_ids(run_dag("backfill", logical_date=day).xcom("wait")) == runs[day]
         assert skewed.close.launched[-1].parameters["business_date"] == f"{day:%Y-%m-%d}"
+
+
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_business_dates(run_dag, databricks_emulator):
+    company = Company.at(databricks_emulator, "2026-12-23T00:00+01:00")
+    ledger, stock = company.us.job(name="ledger"), company.us.job(name="stock")
+    clicks, fx_rates = company.eu.job(name="clicks"), company.eu.job(55, name="fx_rates")
+    run_dag("business_dates")
+    for hour in range(24):
+        clicks.complete(end=timedelta(hours=hour, minutes=10))
+    company.advance_to("2026-12-24T03:00+01:00")
+    company.sales.complete(parameters={"business_date": "2026-12-23"})
+    ledger.complete(parameters={"run_date": "20261223"})
+    stock.complete()
+    company.advance_to("2026-12-24T06:59+01:00")
+    assert run_dag("business_dates").states["launch"] == "skipped"
+
+    company.advance_to("2026-12-24T07:01+01:00")
+    result = run_dag("business_dates")
+    [launched] = company.close.launched
+    assert launched.parameters["business_date"] == "2026-12-23"
+    missing = {"workspace_id": "111", "job_id": str(fx_rates.job_id), "period": "2026-12-23", "reason": "optional"}
+    assert json.loads(launched.parameters["missing"]) == [missing]
+    assert len(result.xcom("claim")) == 27
+
+
+def test_month_end(run_dag, databricks_emulator):
+    company = Company.at(databricks_emulator, "2027-01-04T08:00+01:00")
+    accruals = company.us.job(name="accruals")
+    december = (datetime(2026, 12, day, 20, tzinfo=UTC) for day in range(1, 32))
+    for day in (day for day in december if day.weekday() < 5 and day.day != 25):
+        company.sales.complete(end=day, parameters={"business_date": f"{day:%F}"})
+    accruals.complete(end=timedelta(hours=-1), parameters={"mode": "trial"})
+
+    result = run_dag("month_end", on_defer=lambda _: accruals.complete(parameters={"mode": "final"}))
+    assert [run.parameters["month"] for run in company.close.launched] == ["2026-12"]
+    assert company.received() == [[str(company.sales.runs[-1].run_id), str(accruals.runs[1].run_id)]]
+    assert re.search("2026-12 has 22 of 23 runs, and (is|was) due at 2027-01-06 12:00 CET", result.log)
+
+
+def test_hours_into_a_day(run_dag, databricks_emulator):
+    company = Company.at(databricks_emulator, "2026-11-02T00:05-05:00")
+    clicks = company.us.job(name="clicks")
+    for hours in range(1, 25):
+        clicks.complete(end=timedelta(hours=-hours))
+    result = run_dag("hours_into_a_day", on_defer=lambda _: clicks.complete())
+
+    hours = [entry["period"] for entry in result.xcom("wait")]
+    assert (len(hours), hours[1:3]) == (25, ["2026-11-01T01:00-04:00", "2026-11-01T01:00-05:00"])
+    assert [run.parameters["day"] for run in company.close.launched] == ["2026-11-01"]
+
+
+def test_one_date(run_dag, skewed):
+    monday = (TODAY - timedelta(days=TODAY.weekday() + 14)).date()
+    sunday, tuesday = monday - timedelta(days=1), monday + timedelta(days=1)
+    for day in (tuesday, monday):
+        skewed.sales.complete(parameters={"business_date": f"{day}"})
+        skewed.rates.complete(parameters={"run_date": f"{day:%Y%m%d}"})
+    skewed.advance(2)
+
+    def night_after(day):
+        return datetime.combine(day + timedelta(days=1), time(0, 30), ZoneInfo("Europe/Berlin")).astimezone(UTC)
+
+    assert run_dag("one_date", logical_date=night_after(sunday)).states == {"wait": "skipped", "launch": "skipped"}
+    run_dag("one_date", logical_date=night_after(monday))
+    run_dag("one_date", run_conf={"date": f"{tuesday}"})
+    assert [run.parameters["business_date"] for run in skewed.close.launched] == [f"{monday}", f"{tuesday}"]
