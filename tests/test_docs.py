@@ -12,6 +12,7 @@ from airflow import DAG
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, exceptions
 from airflow_provider_xws.core.arguments import UpstreamArguments
+from airflow_provider_xws.core.periods.arguments import PeriodArguments, SlotArguments
 from airflow_provider_xws.provider_info import OPTIONS
 from airflow_provider_xws.testing import Fault
 
@@ -20,6 +21,7 @@ ASSETS = pytest.mark.needs_airflow("3.1", reason="asset watchers")
 # The testing guide is a whole project, which tests/testing/test_guide.py runs.
 GUIDES = ["README.md", "docs/start/first-firing.md"]
 GUIDES += [f"docs/guides/{name}.md" for name in ("choosing", "native-trigger", "on-call")]
+QUOTING = ["docs/guides/recipes.md", "docs/guides/business-dates.md", "docs/reference/periods.md"]
 
 
 def blocks(page, language):
@@ -72,7 +74,7 @@ def test_the_native_triggers_bundle_imports(xws, tmp_path, monkeypatch):
     assert "inputs" in Path("close.py").read_text()
 
 
-@pytest.mark.parametrize("code", blocks("docs/guides/recipes.md", "python"), ids=lambda code: code[-60:])
+@pytest.mark.parametrize("code", [code for page in QUOTING for code in blocks(page, "python")], ids=lambda c: c[-60:])
 def test_a_recipe_is_quoted_from_an_example_that_runs(code):
     def bare(text):
         return re.sub(r"#.*|,?\s+", "", dedent(text))
@@ -92,11 +94,12 @@ def test_the_emulators_opening_example():
         ("api", UpstreamArguments.model_fields),
         ("api", inspect.signature(JobCompletionSensor.__init__).parameters.keys() - {"self", "kwargs"}),
         ("api", inspect.signature(LaunchJobOperator.__init__).parameters.keys() - {"self", "kwargs"}),
+        ("periods", [*PeriodArguments.model_fields, *SlotArguments.model_fields]),
         ("api", exceptions.__all__),
         ("configuration", [name for name, *_ in OPTIONS]),
         ("emulator", Fault.__members__),
     ],
-    ids=["upstream", "sensor", "launch", "errors", "options", "faults"],
+    ids=["upstream", "sensor", "launch", "periods", "errors", "options", "faults"],
 )
 def test_the_reference_has_every_name(page, names):
     reference = (ROOT / f"docs/reference/{page}.md").read_text()

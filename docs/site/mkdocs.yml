@@ -27,6 +27,7 @@ nav:
       - start/your-workspaces.md
   - Guides:
       - guides/choosing.md
+      - guides/business-dates.md
       - guides/recipes.md
       - guides/native-trigger.md
       - guides/official-operator.md
@@ -36,6 +37,7 @@ nav:
       - guides/upgrading.md
   - Reference:
       - reference/api.md
+      - reference/periods.md
       - reference/launch.md
       - reference/connections.md
       - reference/configuration.md
