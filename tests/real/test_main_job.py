@@ -1,9 +1,15 @@
-"""The first example of the README, on a real scheduler, triggerer and API server."""
+"""The first example of the README, and `cancel_on_kill`, on one real scheduler, triggerer and API server."""
 
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
+from airflow_provider_xws.testing import Emulator
+from tests.support.local_airflow import LocalAirflow
+
+pytestmark = pytest.mark.real_airflow
 
 DAG_FILE = """
 from airflow import DAG
@@ -17,7 +23,27 @@ with DAG("close", schedule=None):
         poke_interval=1,
     )
     wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, poke_interval=1)
+
+with DAG("killed", schedule=None):
+    options = dict(databricks_conn_id="finance", poke_interval=1, cancel_on_kill=True, retry_cancelled=False)
+    LaunchJobOperator(task_id="on_worker", job_id=97, deferrable=False, **options)
+    LaunchJobOperator(task_id="deferred", job_id=98, **options)
 """
+
+
+@pytest.fixture(scope="module")
+def workspaces():
+    with Emulator() as emulator:
+        yield [emulator.workspace(number) for number in (111, 222, 333)]
+
+
+@pytest.fixture(scope="module")
+def api(workspaces, tmp_path_factory):
+    eu, _, finance = workspaces
+    dags = tmp_path_factory.mktemp("dags")
+    (dags / "close.py").write_text(DAG_FILE)
+    with LocalAirflow(dags, connections={"eu": eu.connection(), "finance": finance.connection()}) as airflow:
+        yield airflow.api
 
 
 def entry(run):
@@ -31,13 +57,11 @@ def entry(run):
     }
 
 
-def test_each_dag_run_waits_for_new_completions_and_launches_once(databricks_emulator, start_airflow, tmp_path):
-    eu, us, finance = (databricks_emulator.workspace(number) for number in (111, 222, 333))
+def test_each_dag_run_waits_for_new_completions_and_launches_once(workspaces, api):
+    eu, us, finance = workspaces
     eu_job, us_job, close = eu.job(11), us.job(22), finance.job(99)
     for job in (eu_job, us_job):
         job.complete(end=timedelta(days=-1))
-    (tmp_path / "close.py").write_text(DAG_FILE)
-    api = start_airflow(tmp_path, connections={"eu": eu.connection(), "finance": finance.connection()}).api
     # Unlike one in the environment, a trigger has to ask Airflow for this connection.
     api.request("POST", "/api/v2/connections", {"connection_id": "us", **us.connection()})
 
@@ -93,3 +117,32 @@ def test_each_dag_run_waits_for_new_completions_and_launches_once(databricks_emu
     finish_launch(winner)
     assert_keeps_waiting(third_run if winner == second_run else second_run)
     assert received() == [first, second]
+
+
+def test_clearing_a_launch_in_mid_run_cancels_its_run_and_starts_one_more(workspaces, api):
+    """A clear is a signal to the worker, or the end of a trigger."""
+    *_, finance = workspaces
+    on_worker, deferred = finance.job(97), finance.job(98)
+    api.unpause("killed")
+    run = api.trigger("killed")
+
+    def wait_for_reads(job):
+        def reads():
+            run_ids = {str(launched.run_id) for launched in job.launched}
+            return sum(request.query.get("run_id") in run_ids for request in list(finance.requests))
+
+        enough = reads() + 3
+        api.wait_until(lambda: reads() >= enough, "the task to follow its run")
+
+    for job in (on_worker, deferred):
+        wait_for_reads(job)
+        job.run_duration = 0
+    api.clear("killed", run, ["on_worker", "deferred"])
+    if AIRFLOW < (3, 4):  # the trigger cannot tell, so the next try attaches
+        api.wait_until(lambda: api.task_instance("killed", run, "deferred")["try_number"] == 2, "the second try")
+        wait_for_reads(deferred)
+        deferred.launched[0].finish()
+
+    assert api.wait_for_run("killed", run) == "success"
+    assert [launched.code for launched in on_worker.launched] == ["USER_CANCELED", "SUCCESS"]
+    assert [launched.code for launched in deferred.launched] == ["USER_CANCELED"] * (AIRFLOW >= (3, 4)) + ["SUCCESS"]
