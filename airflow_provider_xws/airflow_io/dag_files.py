@@ -64,6 +64,8 @@ def rendered(task: Any, value: Any) -> Any:
     if not isinstance(value, str):
         if has_template(value):
             raise TemplateError("it is another task's result")
+        if callable(value):
+            raise TemplateError("it is a function")
         return value
     context = {"params": task.params.dump(), "var": {"value": _Variables(False), "json": _Variables(True)}}
     return task.dag.get_template_env().from_string(value).render(context)

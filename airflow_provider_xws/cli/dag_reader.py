@@ -19,6 +19,7 @@ from airflow_provider_xws.airflow_io.tasks import has_template
 from airflow_provider_xws.cli.subjects import Launcher, Name, Schedule, Subjects, Waiter
 from airflow_provider_xws.core.arguments import BarrierArguments, JobArguments, WindowArguments
 from airflow_provider_xws.core.errors import AccessError, ArgumentError, XwsError
+from airflow_provider_xws.core.launch_request import fields_in
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.values import nearest, parse
 from airflow_provider_xws.operators import ClaimCompletionsOperator, LaunchJobOperator
@@ -142,6 +143,9 @@ def _schedule(task: JobCompletionSensor) -> Schedule | None:
 
 
 def _launch(name: Name, task: LaunchJobOperator) -> Launcher:
-    job = parse(JobArguments, rendered(task, {"job_id": task.job_id, "job_name": task.job_name})).job
+    named = rendered(task, {"job_id": task.job_id, "job_name": task.job_name})
+    if not any(named.values()):  # then `json` names the job, once it is rendered
+        named = {key: value for key, value in fields_in(rendered(task, task.json)).items() if key in named}
+    job = parse(JobArguments, named).job
     upstream = [f"{task.dag_id}.{task_id}" for task_id in task.get_flat_relative_ids(upstream=True)]
     return Launcher(name, rendered(task, task.databricks_conn_id).strip(), job, upstream, [*size_doubts(task)])

@@ -357,6 +357,10 @@ class TestTheRoot:
         assert launched(xws("import", other)) == ["[prod] Recap"]
         assert launched(xws("import", ".")) == ["[prod] Recap", "[prod] Report"]
 
+    def test_an_included_file_of_variables_is_not_taken_for_a_job(self, xws):
+        path = write("resources/variables.yml", "variables: {region: {default: eu}}")
+        assert "no job has job_completion" in refusal(xws("import", path, "--target", "prod"))
+
     def test_a_file_that_no_root_includes_is_read_alone_with_a_warning(self, xws):
         trigger = "{job_completion: {jobs: [{workspace_id: 1, job_id: 2}]}}"
         path = write("drafts/job.yml", f"resources: {{jobs: {{r: {{name: R, trigger: {trigger}}}}}}}")

@@ -1,4 +1,4 @@
-"""What earlier releases offered is still there. A signature may gain optional arguments, and nothing else."""
+"""What earlier releases offered is still there. A signature may gain only optional arguments and defaults."""
 
 from pkgutil import resolve_name
 
@@ -17,6 +17,7 @@ def breaks(old, new):
     def positional(words):
         return words[: words.index("*")] if "*" in words else [word for word in words if word != "**kwargs"]
 
+    new = [word.partition("=")[0] if word.partition("=")[0] in old else word for word in new]  # it became optional
     lost, gained = set(old) - set(new) - {"*"}, set(new) - set(old)
     moved = positional(new)[: len(positional(old))] != positional(old)
     return bool(lost) or moved or any("=" not in word and not word.startswith("*") for word in gained)
@@ -46,6 +47,7 @@ def test_root_names_and_stored_link_paths_import(release):
     [
         ("a b=1 * c d=2", False),
         ("a b=1 e=3 * f=4 d=2 c **kwargs", False),
+        ("a=0 b=1 * c=0 d=2", False),
         ("a e=3 b=1 * c d=2", True),
         ("a * b=1 c d=2", True),
         ("a b=2 * c d=2", True),

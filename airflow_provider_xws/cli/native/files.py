@@ -17,7 +17,7 @@ MAX_FILES = 1000
 PIPE_IN = "Pipe in `databricks bundle validate -o json`"
 
 _ROOT_NAMES = ("databricks.yml", "databricks.yaml", "bundle.yml", "bundle.yaml")
-_BUNDLE_KEYS = ("bundle", "include", "resources", "targets")
+_BUNDLE_KEYS = ("bundle", "include", "resources", "targets", "variables")
 
 
 class Kind(Enum):
