@@ -88,8 +88,8 @@ class LaunchArguments(JobArguments):
     def _consistent(self) -> Self:
         if "idempotency_token" in self._fields:
             raise ValueError(f"json may not hold idempotency_token: {OWN_TOKEN}; drop it")
-        for field in TASK_PARAMETER_FIELDS:
-            if field in self._fields and (self._list_name or self.period_parameter or self.job_parameters):
+        for field in self._task_parameters:
+            if self._list_name or self.period_parameter or self.job_parameters:
                 given = field if getattr(self, field, None) else f"json's {field}"
                 raise ValueError(
                     f"Databricks cannot mix {given} with job parameters; move them to job_parameters, "
@@ -105,13 +105,16 @@ class LaunchArguments(JobArguments):
     @property
     def _fields(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in (*TASK_PARAMETERS, "performance_target")}
-        in_json = self.other_fields or {}
-        as_text = {name: _numbers_as_text(in_json[name]) for name in TASK_PARAMETER_FIELDS if name in in_json}
-        return in_json | as_text | {name: value for name, value in named.items() if value}
+        in_json = {
+            name: _with_text_values(value) if name in TASK_PARAMETER_FIELDS else value
+            for name, value in (self.other_fields or {}).items()
+            if value or name not in TASK_PARAMETER_FIELDS
+        }
+        return in_json | {name: value for name, value in named.items() if value}
 
     @property
     def _task_parameters(self) -> list[str]:
-        return [field for field in TASK_PARAMETER_FIELDS if self._fields.get(field)]
+        return [field for field in TASK_PARAMETER_FIELDS if field in self._fields]
 
     @property
     def _list_name(self) -> str | None:
@@ -140,7 +143,7 @@ class LaunchArguments(JobArguments):
             parameters[self.period_parameter] = period
         if self._list_name:
             parameters[self._list_name] = _compact(completions)
-        if self.forward_dag_params and not self._fields.keys() & TASK_PARAMETER_FIELDS:
+        if self.forward_dag_params and not self._task_parameters:
             beneath = {name: value for name, value in (dag_params or {}).items() if name not in parameters}
             parameters = parse(_Forwarded, {"params": beneath}).params | parameters
         # Whether Databricks counts the JSON's own quotes is not documented, so they count.
@@ -190,13 +193,15 @@ def _last_slots(completions: Sequence[Mapping[str, Any]]) -> list[Mapping[str, A
     return [entry for index, entry in enumerate(completions) if "period" not in entry or last[job(entry)] == index]
 
 
-def _numbers_as_text(value: object) -> object:
-    """As the official operator sends the task parameters in its `json`."""
-    if isinstance(value, dict):
-        return {name: _numbers_as_text(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_numbers_as_text(item) for item in value]
-    return str(value) if type(value) in (int, float) else value
+def _with_text_values(parameters: object) -> object:
+    """Task parameters that stand in `json` are sent like those that are arguments."""
+
+    def text(value: object) -> object:
+        return value if isinstance(value, str | None) else json.dumps(value)
+
+    if isinstance(parameters, dict):
+        return {name: text(value) for name, value in parameters.items()}
+    return list(map(text, parameters)) if isinstance(parameters, list) else parameters
 
 
 def _compact(value: object) -> str:

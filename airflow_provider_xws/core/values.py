@@ -120,6 +120,8 @@ def _key(key: object) -> object:
 
 
 def _parameter(value: object) -> str:
+    if isinstance(value, Enum):
+        value = value.value
     if value is None:
         raise ValueError("None is not a parameter value; give text, or leave the parameter out")
     is_json = isinstance(value, bool | Mapping | Set | Sequence) and not isinstance(value, str | bytes)

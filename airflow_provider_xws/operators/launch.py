@@ -149,12 +149,8 @@ class LaunchJobOperator(OfficialArguments):
         self.cancel_on_kill = cancel_on_kill
         self.fail_on_success_with_failures = fail_on_success_with_failures
         self.completions_from = link_source(self, completions_from)
-        given = self._given()
-        self._inherited = inherited_names(given, kwargs)
-        for name, reason in outranked_defaults(given, self._inherited):
-            self.log.warning("Task %r leaves out %s of default_args: %s.", self.task_id, name, reason)
-            setattr(self, name, None)
-            self._inherited.remove(name)
+        self._inherited = inherited_names(self._given(), kwargs)
+        self._drop_outranked_defaults()
         if job_id is None and job_name is None:  # `xws check` reads these
             self.job_id, self.job_name = map(fields_in(json).get, ("job_id", "job_name"))
         parse_early(LaunchArguments, self._given(), is_rendered_later)
@@ -162,6 +158,12 @@ class LaunchJobOperator(OfficialArguments):
     def _given(self) -> dict[str, object]:
         names = [field.alias or name for name, field in LaunchArguments.model_fields.items()]
         return {name: getattr(self, name) for name in names}
+
+    def _drop_outranked_defaults(self) -> None:
+        for name, reason in list(outranked_defaults(self._given(), self._inherited)):
+            self.log.warning("Task %r leaves out %s of default_args: %s.", self.task_id, name, reason)
+            setattr(self, name, None)
+            self._inherited = self._inherited - {name}
 
     def prepare_template(self) -> None:
         """Airflow calls this as it parses the DAG, once all the tasks are linked."""
@@ -181,7 +183,7 @@ class LaunchJobOperator(OfficialArguments):
         """The event only wakes the task. What to do follows from its record and the run."""
         store = task_store(context)
         try:
-            arguments = parse(LaunchArguments, self._given())
+            arguments = self._arguments()
             worker = self._worker = LaunchWorker(arguments, context, store, self.log)
             launch = self._launch(arguments, context)
             new_wait = worker.new_wait(self.execution_timeout, until_started=not self.wait_for_termination)
@@ -205,12 +207,16 @@ class LaunchJobOperator(OfficialArguments):
     def on_kill(self) -> None:
         if self._worker is None and self.cancel_on_kill:  # a deferred task whose time is up may never have resumed
             context = current_context()
-            self._worker = LaunchWorker(parse(LaunchArguments, self._given()), context, task_store(context), self.log)
+            self._worker = LaunchWorker(self._arguments(), context, task_store(context), self.log)
         if self._worker:
             self._worker.on_kill()
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         return lineage_of(self._completions)
+
+    def _arguments(self) -> LaunchArguments:
+        self._drop_outranked_defaults()  # a templated `json` shows its fields only now
+        return parse(LaunchArguments, self._given())
 
     def _launch(self, arguments: LaunchArguments, context: Context) -> Launch:
         ti = context["ti"]
@@ -221,7 +227,8 @@ class LaunchJobOperator(OfficialArguments):
         dag_params = dag_params_of(context)
         period = period_of(source, context) if arguments.period_parameter else None
         request = arguments.request(completions, period, dag_params)
-        for doubt in arguments.doubts(has_completions=bool(completions), has_dag_params=bool(dag_params)):
+        own = arguments.model_copy(update=dict.fromkeys(self._inherited.intersection(TASK_PARAMETERS)))
+        for doubt in own.doubts(has_completions=bool(completions), has_dag_params=bool(dag_params)):
             self.log.warning("%s", doubt)
         self._completions = completions
         ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
@@ -233,8 +240,8 @@ class LaunchJobOperator(OfficialArguments):
             task=(ti.dag_id, ti.task_id, -1 if ti.map_index is None else ti.map_index),
             clears=ti.max_tries,
             policy=arguments.policy,
-            unsent=frozenset(dag_params.keys() - request.get("job_parameters", {}).keys()),
-            inherited=frozenset(self._inherited.intersection(TASK_PARAMETERS, request)),
+            dag_params=frozenset(dag_params),
+            own_request=None if own == arguments else own.request(completions, period, dag_params),
         )
 
     def _defer(self, arguments: LaunchArguments, step: NotDone) -> NoReturn:

@@ -1,14 +1,18 @@
 """What it takes to stand in for the official `DatabricksRunNowOperator`, in a DAG whose `default_args` serve both."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import BaseOperator, Context
 from airflow_provider_xws.airflow_io.tasks import KeepsPlainText, is_template
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.launch_request import DEFAULT_PARAMETER_NAME, OWN_TOKEN, TASK_PARAMETERS, fields_in
+from airflow_provider_xws.core.launch_request import DEFAULT_PARAMETER_NAME, OWN_TOKEN, TASK_PARAMETERS, LaunchArguments, fields_in
+from airflow_provider_xws.core.values import parse_early, plain_json
 
 JSON_FILE = ".json-tpl"
+_ONE_EXPRESSION = re.compile(r"\s*\{\{((?!\{\{).)*\}\}\s*", re.DOTALL)
 _RETRIES = "the operator keeps trying while Databricks does not answer. Drop it, and bound that with execution_timeout"
 _INSTEAD = {
     "idempotency_token": f"{OWN_TOKEN}. Drop it",
@@ -72,11 +76,19 @@ class OfficialArguments(KeepsPlainText, BaseOperator):
         """Only `json` can name a file. In a parameter, such a name is plain text."""
         if content is getattr(self, "json", None) and _names_a_file(content):
             return BaseOperator.render_template(self, content, context, jinja_env, seen_oids)
+        is_whole = any(content is getattr(self, name, None) for name in ("json", "job_parameters", *TASK_PARAMETERS))
+        if is_whole and isinstance(content, str) and _ONE_EXPRESSION.fullmatch(content):
+            jinja_env = (jinja_env or self.get_template_env()).overlay(finalize=_as_json)
         return super().render_template(content, context, jinja_env, seen_oids)
 
 
+def _as_json(value: object) -> object:
+    """Jinja would print a dict as Python does, and a date in it could not be read back."""
+    return json.dumps(plain_json(value), ensure_ascii=False) if isinstance(value, dict | list | tuple) else value
+
+
 def is_rendered_later(value: object) -> bool:
-    return is_template(value) or _names_a_file(value)
+    return is_template(value) or callable(value) or _names_a_file(value)
 
 
 def _names_a_file(value: object) -> bool:
@@ -93,16 +105,26 @@ def outranked_defaults(given: Mapping[str, Any], inherited: set[str]) -> Iterato
     """The inherited arguments to leave out, each with its reason. They were meant for the DAG's other tasks."""
     fields = fields_in(given["json"])
     has_job_parameters = _sends_job_parameters(fields | {k: v for k, v in given.items() if v is not None}, inherited)
-    for name in sorted(inherited & {*TASK_PARAMETERS, "performance_target"}):
-        if name in fields:
+    for name in sorted(inherited & {*TASK_PARAMETERS, "performance_target", "polling_period_seconds"}):
+        if fault := _fault_in(name, given[name]):
+            yield name, fault
+        elif name in fields:
             yield name, "its json has that field"
         elif name in TASK_PARAMETERS and has_job_parameters:
             yield name, "Databricks cannot mix it with job parameters. To send it, give parameter_name=None"
-    if given["polling_period_seconds"] is not None and given["poke_interval"] != 30:
-        if "polling_period_seconds" in inherited:
-            yield "polling_period_seconds", "it has a poke_interval"
-        elif "poke_interval" not in inherited:
-            raise ArgumentError("polling_period_seconds is another name for poke_interval; drop one")
+        elif name == "polling_period_seconds" and given["poke_interval"] != 30:
+            yield name, "it has a poke_interval"
+    has_both = given["polling_period_seconds"] is not None and given["poke_interval"] != 30
+    if has_both and inherited.isdisjoint({"polling_period_seconds", "poke_interval"}):
+        raise ArgumentError("polling_period_seconds is another name for poke_interval; drop one")
+
+
+def _fault_in(name: str, value: object) -> str:
+    try:
+        parse_early(LaunchArguments, {"databricks_conn_id": "any", "job_id": 1, name: value}, is_rendered_later)
+    except ArgumentError as error:
+        return str(error)
+    return ""
 
 
 def _sends_job_parameters(given: Mapping[str, Any], inherited: set[str]) -> bool:

@@ -49,8 +49,8 @@ class Launch(NamedTuple):
     task: tuple[str, str, int]  # DAG id, task id and map index
     clears: int  # any number that a clear changes and a retry does not
     policy: launching.Policy = launching.Policy()
-    unsent: frozenset[str] = frozenset()  # the DAG's params that the request leaves out
-    inherited: frozenset[str] = frozenset()  # the request's task parameters that come from `default_args`
+    dag_params: frozenset[str] = frozenset()  # their names
+    own_request: Mapping[str, Any] | None = None  # the request without the task parameters of `default_args`, if any
 
     @property
     def label(self) -> str:
@@ -164,21 +164,24 @@ class Launcher:
     async def _request_for(self, client: JobsClient, job_id: int) -> Mapping[str, Any]:
         """The request, held against the parameters that the job declares."""
         launch = self._launch
-        declared = await client.declared_parameters(job_id) if launch.unsent or launch.inherited else set()
-        if unsent := launch.unsent & declared:
+        request = launch.request
+        is_in_doubt = launch.own_request or launch.dag_params.difference(request.get("job_parameters", ()))
+        declared = await client.declared_parameters(job_id) if is_in_doubt else set()
+        if declared and launch.own_request:
+            request = launch.own_request
+        if unsent := (launch.dag_params & declared).difference(request.get("job_parameters", ())):
             self._log.warning(
                 "The DAG run has a value for %s, which is not sent, so the job uses its own default. "
                 "Give forward_dag_params=True, or put it in job_parameters.",
                 one_line(" and ".join(map(repr, sorted(unsent))), 500),
             )
-        left_out = launch.inherited if declared else frozenset()
-        for name in sorted(left_out):
+        for name in sorted(launch.request.keys() - request.keys()):
             self._log.warning(
                 "The task leaves out %s of default_args, since the job declares job parameters. "
                 "To send it all the same, give it to the task itself.",
                 name,
             )
-        return {name: value for name, value in launch.request.items() if name not in left_out}
+        return request
 
     async def _start(self, client: JobsClient, attempt: Attempt) -> tuple[Attempt, Run]:
         launch = self._launch

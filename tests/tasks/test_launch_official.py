@@ -160,6 +160,34 @@ def test_inherited_task_parameters_give_way_to_those_that_the_job_declares(run_d
     assert "leaves out notebook_params of default_args, since the job declares" in result.log
 
 
+def test_the_conf_is_forwarded_once_inherited_task_parameters_have_given_way(run_dag, company):
+    job = company.finance.job(98, run_duration=0, parameters={"day": "today"})
+    with DAG("defaults", schedule=None, default_args={"notebook_params": {"env": "prod"}}) as dag:
+        launch(job_id=98, parameter_name=None, forward_dag_params=True)
+    result = run_dag(dag, run_conf={"day": "monday"})
+    assert job.launched[0].parameters == {"day": "monday"}
+    assert "not sent" not in result.log
+
+
+@pytest.mark.parametrize("field", ["notebook_params", "job_parameters"])
+def test_inherited_task_parameters_give_way_to_a_templated_json(run_dag, company, field):
+    defaults = {"notebook_params": {"env": "prod"}}
+    with DAG("defaults", schedule=None, default_args=defaults, params={"body": {field: {"env": "own"}}}) as dag:
+        launch(parameter_name=None, json="{{ params.body }}")
+    assert "leaves out notebook_params of default_args" in run_dag(dag).log
+    [request] = company.close.launched[0].requests
+    assert {name: request[name] for name in {field, *defaults} & request.keys()} == {field: {"env": "own"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("polling_period_seconds", 0), ("performance_target", ""), ("python_params", "--full")]
+)
+def test_an_inherited_value_that_the_launch_cannot_take_is_left_out(name, value):
+    with captured_log() as log, DAG("defaults", schedule=None, default_args={name: value}):
+        assert getattr(launch(parameter_name=None), name) is None
+    assert f"leaves out {name} of default_args" in log.getvalue()
+
+
 def test_inherited_task_parameters_join_a_tasks_own():
     with DAG("defaults", schedule=None, default_args={"notebook_params": {"env": "prod"}}):
         tasks = launch(python_params=["a"]), launch(task_id="in_json", json={"python_params": ["a"]})

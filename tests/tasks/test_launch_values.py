@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from enum import Enum
 
 import pytest
 from airflow import DAG
@@ -21,6 +22,7 @@ def test_nested_values_become_json_with_iso_dates(run_dag, company):
             "window": {"from": datetime(2026, 1, 1, 6, tzinfo=UTC), date(2026, 1, 2): (Decimal("1.10"), None, True)},
             "pulled": {"regions": [region]},
             "version": "1.10",
+            "mode": Enum("Mode", {"FULL": "full"}, type=str).FULL,
         }
         launch(job_parameters=values, parameter_name=None, json={"only": (task(task_id="key")(lambda: "main")(),)})
     result = run_dag(dag)
@@ -33,6 +35,7 @@ def test_nested_values_become_json_with_iso_dates(run_dag, company):
         "window": '{"from": "2026-01-01T06:00:00+00:00", "2026-01-02": ["1.10", null, true]}',
         "pulled": '{"regions": ["DE"]}',
         "version": "1.10",
+        "mode": "full",
     }
     assert (run.requests[0]["only"], result.xcom("launch", "job_id")) == (["main"], 99)
 
@@ -53,6 +56,31 @@ def test_a_whole_dict_or_list_may_be_one_template(run_dag, company, native):
     sent = {"version": "1.10", "note": "it's", "full": "true", "ids": "[1, 2]"}
     assert [job.launched[0].parameters for job in jobs[:4]] == [sent] * 4
     assert jobs[4].launched[0].requests[0]["python_params"] == ["--day", "7"]
+
+
+@pytest.mark.parametrize("native", [False, True], ids=["as text", "native"])
+def test_a_dict_that_a_template_or_a_function_makes_may_hold_dates(run_dag, company, native):
+    template = "{{ {'day': macros.datetime(2026, 1, 1).date(), 'in': {'at': [macros.datetime(2026, 1, 1)]}} }}"
+
+    def make(context, jinja_env):
+        return {"day": date(2026, 1, 1), "in": {"at": [datetime.fromisoformat("2026-01-01")]}}
+
+    with DAG("dates", schedule=None, render_template_as_native_obj=native) as dag:
+        launch(task_id="template", job_parameters=template, parameter_name=None)
+        launch(task_id="function", job_parameters=make, parameter_name=None)
+    assert run_dag(dag).state == "success"
+    sent = {"day": "2026-01-01", "in": '{"at": ["2026-01-01T00:00:00"]}'}
+    assert [run.parameters for run in company.close.launched] == [sent] * 2
+
+
+def test_task_parameters_in_json_become_text_and_empty_ones_clash_with_nothing(run_dag, company):
+    with DAG("in_json", schedule=None) as dag:
+        text = launch(task_id="text", json={"notebook_params": {"full": True, "ids": [1]}})
+        text >> launch(task_id="empty", json={"job_parameters": {"a": "1"}, "python_params": []})
+    assert run_dag(dag).state == "success"
+    text, empty = (run.requests[0] for run in company.close.launched)
+    assert text["notebook_params"] == {"full": "true", "ids": "[1]"}
+    assert (empty["job_parameters"]["a"], "python_params" in empty) == ("1", False)
 
 
 @pytest.mark.parametrize("conf_overrides_params", ["True", "False"])
