@@ -24,4 +24,6 @@ def test_json_names_the_job(xws, scene, tmp_path, given):
 
 def test_a_job_that_a_function_names_is_left_out(xws, scene, tmp_path):
     (tmp_path / "moved.py").write_text(DAG_FILE.replace("%r", "lambda context, jinja_env: {'job_id': 99}"))
-    assert "only a DAG run can render its template (it is a function)" in " ".join(xws("check", tmp_path / "moved.py").out.split())
+    assert "only a DAG run can render its template (it is a function)" in " ".join(
+        xws("check", tmp_path / "moved.py").out.split()
+    )
