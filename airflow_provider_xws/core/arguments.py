@@ -258,6 +258,7 @@ class BarrierArguments(PeriodArguments):
             )
         if any(job.task_key and "DISABLED" in (job.termination_codes or ()) for job in self.jobs):
             yield "A disabled task is no completion, so DISABLED never matches with task_key. Drop that code."
+        yield from self._period_doubts()
         for job in self.jobs:
             yield from self._slot_doubts(job)
         for code in sorted({code for f in filters for code in f.codes + f.ignored} - set(KNOWN_CODES)):

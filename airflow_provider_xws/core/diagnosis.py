@@ -58,6 +58,7 @@ class Diagnosis(NamedTuple):
     confirm_ms: int | None  # a firing is in sight, and is final once the jobs are read after this
     awaited: tuple[int, ...]  # positions of the running targets, if a group lacks nothing else
     periods: Sequence[OpenPeriod] = ()  # oldest first, up to the next that is expected
+    resting: tuple[int, ...] = ()  # positions of the targets of which no run that is needed can have started yet
 
     @property
     def opened_ms(self) -> int | None:

@@ -221,6 +221,7 @@ class Subscription:
         for position, (poller, cache, subscriber) in self._entries.items():
             # With no group open, or several, even a job that is satisfied may be the next to matter.
             lacking = diagnosis.reasons[position].cause != "satisfied" or len(diagnosis.groups) != 1
+            lacking = lacking and position not in diagnosis.resting
             fires_without_it = diagnosis.confirm_ms is not None and not barrier.joins and lacking
             behind = after_ms is not None and cache.read_ms <= after_ms and not fires_without_it
             need = self._need(barrier.targets[position])._replace(

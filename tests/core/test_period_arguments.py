@@ -26,7 +26,8 @@ def arguments(job=None, **options):
         ({}, {"timezone": None}, "period needs timezone"),
         ({}, {"timezone": "Europe/Berln"}, "the nearest is 'Europe/Berlin'"),
         ({}, {"timezone": "Berlin"}, "the nearest is 'Europe/Berlin'"),
-        *[({}, {"timezone": name}, "not an IANA timezone") for name in ("+01:00", "../passwd", "Europe", "localtime")],
+        *[({}, {"timezone": name}, "not an IANA timezone") for name in ("../passwd", "Europe", "localtime")],
+        *[({}, {"timezone": name}, "name a place") for name in ("+01:00", "UTC+1", "gmt-5", "")],
         ({}, {"period": None}, "timezone needs period"),
         (DATED, {"period": None, "timezone": None}, r"jobs\[0\]: date_from needs period"),
         *[({}, {"days": days}, "write 'MON-FRI'") for days in ("weekdays", "1-5", "", "MO-FR", "MON-")],
@@ -71,6 +72,11 @@ def test_some_job_must_be_required_on_some_day(job):
 def test_what_is_doubted(job, doubt):
     [text] = arguments(job).doubts()
     assert doubt in text
+
+
+def test_an_hour_of_the_day_as_due_is_doubted():
+    assert "due is 7 seconds after" in next(arguments(due=7).doubts())
+    assert list(arguments(due=0).doubts()) == list(arguments(due="7:00").doubts()) == []
 
 
 def test_letter_case_and_spaces_do_not_matter_and_json_keeps_everything():

@@ -343,6 +343,16 @@ def test_the_report_says_what_each_period_lacks():
     assert [line[: len(start)] for line, start in zip(lines, starts, strict=True)] == starts
 
 
+def test_a_job_rests_until_a_run_that_is_needed_can_start():
+    close = Close({"A": NEXT_MORNING, "B": {"every": "hour"}, "C": DATED}, armed="12-14 00:00", lookback=0)
+    close.run("B0", "12-14 00:05")
+    resting = []
+    for time in ("12-14 00:10", "12-14 00:59", "12-14 01:01", "12-15 00:01"):
+        close.read(time)
+        resting.append(close.last.verdict.diagnosis.resting)
+    assert resting == [(0,), (0, 1), (0,), ()]
+
+
 def test_stuck_counts_from_each_due_after_the_arming_even_with_no_run():
     close = Close("A", due="D+1 07:00")
     close.read("12-14 12:00")

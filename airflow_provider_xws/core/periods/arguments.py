@@ -1,5 +1,6 @@
 """The arguments that go with `period`, on the barrier and on an upstream."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
@@ -28,6 +29,8 @@ def _timezone(value: object) -> str:
     except (KeyError, ValueError, OSError):
         pass
     known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
+    if name.lower() not in known and not re.search("[a-z]", re.sub("utc|gmt", "", name.lower())):
+        raise ValueError(f"{value!r} is not an IANA timezone; name a place, as in 'Europe/Berlin', or write 'UTC'")
     if name.lower() not in known:
         raise ValueError(f"{value!r} is not an IANA timezone; the nearest is {known[nearest(name.lower(), known)]!r}")
     return known[name.lower()]
@@ -131,6 +134,10 @@ class PeriodArguments(Arguments):
         if job.date_from and every != "hour" and (job.date_offset or 0) * SECOND % DAY:
             return "with date_from, date_offset is in whole days; write it as timedelta(days=-1)"
         return None
+
+    def _period_doubts(self) -> Iterator[str]:
+        if isinstance(self.due, int | float) and 0 < self.due < 24:
+            yield f"due is {self.due:g} seconds after the period's end. For a time of day, write it as 'D+1 07:00'."
 
     def _slot_doubts(self, job: SlotArguments) -> Iterator[str]:
         if 0 < abs(job.date_offset or 0) < 60:

@@ -1,6 +1,6 @@
 """What each open period lacks, slot by slot, as facts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from airflow_provider_xws.core.cursor import Cursor, Group
@@ -52,7 +52,19 @@ def diagnose_periods(
         confirm_ms=replay.read_after_ms,
         awaited=next(filter(None, map(_only_running, reversed(periods))), ()),
         periods=periods,
+        resting=tuple(_resting(barrier, snapshots, periods, replay.now_ms)),
     )
+
+
+def _resting(
+    barrier: Barrier, snapshots: Sequence[Snapshot], periods: Sequence[OpenPeriod], now_ms: int
+) -> Iterator[int]:
+    """Only a job that is dated by its start can rest. A parameter may name any date at any time."""
+    for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
+        if target.dating and not target.dating.parameter and not snapshot.trouble:
+            starts_ms = (each.slot.start_ms for period in periods for each in period.empty if each.position == position)
+            if all(start_ms - target.dating.offset_ms > now_ms for start_ms in starts_ms):
+                yield position
 
 
 def _attempts(barrier: Barrier, target: Target, snapshot: Snapshot) -> dict[str | None, Reason]:
