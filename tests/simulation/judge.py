@@ -1,6 +1,7 @@
 """Holds the downstream job's runs against the oracle. A launch cannot be undone, so the end shows every wrong one."""
 
 import json
+import re
 from collections import defaultdict
 from datetime import datetime
 from functools import partial
@@ -10,6 +11,7 @@ from tests.simulation.oracle import FOREVER, Expected, Hidden, Late, firings, hi
 from tests.simulation.world import EPOCH
 
 STATE_BYTES = 64_000
+AFTER_GRACE = re.compile(r"This has lasted \d+ (min|h|d)")
 
 
 def faults(plot, cluster, deletion):
@@ -61,7 +63,7 @@ def _error_faults(plot, cluster):
         if "the job is busy" in text and "max_concurrent_loads" in text:
             yield f"A refusal was taken for a busy job: {text}"
     for text in cluster.log.texts("failure"):
-        had_no_grace = "Cannot launch" in text and "This has lasted" not in text and "max_concurrent_loads" not in text
+        had_no_grace = "Cannot launch" in text and not AFTER_GRACE.search(text) and "max_concurrent_loads" not in text
         if had_no_grace or (text.startswith("AccessError") and "COULD_NOT_ACQUIRE_LOCK" in text):
             yield f"A fault that passes failed a task: {text}"
 
