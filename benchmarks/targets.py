@@ -82,6 +82,18 @@ def month(figures: dict) -> Iterator[Row]:
     yield Row("Month: memory", "flat (within 10%)", measured, last <= 1.1 * first)
 
 
+def periods(figures: dict) -> Iterator[Row]:
+    ours, plain, year, broken = (figures[name] for name in ("with", "without", "year", "broken"))
+    measured, met = f"{ours['requests']:,} against {plain['requests']:,}", ours["requests"] <= plain["requests"]
+    yield Row("Periods: requests in a day", "no more than without", measured, met and ours["launches"] == 1)
+    for what, each, most in (("in a year", year, 64_000), ("with a job broken for 60 days", broken, 256_000)):
+        yield Row(f"Periods: largest state {what}", f"≤ {most:,}", f"{each['bytes']:,} bytes", each["bytes"] <= most)
+        yield Row(f"Periods: each day fired once {what}", "yes", str(each["once_each"]), each["once_each"])
+    ratio = year["last_week"] / year["first_week"]
+    measured = f"{ratio:.2f} ({year['last_week'] * 1000:.2f} ms against {year['first_week'] * 1000:.2f} ms)"
+    yield Row("Periods: an evaluation in the last week, against the first", "≤ 2", measured, ratio <= 2)
+
+
 def triggerer(figures: dict) -> Iterator[Row]:
     fired, barriers = figures["fired"], figures["barriers"]
     measured = f"{fired:,} of {barriers:,}, all stored within {figures['seconds']:.0f} s"

@@ -39,6 +39,12 @@ def test_a_run_is_dated_by_its_local_start_however_long_it_takes(fired):
     assert fired(close) == ["2026-12-16: A1 B2"]
 
 
+def test_midnight_in_utc_is_the_day_before_in_new_york_unless_a_format_takes_it_as_written():
+    for job, day in ((DATED, "2026-12-14"), (DATED | {"date_format": "%Y-%m-%dT%H:%M:%SZ"}, "2026-12-15")):
+        close = Close({"A": job}, timezone="America/New_York").run("A1", "12-16 01:00", date="2026-12-15T00:00:00Z")
+        assert close.read("12-17 00:00") == [f"{day}: A1"]
+
+
 def test_an_offset_moves_the_turn_of_the_day(fired):
     close = Close({"A": {"date_offset": timedelta(hours=-4)}}).run("A1", "12-16 03:59").run("A2", "12-16 04:00")
     assert fired(close) == ["2026-12-15: A1", "2026-12-16: A2"]

@@ -1,0 +1,21 @@
+"""What `period` costs in requests and in bytes. The loads are the benchmark's, cut short."""
+
+from benchmarks import periods
+
+
+def test_it_makes_no_more_requests_than_a_barrier_without():
+    dated, plain = (periods.requests(with_period=each, poke_seconds=600) for each in (True, False))
+    assert dated["launches"] == plain["launches"] == 1
+    assert dated["requests"] <= plain["requests"]
+
+
+def test_the_state_stops_growing_under_64_kb():
+    figures = periods.year(days=30)  # claims have filled their room after three weeks
+    assert figures["once_each"]
+    assert 55_000 < figures["bytes"] < 64_000
+
+
+def test_a_job_that_is_broken_for_60_days_loses_nothing_within_256_kb():
+    figures = periods.broken(good_days=1)
+    assert figures["once_each"]
+    assert figures["bytes"] < 256_000
