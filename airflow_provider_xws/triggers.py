@@ -11,7 +11,7 @@ from typing import Any
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
 from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.run_follower import SHORTEST_DEFERRAL_SECONDS, RunFollower
-from airflow_provider_xws.airflow_io.stores import publish_from_trigger, watcher_records
+from airflow_provider_xws.airflow_io.stores import publish_from_trigger, trigger_inbox, watcher_records
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError, XwsError
@@ -19,6 +19,7 @@ from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.records import Wait
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.core.values import moment_ms, parse
+from airflow_provider_xws.runtime.orders import Inbox
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 
@@ -92,7 +93,10 @@ class JobCompletionTrigger(BaseTrigger):
         publish = partial(publish_from_trigger, self.task_instance) if self.task_instance else None
         if self._resume:
             wait = codec.from_text(Wait, self._resume)
-            return await trigger_event(pollers, barrier, wait, self.log, publish, handed_over=not wait.checked)
+            inbox = trigger_inbox(self.task_instance) if self.task_instance and not barrier.window else None
+            return await trigger_event(
+                pollers, barrier, wait, self.log, publish, handed_over=not wait.checked, inbox=inbox
+            )
         for doubt in arguments.doubts():
             self.log.warning("%s", doubt)
         if why := waiting.why_skipped(barrier):
@@ -122,7 +126,8 @@ class JobCompletionWatcher(BaseEventTrigger):
         pollers, records = shared_pollers(), watcher_records(self, self.asset_name)
         await pollers.turn()
         barrier = parse(BarrierArguments, json.loads(self.barrier)).barrier()
-        async with aclosing(watch(pollers, barrier, _NamedLog(self.log, self.asset_name), records)) as events:
+        log = _NamedLog(self.log, self.asset_name)
+        async with aclosing(watch(pollers, barrier, log, records, Inbox(records))) as events:
             async for event in events:
                 yield TriggerEvent(event)
 

@@ -10,11 +10,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import HAS_ASSETS, HAS_STATE_STORES, Asset, Context, XCom, from_trigger
-from airflow_provider_xws.airflow_io.variables import Accessor, BarrierVariables, TaskVariables, Upgraded
+from airflow_provider_xws.airflow_io.variables import (
+    ALWAYS_VARIABLES,
+    Accessor,
+    BarrierVariables,
+    TaskVariables,
+    Upgraded,
+)
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import StateError, StoreDownError
-from airflow_provider_xws.core.records import MARKER, STATE, Published
+from airflow_provider_xws.core.records import STATE, Published
 from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.runtime.orders import Inbox
 from airflow_provider_xws.runtime.store import BarrierRecords
 
 log = logging.getLogger(__name__)
@@ -81,8 +88,8 @@ def _tidying() -> Iterator[None]:
         log.warning("A record that is no longer in use could not be put away (%s).", one_line(str(error)))
 
 
-class _WithMarker:
-    """The marker is a Variable, since it has to outlive the asset that holds the other keys."""
+class _WithVariables:
+    """A state store, but for the keys that are always Variables."""
 
     def __init__(self, accessor: Accessor, name: str) -> None:
         self._accessor = accessor
@@ -98,7 +105,7 @@ class _WithMarker:
         self._home_of(key).delete(key)
 
     def _home_of(self, key: str) -> Accessor:
-        return self._variables if key == MARKER else self._accessor
+        return self._variables if key in ALWAYS_VARIABLES else self._accessor
 
 
 class _DryRun:
@@ -127,7 +134,7 @@ def task_records(context: Context, name: str, *, watched: bool) -> BarrierRecord
     if HAS_STATE_STORES:
         store = context["asset_state_store"][Asset.ref(name=name)]
         owned = Upgraded(store, BarrierVariables(name), moves=lambda key: key == STATE and not is_task_test())
-        accessor = _WithMarker(owned, name)
+        accessor = _WithVariables(owned, name)
     if is_task_test():
         accessor = _DryRun(accessor, name, ti.run_id)
     return BarrierRecords(AirflowStore(accessor), name if watched else f"{ti.dag_id}/{ti.task_id}", watched=watched)
@@ -137,8 +144,14 @@ def watcher_records(watcher: Any, name: str) -> BarrierRecords:
     accessor: Accessor = BarrierVariables(name)
     if HAS_STATE_STORES:
         owned = Upgraded(watcher.asset_state_store, BarrierVariables(name), moves=lambda key: key != STATE)
-        accessor = _WithMarker(owned, name)
+        accessor = _WithVariables(owned, name)
     return BarrierRecords(AirflowStore(accessor, on_triggerer=True), name, watched=True)
+
+
+def trigger_inbox(ti: Any) -> Inbox:
+    """The orders of the sensor that this trigger waits for."""
+    store = AirflowStore(BarrierVariables(codec.sensor_name(ti.dag_id, ti.task_id)), on_triggerer=True)
+    return Inbox(BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False))
 
 
 def task_store(context: Context) -> AirflowStore:

@@ -101,7 +101,11 @@ def push_firing(context: Context, fired: Fired, log: Log) -> list[dict[str, str]
     runs = ", ".join(f"run {c.run_id} of job {c.job_id}" for c in firing.completions)
     log.info("Firing %s%s: %s.", fired.firing_id, f" for {firing.period}" if firing.period else "", runs)
     for slot in firing.missing:
-        log.warning("It goes without job %s for %s, which is %s.", slot.job_id, slot.slot, slot.reason)
+        log.warning(
+            "It goes without job %s%s, which is %s.", slot.job_id, slot.slot and f" for {slot.slot}", slot.reason
+        )
+    for order in firing.orders:
+        log.warning("It has a %s, %s", order.title, order.signature)
     completions: list[dict[str, str]] = outputs[COMPLETIONS_XCOM]
     return completions
 

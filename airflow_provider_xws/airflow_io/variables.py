@@ -13,13 +13,16 @@ from typing import Any, Protocol
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import MARKER
+from airflow_provider_xws.core.records import MARKER, ORDER_INDEX, ORDERS
 
 # How many of a task's finished records are kept, for DAG runs that are cleared later.
 ARCHIVED_RECORDS = 200
 # A record that is never finished goes when Databricks has forgotten its run.
 ABANDONED_SECONDS = 60 * 24 * 3600
 CANARY = "xws.probe"
+ORDER_INDEX_VARIABLE = "xws.orders"
+# These stay Variables on 3.3. The marker outlives the state store's keys, and a sensor's trigger reads the others.
+ALWAYS_VARIABLES = (MARKER, ORDERS, ORDER_INDEX)
 # On 3.0 to 3.2, a Variable counts as missing once this many further reads agree.
 CONFIRMATIONS = 2
 
@@ -42,8 +45,10 @@ class BarrierVariables:
         self._name = name
 
     def variable(self, key: str) -> str:
-        # The marker stays a Variable on 3.3, so its name must not pass for one that has yet to move.
-        return (codec.variable_prefix("marker", self._name) if key == MARKER else self.prefix) + key
+        if key == ORDER_INDEX:
+            return ORDER_INDEX_VARIABLE
+        # The name of one that stays a Variable must not pass for one that has yet to move.
+        return (codec.variable_prefix(key, self._name) if key in ALWAYS_VARIABLES else self.prefix) + key
 
     def get(self, key: str) -> Any:
         return _read(self.variable(key))

@@ -7,22 +7,21 @@ makes no difference how often anyone evaluates, or which of the cursors survives
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, present_ms
+from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, missing_from, present_ms
 from airflow_provider_xws.core.diagnosis import Diagnosis, diagnose
 from airflow_provider_xws.core.errors import HistoryError
 from airflow_provider_xws.core.periods.diagnosis import diagnose_periods
 from airflow_provider_xws.core.periods.replay import PeriodReplay
 from airflow_provider_xws.core.periods.report import with_periods
-from airflow_provider_xws.core.replay import Arrival, Replay
+from airflow_provider_xws.core.replay import Arrival, Replay, order_arrivals
 from airflow_provider_xws.core.report import Report, report_of
 from airflow_provider_xws.core.runs import HISTORY_MS, LATE_MS, Snapshot, Trouble
 from airflow_provider_xws.core.spec import Barrier, Target
-from airflow_provider_xws.core.times import iso, span_text
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, iso, span_text
 from airflow_provider_xws.core.upgrade import counted_early, upgraded
 
 # These keep a stored cursor small. Past MAX_MARKS, floors rise early: a late run may be missed, none doubled.
 MAX_MARKS = 600
-MAX_NOTICES = 10
 MAX_FAILURES_FOLLOWED = 3
 
 
@@ -87,7 +86,9 @@ class Evaluation(NamedTuple):
 
     @property
     def required_refusal(self) -> str:
-        return _refusal([(target, trouble) for target, trouble in self.troubles if not target.optional])
+        firing = self.verdict.firing
+        waived = {order.target for order in (*self.verdict.cursor.orders.standing, *(firing.orders if firing else ()))}
+        return _refusal([(t, trouble) for t, trouble in self.troubles if not t.optional and t.key not in waived])
 
     @property
     def unreadable(self) -> str:
@@ -119,27 +120,34 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) ->
     if barrier.periods:
         return _evaluate_periods(barrier, cursor, snapshots, arrivals, reads)
     all_read_ms = min(reads)
+    arrivals = sorted([*arrivals, *order_arrivals(barrier, cursor)])
+    waived_reads = _reads_with_waivers(barrier, cursor, snapshots, reads)
     final: list[Arrival] = []
     rest: list[Arrival] = []
     for arrival in arrivals:
-        read_ms = all_read_ms if barrier.joins else reads[arrival.position]
+        read_ms = all_read_ms if barrier.joins or arrival.is_order else reads[arrival.position]
+        read_ms = waived_reads.get(arrival.group, read_ms)
         (final if arrival.end_ms < read_ms or not arrival.new else rest).append(arrival)
 
-    replay = Replay(barrier, cursor.groups, final)
+    replay = Replay(barrier, cursor, final)
     firing, backlog, replayed_ms = None, 0, all_read_ms
     if ready := replay.firings:
         closer, firing = _choose(barrier, ready)
         oldest = ready[0][0]
         taken = {a for a in final if a <= oldest or (a.group == closer.group and a <= closer)}
         final, rest = sorted(taken), [arrival for arrival in arrivals if arrival not in taken]
-        replay = Replay(barrier, cursor.groups, final)
+        replay = Replay(barrier, cursor, final)
         backlog, replayed_ms = len(ready) - len(replay.firings), oldest.end_ms
+        firing = _with_ids(barrier, snapshots, firing)
     replay.expire(min(replayed_ms - LATE_MS, *(s.settled_ms for s in snapshots)), replay.groups)
 
     notices = tuple(replay.notices)
-    cursor = _moved(cursor, _advance(barrier, cursor, snapshots, final, rest), replay.groups, firing, notices)
+    lanes = _advance(barrier, cursor, snapshots, [arrival for arrival in final if not arrival.is_order], rest)
+    for _, each in replay.firings:
+        lanes |= _past_waived(each, lanes)
+    cursor = _moved(cursor, lanes, replay.groups, firing, notices)._replace(orders=replay.orders)
     closed = firing is None and all_read_ms >= barrier.until_ms
-    diagnosis = diagnose(barrier, cursor, snapshots, Replay(barrier, cursor.groups, rest))
+    diagnosis = diagnose(barrier, cursor, snapshots, Replay(barrier, cursor, rest))
     return Verdict(firing, cursor, backlog, diagnosis, closed, notices)
 
 
@@ -149,7 +157,8 @@ def _evaluate_periods(
     replay = PeriodReplay(barrier, cursor, snapshots, arrivals, reads)
     rest, notices = sorted(set(arrivals).difference(replay.replayed)), tuple(replay.notices)
     lanes = _advance(barrier, cursor, snapshots, sorted(replay.replayed), rest)
-    cursor = _moved(cursor, lanes, replay.groups, replay.firing, notices)._replace(periods=replay.periods)
+    cursor = _moved(cursor, lanes, replay.groups, replay.firing, notices)
+    cursor = cursor._replace(periods=replay.periods, orders=replay.orders)
     diagnosis = diagnose_periods(barrier, cursor, snapshots, replay)
     return Verdict(replay.firing, cursor, replay.backlog, diagnosis, False, notices)
 
@@ -158,7 +167,32 @@ def _moved(
     cursor: Cursor, lanes: dict[str, Lane], groups: dict[str, Group], firing: Firing | None, notices: Sequence[str]
 ) -> Cursor:
     fired_ms = firing.closed_ms if firing else cursor.fired_ms
-    return Cursor(lanes, groups, fired_ms, (*cursor.notices, *notices)[-MAX_NOTICES:])
+    return cursor._replace(lanes=lanes, groups=groups, fired_ms=fired_ms).with_notices(*notices)
+
+
+def _reads_with_waivers(
+    barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], reads: Sequence[int]
+) -> dict[str | None, int]:
+    """How far each group with an order has been read. A waived job holds it up only while it can be read."""
+
+    def read_ms(name: str) -> int:
+        waived = {order.target for order in cursor.orders.about(name)}
+        triples = zip(barrier.targets, snapshots, reads, strict=True)
+        return min((ms for t, s, ms in triples if not (s.trouble and t.key in waived)), default=FAR_FUTURE_MS)
+
+    return {order.subject: read_ms(order.subject) for order in cursor.orders.standing}
+
+
+def _with_ids(barrier: Barrier, snapshots: Sequence[Snapshot], firing: Firing) -> Firing:
+    jobs = {target.key: (target, snapshot) for target, snapshot in zip(barrier.targets, snapshots, strict=True)}
+    return firing._replace(missing=tuple(missing_from(*jobs[m.target], "", m.reason) for m in firing.missing))
+
+
+def _past_waived(firing: Firing, lanes: dict[str, Lane]) -> dict[str, Lane]:
+    """A waived job's run that ended before the firing, and is read only later, must not count for the next one."""
+    mark = Mark(firing.closed_ms, FAR_FUTURE_MS, firing.group)
+    waived = (each.target for each in firing.missing if each.reason == "waived")
+    return {key: lanes[key]._replace(marks=(*lanes[key].marks, mark)) for key in waived}
 
 
 def horizon_ms(snapshots: Sequence[Snapshot]) -> int:

@@ -19,12 +19,15 @@ from pydantic import TypeAdapter, ValidationError
 from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, Missing, Outdated, Periods
 from airflow_provider_xws.core.diagnosis import Diagnosis
 from airflow_provider_xws.core.errors import NewerFormatError, StateError
+from airflow_provider_xws.core.orders import Applied, Order
 from airflow_provider_xws.core.records import (
     Arming,
     Attempt,
     Claim,
     LaunchWait,
     Marker,
+    OrderIndex,
+    Orders,
     Progress,
     Published,
     Receipt,
@@ -47,6 +50,8 @@ _RECORDS: dict[type, tuple[str, ...]] = {
     Marker: ("generation", "sequence", "since_ms", "last_claim", "claimed_ms"),
     Published: ("report",),
     Receipts: (),
+    Orders: (),
+    OrderIndex: ("last",),
     Wait: ("started_ms", "deadline_ms", "fail_on_mismatch", "checked", "refused_ms", "told", "progress"),
     Attempt: ("launch_id", "number", "run_id", "reported", "clears"),
     LaunchWait: ("deadline_ms", "until_started", "checked", "refused_ms", "attempt"),
@@ -54,10 +59,14 @@ _RECORDS: dict[type, tuple[str, ...]] = {
 # Their parts are objects too, or arrays in this order where a record holds many of them.
 _OBJECTS: dict[type, tuple[str, ...]] = {
     Report: ("at_ms", "headline", "jobs", "opened_ms", "stuck_ms", "groups", "open_groups", "notices"),
-    JobReport: ("label", "name", "cause", "text", "url"),
+    JobReport: ("label", "name", "cause", "text", "url", "job_id"),
     GroupReport: ("name", "held", "opened_ms"),
     PeriodReport: ("label", "state", "lines", "filled", "needed", "due_ms"),
-    Periods: ("unit", "zone", "awaited", "fired", "dropped", "outdated", "skipped", "is_skipping"),
+    Periods: ("unit", "zone", "awaited", "fired", "dropped", "outdated", "skipped", "is_skipping", "lapsed"),
+    Order: (
+        *("number", "verb", "subject", "at_ms", "by", "reason"),
+        *("scope", "arming_id", "sequence", "after", "target", "job", "slot"),
+    ),
 }
 _ARRAYS: dict[type, tuple[str, ...]] = {
     Arming: ("id", "generation", "fingerprint", "at_ms", "workspace_ids"),
@@ -70,6 +79,7 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
     Group: ("held", "opened_ms"),
     Missing: ("workspace_id", "job_id", "slot", "target", "reason"),
     Outdated: ("since_ms", "refire_ms"),
+    Applied: ("last", "standing", "dropped"),
     Receipt: ("sequence", "dag_id", "claim", "due_ms"),
 }
 # What format 2 added. These are written only where one is set, so that a record without them keeps format 1, and
@@ -80,10 +90,11 @@ _FORMAT_2: dict[type, tuple[str, ...]] = {
     Progress: ("terms",),
     Marker: ("periods",),
     Receipts: ("receipts",),
-    Report: ("periods",),
-    Firing: ("period", "missing", "at_ms", "again"),
+    Orders: ("orders",),
+    Report: ("periods", "grid"),
+    Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target"),
-    Cursor: ("periods",),
+    Cursor: ("periods", "orders"),
 }
 FIELDS = {kind: (*names, *_FORMAT_2.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
 
@@ -227,8 +238,8 @@ def firing_id(barrier: Barrier, progress: Progress, firing: Firing) -> str:
     if arming is None:
         dated = [firing.period, barrier.window.dag_run] if firing.period and barrier.window else []
         return digest(window_id(barrier), ends, *dated)
-    if firing.period:  # it may fire again with the very same runs
-        return digest(arming.id, firing.period, progress.sequence)
+    if firing.period or firing.orders:  # it may fire again with the very same runs
+        return digest(arming.id, firing.subject, progress.sequence)
     # Two tasks of one run can end together, and under `require="any"` each of them fires.
     task_key = firing.completions[0].task_key if not barrier.joins and len(barrier.targets) > 1 else None
     return digest(arming.id, ends, task_key) if task_key else digest(arming.id, ends)
@@ -263,6 +274,10 @@ def variable_prefix(kind: str, *names: str) -> str:
     """Readable, yet short, free of slashes (which 3.0 cannot route) and distinct whatever the database's collation."""
     readable = re.sub(r"[^\w-]+", ".", ".".join(names).removeprefix("xws/"), flags=re.ASCII)[:120]
     return f"xws.{kind}.{readable}.{digest(*names)[:12]}."
+
+
+def index_key(name: str) -> str:
+    return digest(name)[:12]
 
 
 def task_instance_name(run_id: str, map_index: int) -> str:

@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.calendar.ranges import Ranges
+from airflow_provider_xws.core.orders import Applied, Order
 from airflow_provider_xws.core.runs import Snapshot
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.spec import Barrier, Target
 from airflow_provider_xws.core.times import SECOND, iso
+
+MAX_NOTICES = 10
 
 WhyMissing = Literal["optional", "waived", "unchanged"]
 
@@ -35,7 +38,7 @@ class Completion(NamedTuple):
 
 
 class Missing(NamedTuple):
-    """A slot that a firing goes without. An "unchanged" one is filled from the period's last receipt."""
+    """A slot, or a job, that a firing goes without. An "unchanged" one is filled from the last receipt."""
 
     workspace_id: str
     job_id: str
@@ -45,7 +48,14 @@ class Missing(NamedTuple):
 
     def native(self) -> dict[str, str]:
         """The entry of `missing`."""
-        return {"workspace_id": self.workspace_id, "job_id": self.job_id, "period": self.slot, "reason": self.reason}
+        slot = {"period": self.slot} if self.slot else {}
+        return {"workspace_id": self.workspace_id, "job_id": self.job_id, **slot, "reason": self.reason}
+
+
+def missing_from(target: Target, snapshot: Snapshot, slot: str, reason: WhyMissing) -> Missing:
+    """A job that is given by name, and has never been read, keeps that name in place of its id."""
+    job = snapshot.job.job_id if snapshot.job else target.job
+    return Missing(snapshot.workspace_id or target.workspace_id or "", str(job), slot, target.key, reason)
 
 
 class Firing(NamedTuple):
@@ -53,8 +63,13 @@ class Firing(NamedTuple):
     group: str = ""
     period: str = ""
     missing: tuple[Missing, ...] = ()
-    at_ms: int = 0  # when the period closed, which may be at its start or its `due`
-    again: bool = False  # the period has fired before
+    at_ms: int = 0  # when the period closed, which may be at its start, its `due` or an order
+    again: bool = False  # the period or the group has fired before
+    orders: tuple[Order, ...] = ()  # those that it used up
+
+    @property
+    def subject(self) -> str:
+        return self.period or self.group
 
     @property
     def closed_ms(self) -> int:
@@ -105,6 +120,7 @@ class Periods(NamedTuple):
     outdated: Mapping[str, Outdated] = {}  # by label
     skipped: tuple[Firing, ...] = ()  # what would have fired for those that were skipped at arming
     is_skipping: bool = False  # it has yet to find which those are
+    lapsed: Ranges = ()  # outdated too, but their reruns are no longer held
 
 
 class Cursor(NamedTuple):
@@ -113,6 +129,10 @@ class Cursor(NamedTuple):
     fired_ms: int = 0  # the end time that closed the last firing
     notices: tuple[str, ...] = ()  # the latest things ignored or dropped
     periods: Periods | None = None
+    orders: Applied = Applied()
+
+    def with_notices(self, *notices: str) -> "Cursor":
+        return self._replace(notices=(*self.notices, *notices)[-MAX_NOTICES:])
 
     @property
     def armed_ms(self) -> int:

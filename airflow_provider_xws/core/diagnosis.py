@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.calendar.periods import Period
 from airflow_provider_xws.core.cursor import Completion, Cursor, Group
+from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.replay import Replay
 from airflow_provider_xws.core.runs import Run, Snapshot, TroubleKind
 from airflow_provider_xws.core.spec import Barrier, Target
@@ -14,6 +15,7 @@ Cause = (
     TroubleKind
     | Literal[
         "satisfied",
+        "waived",
         "unread",
         "running",
         "mismatch",
@@ -30,6 +32,7 @@ class Reason(NamedTuple):
     cause: Cause
     run: Run | None = None  # the run that the cause is about
     held: Completion | None = None
+    waiver: Order | None = None
 
 
 class EmptySlot(NamedTuple):
@@ -45,6 +48,10 @@ class OpenPeriod(NamedTuple):
     empty: tuple[EmptySlot, ...]
     closed_ms: int | None  # when it closes, if no run is lacking for that
     again: bool  # it has fired, and waits to fire again
+
+    @property
+    def lacking(self) -> list[EmptySlot]:
+        return [slot for slot in self.empty if not slot.reason.waiver]
 
     @property
     def deadline_ms(self) -> int:
@@ -81,7 +88,9 @@ def diagnose(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ah
     )
     if ahead.firings:
         closer, firing = ahead.firings[0]
-        targets = barrier.targets if barrier.joins else [barrier.targets[closer.position]]
+        missing = {each.target for each in firing.missing}
+        targets = [target for target in barrier.targets if target.key not in missing]
+        targets = [barrier.targets[closer.position]] if barrier.require == "any" else targets
         closing = Group({t.key: c for t, c in zip(targets, firing.completions, strict=True)}, closer.end_ms)
         now_ms = closer.end_ms
         groups.insert(0, (firing.group, closing))
@@ -92,7 +101,7 @@ def diagnose(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ah
     # Where an old group is stuck, the newest is the one about to fire.
     likeliest = reasons(*groups[-1]) if len(groups) > 1 else oldest
     running = tuple(position for position, reason in enumerate(likeliest) if reason.cause == "running")
-    only_running = all(reason.cause in ("running", "satisfied") for reason in likeliest)
+    only_running = all(reason.cause in ("running", "satisfied", "waived") for reason in likeliest)
     return Diagnosis(oldest, groups, name, None, running if only_running or not barrier.joins else ())
 
 
@@ -109,6 +118,9 @@ def _reason(
         own = barrier.group_of(target, run)
         return target.filter.takes_parameters(run) and own is not None and group in (None, own)
 
+    waiver = next((order for order in cursor.orders.about(group or "") if order.waives(target.key)), None)
+    if waiver and (snapshot.trouble or not held):
+        return Reason("waived", waiver=waiver)
     if snapshot.trouble:
         return Reason(snapshot.trouble.kind, held=held)
     if snapshot.read_ms is None:

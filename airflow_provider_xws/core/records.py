@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.cursor import Cursor, Firing, Periods
+from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.report import Report
 
 # Each key, its record, and who writes it. `xws reset` also writes the first five.
@@ -15,6 +16,8 @@ REPORT = "report"  # Published: an asset's watcher
 MARKER = "marker"  # Marker: whoever has just armed or claimed
 LAUNCH = "xws_launch"  # Attempt: the launch, in its own task's store
 RECEIPTS = "receipts"  # Receipts, with a page's number after the key: the sensor or the claim
+ORDERS = "orders"  # Orders: the command line and the page, under a lock
+ORDER_INDEX = "order_index"  # OrderIndex, which all barriers share: the same
 CANARY = "canary"  # any value: whoever has to confirm that another key is absent
 
 
@@ -47,6 +50,24 @@ class Receipts:
     """One page of them, oldest first."""
 
     receipts: tuple[Receipt, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Orders:
+    """The latest ones, oldest first."""
+
+    orders: tuple[Order, ...] = ()
+
+    @property
+    def last(self) -> int:
+        return self.orders[-1].number if self.orders else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrderIndex:
+    """Tells a triggerer in one read which of its barriers have new orders."""
+
+    last: Mapping[str, int]  # by `codec.index_key`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +112,7 @@ class Stored(NamedTuple):
     arming: State | None = None
     progress: Progress | None = None
     marker: Marker | None = None
+    orders: Orders = Orders()
 
 
 @dataclass(frozen=True, kw_only=True)

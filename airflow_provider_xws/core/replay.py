@@ -1,10 +1,11 @@
 """Completions in, firings out. It knows nothing of reads, cursors or what is final."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from airflow_provider_xws.core.cursor import Completion, Firing, Group
+from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Missing
+from airflow_provider_xws.core.orders import Applied
 from airflow_provider_xws.core.references import UNRESOLVED
 from airflow_provider_xws.core.spec import MAX_GROUP_CHARACTERS, Barrier
 from airflow_provider_xws.core.text import one_line
@@ -13,6 +14,7 @@ from airflow_provider_xws.core.times import DAY, span_text
 MAX_OPEN_GROUPS = 1000
 GROUP_LIFE_MS = 30 * DAY
 MAX_EXPIRIES_TOLD = 50
+_NO_RUN = Completion(0, 0, 0, "", "")
 
 
 class Arrival(NamedTuple):
@@ -25,11 +27,25 @@ class Arrival(NamedTuple):
     group: str | None
     value: str = ""  # if it has no group: see `Barrier.why_ungrouped`
 
+    @property
+    def is_order(self) -> bool:
+        return self.completion is _NO_RUN
+
+
+def order_arrivals(barrier: Barrier, cursor: Cursor) -> list[Arrival]:
+    """An order can close a group too, so it takes a place among the completions, after all that the group holds."""
+    moments = {
+        (max(order.at_ms, group.touched_ms if (group := cursor.groups.get(order.subject)) else 0), order.subject)
+        for order in cursor.orders.standing
+    }
+    return [Arrival(True, at_ms, len(barrier.targets), _NO_RUN, name) for at_ms, name in moments]
+
 
 class Replay:
-    def __init__(self, barrier: Barrier, groups: Mapping[str, Group], arrivals: Iterable[Arrival]) -> None:
+    def __init__(self, barrier: Barrier, cursor: Cursor, arrivals: Iterable[Arrival]) -> None:
         self._barrier = barrier
-        self.groups = dict(groups)
+        self.groups = dict(cursor.groups)
+        self.orders: Applied = cursor.orders
         self.firings: list[tuple[Arrival, Firing]] = []  # each with the arrival that closed it
         self._life_ms = max(target.filter.max_age_ms or GROUP_LIFE_MS for target in barrier.targets)
         self._full_until_ms = 0  # no group can expire before this
@@ -52,14 +68,17 @@ class Replay:
 
     def _add(self, arrival: Arrival) -> Firing | None:
         barrier, name = self._barrier, arrival.group
-        target = barrier.targets[arrival.position]
         if name is None:
             too_long = len(arrival.value) > MAX_GROUP_CHARACTERS
             why = self._too_long if too_long else self._unresolved if arrival.value else self._absent
             self._ignored[why].append(arrival)
             return None
+        if name in self.orders.dropped:
+            return None
+        if arrival.is_order:
+            return self._close(name, arrival.end_ms) if self.orders.about(name) else None
         if not barrier.joins:
-            return Firing((arrival.completion,), name) if arrival.new else None
+            return self._fire(Firing((arrival.completion,), name)) if arrival.new else None
 
         self.expire(arrival.end_ms, [name])
         if name not in self.groups and not self._has_room(arrival.end_ms):
@@ -67,23 +86,39 @@ class Replay:
             return None
 
         group = self.groups.get(name, Group({}))
-        held = {**group.held, target.key: arrival.completion}
+        held = {**group.held, barrier.targets[arrival.position].key: arrival.completion}
         opened_ms = group.opened_ms or (arrival.end_ms if arrival.new else None)
-        self.groups[name] = group = Group(held, opened_ms)
-        if not arrival.new or not self._is_complete(group):
-            return None
-        if reused := {t.key: held[t.key] for t in barrier.targets if t.filter.reusable}:
-            self.groups[name] = Group(reused)
-        else:
-            del self.groups[name]
-        return Firing(tuple(held[t.key] for t in barrier.targets), name)
+        self.groups[name] = Group(held, opened_ms)
+        return self._close(name, arrival.end_ms) if arrival.new else None
 
-    def _is_complete(self, group: Group) -> bool:
-        targets = self._barrier.targets
-        if len(group.held) < len(targets):
-            return False
-        closing_ms = group.touched_ms
-        return not any(t.filter.is_stale(group.held[t.key].end_ms, closing_ms) for t in targets)
+    def _close(self, name: str, at_ms: int) -> Firing | None:
+        """Fires the group if each job has a completion, or an order that stands in for one."""
+        targets, held = self._barrier.targets, self.groups.get(name, Group({})).held
+        orders = [order for order in self.orders.about(name) if order.at_ms <= at_ms]
+        if len(held) < len(targets) and not orders:
+            return None
+        at_ms = max([at_ms, *(completion.end_ms for completion in held.values())])
+        again = any(order.verb == "redo" for order in orders)
+        completions, missing = [], []
+        for target in targets:
+            is_waived = any(order.waives(target.key) for order in orders)
+            if target.key in held and not target.filter.is_stale(held[target.key].end_ms, at_ms):
+                completions.append(held[target.key])
+            elif is_waived or again:
+                missing.append(Missing("", "", "", target.key, "waived" if is_waived else "unchanged"))
+            else:
+                return None
+        self.groups.pop(name, None)
+        if reused := {t.key: held[t.key] for t in targets if t.filter.reusable and t.key in held}:
+            self.groups[name] = Group(reused)
+        return self._fire(Firing(tuple(completions), name, "", tuple(missing), at_ms if orders else 0, again))
+
+    def _fire(self, firing: Firing) -> Firing:
+        """It uses up all the orders for its group, so that none is left for a firing that nobody had in mind."""
+        if not (orders := self.orders.about(firing.group)):
+            return firing
+        self.orders = self.orders.without(firing.group)
+        return firing._replace(orders=orders)
 
     def _has_room(self, at_ms: int) -> bool:
         if len(self.groups) >= MAX_OPEN_GROUPS and at_ms > self._full_until_ms:
@@ -96,6 +131,7 @@ class Replay:
         if self._barrier.group_by is None:
             return
         for name in [n for n in names if n in self.groups and at_ms - self.groups[n].touched_ms > self._life_ms]:
+            self.orders = self.orders.without(name)
             if (group := self.groups.pop(name)).opened_ms is not None:
                 self._expired.append((name, group))
 

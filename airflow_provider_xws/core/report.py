@@ -1,7 +1,7 @@
 """The one answer to "why is it still waiting?", which logs, errors, the command line and the page print."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal
 
@@ -23,6 +23,7 @@ class JobReport:
     cause: Cause
     text: str
     url: str = ""  # of the run that the text is about
+    job_id: int | None = None  # None until read
 
     def __str__(self) -> str:
         return f"{self.label}{f' ({self.name})' if self.name else ''}: {self.text}"
@@ -62,10 +63,11 @@ class Report:
     open_groups: int = 0  # or periods
     notices: tuple[str, ...] = ()
     periods: tuple[PeriodReport, ...] = ()
+    grid: Mapping[str, str] = field(default_factory=dict)  # see `periods.grid`
 
     @property
     def missing(self) -> list[JobReport]:
-        return [job for job in self.jobs if job.cause != "satisfied"]
+        return [job for job in self.jobs if job.cause not in ("satisfied", "waived")]
 
     def is_stuck(self, now_ms: int) -> bool:
         return self.stuck_ms is not None and now_ms >= self.stuck_ms
@@ -94,6 +96,7 @@ def report_of(
             cause=reason.cause,
             text=reason_text(barrier, target, snapshot, reason),
             url=reason.run.url if reason.run else "",
+            job_id=snapshot.job.job_id if snapshot.job else None,
         )
         for target, snapshot, reason in zip(barrier.targets, snapshots, diagnosis.reasons, strict=True)
     )
@@ -128,7 +131,9 @@ def _headline(barrier: Barrier, diagnosis: Diagnosis) -> str:
 
 
 def reason_text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Reason) -> str:
-    cause, run, held = reason
+    cause, run, held, waiver = reason
+    if waiver:
+        return f"waived {waiver.signature}"
     if trouble := snapshot.trouble:
         since = f"workspace unreachable since {iso(trouble.since_ms)}: " if cause == "unreachable" else ""
         return since + trouble.message

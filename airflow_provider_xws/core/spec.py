@@ -119,6 +119,11 @@ class Barrier:
         return self.group_by is not None or self.periods is not None
 
     @property
+    def scope(self) -> str:
+        """What its periods or groups are of. A label means nothing under another."""
+        return " ".join(self.periods[:2]) if self.periods else self.group_by or ""
+
+    @property
     def wants_newest(self) -> bool:
         """Whether a later run can take the place of one in a firing that is ready."""
         if self.periods:

@@ -80,6 +80,10 @@ class Subscription:
         self._fresh_from = asyncio.get_running_loop().time() - seconds
         self._changed.set()
 
+    def wake(self) -> None:
+        """Ends the sleep in `changed`."""
+        self._changed.set()
+
     def evaluate_unread(self, cursor: Cursor) -> Evaluation:
         """What can be said with no read at all."""
         return self._evaluation(cursor, [Snapshot()] * len(self._barrier.targets))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import AccessError
-from airflow_provider_xws.core.protocol import arming, claiming, waiting
+from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Replay
 from airflow_provider_xws.core.records import STATE, Progress, State, Stored, Wait
@@ -55,7 +55,7 @@ async def hand_over(
     if waiting.is_short(wait):
         return None
     if records and claimant:
-        wait = waiting.handed_over(barrier, await records.read(), wait, claimant)
+        wait = waiting.handed_over(barrier, await _with_orders(records), wait, claimant)
     if wait.progress is None:
         return None
     subscription = Subscription(pollers, arming.located(barrier, wait.progress.arming))
@@ -85,9 +85,13 @@ async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wa
     return Timeout(event["message"], event.get("window_closed", False))
 
 
+async def _with_orders(records: BarrierRecords) -> Stored:
+    return (await records.read())._replace(orders=await records.orders())
+
+
 async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) -> Fired | NotFired | None:
-    """None if it has passed over a firing, so that another may be ready."""
-    barrier, log, stored = waiter.barrier, waiter.reporter.log, await records.read()
+    """None if it has passed over a firing or met a new order, and so has to look again."""
+    barrier, log, stored = waiter.barrier, waiter.reporter.log, await _with_orders(records)
     arming.refuse_contradiction(stored, waiter.wait)
     match claiming.decide_claim(barrier, stored, waiter.wait, claimant):
         case Replay(state, fired):
@@ -110,7 +114,7 @@ async def _check(
     if present:
         return _not_fired(waiter.wait, present)
     assert state is not None
-    waiter.go_on_from(claiming.progress_from(state, found))
+    waiter.go_on_from(claiming.reconsidered(waiter.barrier, state, found, stored.orders))
     evaluation = await waiter.check()
     progress = waiter.wait.progress
     assert progress is not None
@@ -132,18 +136,21 @@ async def _commit(
     waiter: Waiter, records: BarrierRecords, state: State, found: Progress, claimant: Claimant
 ) -> Fired | None:
     barrier, log = waiter.barrier, waiter.reporter.log
+    if ordering.new_orders(found, await records.orders()):
+        waiter.go_on_from(found)
+        return None
     if found.firing and found.firing.again:
-        whole = claiming.completed(barrier, found, await records.last_firing(found.firing.period, state.sequence))
-        if whole is None:
-            state, notice = claiming.pass_over(state, found)
+        subject, kept = found.firing.subject, ordering.last_claim(state.claims, found.firing.subject)
+        last = kept.firing if kept else await records.last_firing(subject, state.sequence)
+        if (whole := claiming.completed(barrier, found, last)) is None:
+            state, notice = claiming.pass_over(barrier, state, found)
             await records.write_receipt(state.sequence, None)
             await records.write(STATE, state)
             log.warning("%s", notice)
             return None
         found = whole
     state, fired = claiming.commit(barrier, state, found, claimant)
-    if barrier.periods:
-        await records.write_receipt(state.sequence, claiming.receipt_of(barrier, state))
+    await records.write_receipt(state.sequence, claiming.receipt_of(barrier, state))
     await records.write(STATE, state)
     await records.mark(arming.marker_of(state), log)
     return fired

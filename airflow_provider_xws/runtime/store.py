@@ -15,9 +15,13 @@ from airflow_provider_xws.core.records import (
     ARMING,
     CANARY,
     MARKER,
+    ORDER_INDEX,
+    ORDERS,
     PROGRESS,
     STATE,
     Marker,
+    OrderIndex,
+    Orders,
     Progress,
     Receipt,
     Receipts,
@@ -84,6 +88,14 @@ class BarrierRecords:
         state = await self._peek(STATE, State) if marker else found[STATE]
         return Stored(state, found.get(ARMING), found.get(PROGRESS), marker)
 
+    async def orders(self) -> Orders:
+        """Like the marker, they are a Variable, whose absence airflow_io/ confirms."""
+        return await self._peek(ORDERS, Orders) or Orders()
+
+    async def order_index(self) -> dict[str, int]:
+        index = await self._peek(ORDER_INDEX, OrderIndex)
+        return dict(index.last) if index else {}
+
     async def write(self, key: str, record: object) -> None:
         await self._store.set(key, codec.encode(record))
 
@@ -100,10 +112,10 @@ class BarrierRecords:
         earlier = () if receipts.starts_page(sequence) else await self._receipts_up_to(sequence - 1)
         await self.write(receipts.key_of(sequence), Receipts(receipts=(*earlier, receipt) if receipt else earlier))
 
-    async def last_firing(self, period: str, sequence: int) -> Firing | None:
+    async def last_firing(self, subject: str, sequence: int) -> Firing | None:
         for end in receipts.page_ends(sequence):
             for receipt in reversed(await self._receipts_up_to(end)):
-                if receipt.claim.firing.period == period:
+                if receipt.claim.firing.subject == subject:
                     return receipt.claim.firing
         return None
 

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.errors import AccessError, XwsError
-from airflow_provider_xws.core.protocol import arming, claiming, waiting
+from airflow_provider_xws.core.errors import AccessError, StateError, XwsError
+from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.records import Progress, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
+from airflow_provider_xws.runtime.orders import Inbox, listening
 from airflow_provider_xws.runtime.report import Log, Publish, Reporter
 
 UNARMED_PAUSE_SECONDS = 10
@@ -92,7 +93,14 @@ def timeout_of(evaluation: Evaluation) -> Timeout:
 
 
 async def trigger_event(
-    pollers: Pollers, barrier: Barrier, wait: Wait, log: Log, publish: Publish | None, *, handed_over: bool = False
+    pollers: Pollers,
+    barrier: Barrier,
+    wait: Wait,
+    log: Log,
+    publish: Publish | None,
+    *,
+    handed_over: bool = False,
+    inbox: Inbox | None = None,
 ) -> dict[str, Any]:
     """All that a trigger does. It only reads, and hands what it has found to the worker under "resume".
 
@@ -111,6 +119,8 @@ async def trigger_event(
             may_be_stale = False
             waiter.subscription.refresh((pollers.now_ms() - began_ms) / SECOND)
             return None
+        if inbox and status != "fired" and not await _take_up_orders(waiter, inbox):
+            return {"status": "pending"}
         if status == "timeout" and is_always_refused:  # `soft_fail` must not skip what would have failed a first check
             raise AccessError(evaluation.refusal)
         if status == "timeout":
@@ -119,7 +129,11 @@ async def trigger_event(
 
     wait = waiting.taken_over(wait, began_ms) if handed_over else wait
     reporter = Reporter(pollers, log, publish)
-    async with Waiter(pollers, barrier, wait, reporter) as waiter, reporter:
+    async with (
+        Waiter(pollers, barrier, wait, reporter) as waiter,
+        reporter,
+        listening(pollers, inbox, waiter.subscription.wake),
+    ):
         if handed_over:
             waiter.subscription.refresh(FIRST_CHECK_AGE_SECONDS)
         try:
@@ -131,3 +145,20 @@ async def trigger_event(
     if fired := claiming.fired_in(barrier, waiter.wait.progress):
         event |= {"group": None} | fired.outputs()
     return event | {"resume": codec.to_text(waiter.wait)}
+
+
+async def _take_up_orders(waiter: Waiter, inbox: Inbox) -> bool:
+    """False if that takes a worker: a trigger cannot read its sensor's state."""
+    if (progress := waiter.wait.progress) is None:
+        return True
+    try:
+        orders = await inbox.orders_for(progress)
+    except StateError:
+        return False
+    if ordering.needs_claims(progress, orders):
+        return False
+    if ordering.new_orders(progress, orders):
+        waiter.go_on_from(ordering.taken_up(waiter.barrier, progress, orders))
+        waiter.subscribe()
+        waiter.subscription.wake()
+    return True

@@ -12,12 +12,13 @@ from weakref import WeakKeyDictionary
 
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import StoreDownError, XwsError
-from airflow_provider_xws.core.protocol import arming, claiming, waiting
-from airflow_provider_xws.core.records import PROGRESS, REPORT, Progress, Wait
+from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
+from airflow_provider_xws.core.records import PROGRESS, REPORT, Orders, Progress, State, Stored, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime.arming import ensure_armed
+from airflow_provider_xws.runtime.orders import Inbox, listening
 from airflow_provider_xws.runtime.report import Log, Reporter
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import Waiter
@@ -31,19 +32,20 @@ HANDOVER_SECONDS = 120
 
 
 async def watch(
-    pollers: Pollers, barrier: Barrier, log: Log, records: BarrierRecords
+    pollers: Pollers, barrier: Barrier, log: Log, records: BarrierRecords, inbox: Inbox | None = None
 ) -> AsyncGenerator[dict[str, Any], None]:
     """The events, for ever. Errors are reported, and then it tries again."""
     reporter = Reporter(pollers, log, partial(records.write, REPORT))
     waiter = Waiter(pollers, barrier, Wait(started_ms=pollers.now_ms()), reporter, may_fail=False)
-    async with waiter, reporter:
+    async with waiter, reporter, listening(pollers, inbox, waiter.subscription.wake):
         has_run = False
         while True:
             try:
-                saved = await _armed_progress(waiter, records, has_run=has_run)
+                state, stored = await _armed(waiter, records, has_run=has_run)
                 has_run = True
-                if found := saved if saved.firing else await _next_firing(waiter, records, saved):
-                    async with aclosing(_ring(waiter, records, found)) as events:
+                saved = await _progress(waiter, records, inbox, state, stored)
+                if found := saved if saved.firing else await _next_firing(waiter, records, inbox, saved):
+                    async with aclosing(_ring(waiter, records, inbox, found)) as events:
                         async for event in events:
                             yield event
             except XwsError as error:
@@ -52,8 +54,8 @@ async def watch(
                 await asyncio.sleep(FIRST_RING_SECONDS if isinstance(error, StoreDownError) else LAST_RING_SECONDS)
 
 
-async def _armed_progress(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> Progress:
-    """The progress to go on from. An arming is stored before anything is awaited under it."""
+async def _armed(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> tuple[State, Stored]:
+    """The state in force, and what was stored before. An arming is stored before anything is awaited under it."""
     waiter.begin_again()
     may_be_outdated = has_run  # state that does not fit is then a newer watcher's
     while True:
@@ -62,26 +64,47 @@ async def _armed_progress(waiter: Waiter, records: BarrierRecords, *, has_run: b
         state = arming.state_in_force(stored)
         if state and may_be_outdated:
             if arming.fits(waiter.barrier, state):
-                return claiming.reconsidered(waiter.barrier, claiming.progress_from(state, stored.progress))
+                return state, stored
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:
-            return claiming.reconsidered(waiter.barrier, claiming.progress_from(state, stored.progress))
+            return state, stored
         await asyncio.sleep(waiter.barrier.poke_seconds)
         if present and present.refusal:  # it arms as of its first try after an outage, but not after a refusal
             waiter.begin_again()
 
 
-async def _next_firing(waiter: Waiter, records: BarrierRecords, saved: Progress) -> Progress | None:
-    """Waits for a firing, and stores it. None if the state moves on meanwhile."""
+async def _progress(
+    waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, state: State, stored: Stored
+) -> Progress:
+    """Where to go on from. It is stored if it has taken up orders, so that a firing which they undid is gone."""
+    before = claiming.progress_from(state, stored.progress)
+    progress = claiming.reconsidered(
+        waiter.barrier, state, before, await inbox.orders_for(before) if inbox else Orders()
+    )
+    if progress.cursor.orders.last != before.cursor.orders.last:
+        await records.write(PROGRESS, progress)
+    return progress
+
+
+async def _has_new_orders(inbox: Inbox | None, progress: Progress) -> bool:
+    return inbox is not None and bool(ordering.new_orders(progress, await inbox.orders_for(progress)))
+
+
+async def _next_firing(
+    waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, saved: Progress
+) -> Progress | None:
+    """Waits for a firing, and stores it. None if the state moves on meanwhile, or an order comes."""
     compared_ms = waiter.pollers.now_ms()
 
     async def decide(evaluation: Evaluation) -> Literal["fired", "moved"] | None:
         nonlocal saved, compared_ms
         progress = waiter.wait.progress
         assert progress is not None
+        if await _has_new_orders(inbox, progress):
+            return "moved"
         is_news = waiting.is_worth_saving(progress, saved)
         if is_news or evaluation.at_ms - compared_ms >= waiting.QUIET_MS:
             compared_ms = evaluation.at_ms
@@ -96,7 +119,9 @@ async def _next_firing(waiter: Waiter, records: BarrierRecords, saved: Progress)
     return saved if await waiter.until(decide) == "fired" else None
 
 
-async def _ring(waiter: Waiter, records: BarrierRecords, found: Progress) -> AsyncGenerator[dict[str, Any], None]:
+async def _ring(
+    waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, found: Progress
+) -> AsyncGenerator[dict[str, Any], None]:
     pollers, fired = waiter.pollers, claiming.fired_in(waiter.barrier, found)
     assert fired is not None
     event = {"firing_id": fired.firing_id, "run_ids": [str(c.run_id) for c in fired.firing.completions]}
@@ -116,6 +141,8 @@ async def _ring(waiter: Waiter, records: BarrierRecords, found: Progress) -> Asy
                 await asyncio.sleep(max(seconds / READS_PER_RING, len(queue.ringing) / READS_PER_SECOND))
                 if await records.has_moved_from(found):
                     queue.moved_ms = pollers.now_ms()
+                    return
+                if await _has_new_orders(inbox, found):
                     return
                 most_ahead = max(most_ahead, queue.ahead_of(waiter))
             queue.first_rings.discard(waiter)

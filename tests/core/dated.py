@@ -101,7 +101,7 @@ class Close:
         period = found.firing.period
         whole = claiming.completed(barrier, found, self.receipts.get(period)) if found.firing.again else found
         if whole is None:
-            self.state, notice = claiming.pass_over(self.state, found)
+            self.state, notice = claiming.pass_over(barrier, self.state, found)
             self.notices.append(notice)
             return
         claimant = arming.Claimant("close", f"asset_triggered__{self.state.sequence:0>41}", 0, False)

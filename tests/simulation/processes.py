@@ -5,7 +5,7 @@ import json
 from collections import Counter
 
 from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import CANARY, MARKER, REPORT
+from airflow_provider_xws.core.records import CANARY, MARKER, ORDER_INDEX, ORDERS, REPORT
 
 
 class KilledError(Exception):
@@ -61,7 +61,7 @@ class RemoteStore:
         value = await self._store.get(key)
         await self._travel()
         cluster = self._cluster
-        if key == MARKER:  # a Variable, whose absence airflow_io/ confirms
+        if key in (MARKER, ORDERS, ORDER_INDEX):  # a Variable, whose absence airflow_io/ confirms
             return value
         lies = cluster.gateway_down or (self._lies[key] < 2 and cluster.hides(key))
         self._lies[key] = self._lies[key] + 1 if lies else 0

@@ -29,6 +29,7 @@ CAUSES = {
     "idle": "Has not run",
     "unread": "Not read yet",
     "running": "Running",
+    "waived": "Waived",
     "satisfied": "Satisfied",
 }
 _URGENCY = {cause: rank for rank, cause in enumerate(CAUSES)}
@@ -120,6 +121,11 @@ class Entry:
         jobs = (f"{job} {CAUSES[job.cause]}" for job in self.jobs)
         text = " ".join([self.name, *self.dag_ids, self.status, self.note, *jobs]).casefold()
         return all(word.casefold() in text for word in words)
+
+
+def latest_of(entries: Iterable[Entry]) -> Entry:
+    """A sensor has an entry for each DAG run in which it waits. The arguments of the latest count."""
+    return max(entries, key=lambda each: each.sensor.dag_run_id if each.sensor else 0)
 
 
 def by_urgency(entries: Iterable[Entry]) -> list[Entry]:

@@ -7,7 +7,7 @@ from airflow.triggers.base import TriggerEvent
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from airflow_provider_xws.airflow_io.database.entries import Entry
+from airflow_provider_xws.airflow_io.database.entries import Entry, latest_of
 from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
@@ -31,8 +31,7 @@ class Resettable(NamedTuple):
 
 
 def read_resettable(session: Session, entries: Sequence[Entry]) -> Resettable:
-    """A sensor has an entry for each DAG run in which it waits. The arguments of the latest count."""
-    entry = max(entries, key=lambda each: each.sensor.dag_run_id if each.sensor else 0)
+    entry = latest_of(entries)
     barrier = barrier_of(session, entry)
     if barrier.window:
         raise ArgumentError(

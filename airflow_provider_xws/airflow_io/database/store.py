@@ -1,8 +1,8 @@
 """A barrier's keys, seen from outside a task: in Airflow's asset state store, or in Variables until they move."""
 
 import json
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow.models.variable import Variable
 from sqlalchemy import delete, select
@@ -10,10 +10,22 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.compat import HAS_STATE_STORES, conf
 from airflow_provider_xws.airflow_io.database.entries import Entry
-from airflow_provider_xws.airflow_io.variables import BarrierVariables
-from airflow_provider_xws.core.codec import sensor_name
+from airflow_provider_xws.airflow_io.variables import ALWAYS_VARIABLES, BarrierVariables
+from airflow_provider_xws.core import codec, receipts
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import MARKER
+from airflow_provider_xws.core.records import (
+    ARMING,
+    MARKER,
+    ORDERS,
+    PROGRESS,
+    STATE,
+    Orders,
+    Progress,
+    Receipt,
+    Receipts,
+    State,
+    Stored,
+)
 
 if TYPE_CHECKING or HAS_STATE_STORES:
     from airflow.models.asset import AssetActive, AssetModel
@@ -23,14 +35,16 @@ if TYPE_CHECKING or HAS_STATE_STORES:
 
 _UNDECRYPTABLE = object()
 
+R = TypeVar("R")
+
 
 def read_key(session: Session, key: str, names: Collection[str]) -> dict[str, Any]:
     """That key of each of these barriers that has it. Text that is not JSON comes back as it is."""
     variables = {BarrierVariables(name).variable(key): name for name in names}
-    wanted = Variable.key.in_(variables) if len(names) == 1 else Variable.key.like(f"xws.barrier.%.{key}")
+    wanted = Variable.key.in_(variables) if len(names) == 1 else Variable.key.like(f"xws.%.{key}")
     rows = session.scalars(select(Variable).where(wanted))
     texts = {variables[row.key]: row.val for row in rows if row.key in variables}
-    if HAS_STATE_STORES:
+    if HAS_STATE_STORES and key not in ALWAYS_VARIABLES:
         texts |= _from_state_store(session, key, names)
     return {name: _decoded(text) for name, text in texts.items()}
 
@@ -64,7 +78,7 @@ class BarrierStore:
         if HAS_STATE_STORES and conf.get("workers", "state_store_backend", fallback=""):
             raise StateError("With [workers] state_store_backend set, only workers can read a barrier's state.")
         self._session = session
-        self._name = sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
+        self._name = codec.sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
 
     def read(self, key: str) -> Any:
         value = read_key(self._session, key, [self._name]).get(self._name)
@@ -72,12 +86,25 @@ class BarrierStore:
             raise StateError("The barrier's state cannot be decrypted here. Use the Fernet key of Airflow itself.")
         return value
 
+    def record(self, key: str, kind: type[R]) -> R | None:
+        value = self.read(key)
+        return None if value is None else codec.decode(kind, value)
+
+    def stored(self) -> Stored:
+        arming, progress, state = self.record(ARMING, State), self.record(PROGRESS, Progress), self.record(STATE, State)
+        return Stored(state, arming, progress, orders=self.record(ORDERS, Orders) or Orders())
+
+    def receipts(self, sequence: int) -> Iterator[Receipt]:
+        """Newest first, from that sequence number back. Each page is read only when it is reached."""
+        for end in receipts.page_ends(sequence):
+            yield from reversed(receipts.up_to(self.record(receipts.key_of(end), Receipts), end))
+
     def write(self, key: str, value: Any) -> None:
         if key == MARKER and not HAS_STATE_STORES:
             return  # Airflow never deletes Variables, so there is no loss to mark
         session, variable, text = self._session, BarrierVariables(self._name).variable(key), json.dumps(value)
         session.execute(delete(Variable).where(Variable.key == variable))
-        if key == MARKER or not HAS_STATE_STORES:
+        if key in ALWAYS_VARIABLES or not HAS_STATE_STORES:
             session.add(Variable(key=variable, val=text, description=self._name))
         elif asset_id := session.scalar(_active_assets([self._name])):
             get_state_backend().set(AssetScope(asset_id=asset_id), key, text, session=session)

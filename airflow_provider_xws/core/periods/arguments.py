@@ -84,21 +84,21 @@ class PeriodArguments(Arguments):
             return None
         return PeriodRules(self.period, self.timezone, self._workdays(), self.due, self.on_rerun == "refire")
 
-    def period_of(self, for_date: object) -> Period:
+    def period_of(self, given: object, name: str = "for_date") -> Period:
         """The period that a label, a date or a time falls in."""
         if not (self.period and self.timezone):
             raise ArgumentError("for_date needs period and timezone; give them, or use since and until")
-        moment, precision = read_date(str(for_date).strip()) or (None, self.period)
+        moment, precision = read_date(str(given).strip()) or (None, self.period)
         if moment is None or moment.year not in _YEARS:
             raise ArgumentError(
-                f"for_date: {for_date!r} is not a date of this century; write it as 2026-12-24, 2026-W52, 2026-12 "
+                f"{name}: {given!r} is not a date of this century; write it as 2026-12-24, 2026-W52, 2026-12 "
                 "or 2026-12-24T13:00+01:00"
             )
         if is_coarser(precision, self.period):
-            raise ArgumentError(f"for_date: {for_date!r} is a whole {precision}; name one {self.period}")
+            raise ArgumentError(f"{name}: {given!r} is a whole {precision}; name one {self.period}")
         first, *others = {period_at(self.timezone, self.period, ms) for ms in readings_ms(self.timezone, moment)}
         if others:
-            raise ArgumentError(f"for_date: {for_date!r} occurs twice, as the clocks go back; add its UTC offset")
+            raise ArgumentError(f"{name}: {given!r} occurs twice, as the clocks go back; add its UTC offset")
         return first
 
     def _dating(self, job: SlotArguments) -> Dating | None:

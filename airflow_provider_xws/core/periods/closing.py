@@ -42,15 +42,17 @@ def end_of(moment_ms: int) -> Place:
     return moment_ms, FAR_FUTURE_MS, 0
 
 
-def first_closing(barrier: Barrier, period: Period, slots: Slots, read_ms: Sequence[int]) -> Closing:
-    """Once the required slots are filled, and the optional ones are too or `due` has come."""
+def first_closing(
+    barrier: Barrier, period: Period, slots: Slots, read_ms: Sequence[int], waived: Mapping[Need, Place]
+) -> Closing:
+    """Once the required slots are filled or waived, and the optional ones are too or `due` has come."""
     due = end_of(barrier.period_rules.due_ms(period) or FAR_FUTURE_MS)
     only_coarser = all(is_coarser(need.slot.unit, period.unit) for need in slots)
 
     def close(if_empty: Sequence[Place]) -> Place:
         places = [end_of(period.start_ms)] if only_coarser else []
         for need, arrivals in slots.items():
-            filled = place_of(arrivals[0]) if arrivals else if_empty[need.position]
+            filled = min(place_of(arrivals[0]) if arrivals else if_empty[need.position], waived.get(need, NEVER))
             places.append(min(filled, due) if barrier.targets[need.position].optional else filled)
         return max(places)
 

@@ -1,5 +1,7 @@
 """Where a barrier with `period` starts: at an arming, or for the one period of `for_date`."""
 
+from functools import reduce
+
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, labelled, period_at
 from airflow_provider_xws.core.cursor import Cursor, Firing, Group, Outdated, Periods, cursor_from
@@ -21,7 +23,7 @@ def first_armed(barrier: Barrier, cursor: Cursor, old: Periods | None) -> Cursor
     settled = tuple(sorted(kept.fired + kept.dropped))
     awaited = tuple(ranges.gaps(settled, first.start_ms, FAR_FUTURE_MS))
     skipped = tuple(firing for firing in kept.skipped if firing.closed_ms > cursor.armed_ms - HISTORY_MS)
-    periods = kept._replace(awaited=awaited, outdated={}, skipped=skipped, is_skipping=True)
+    periods = without_reruns(kept)._replace(awaited=awaited, skipped=skipped, is_skipping=True)
     return _reaching_back(barrier, cursor._replace(periods=periods))
 
 
@@ -60,13 +62,32 @@ def before(firing: Firing, cursor: Cursor) -> Cursor:
         held = {completion.target: completion._replace(slot="", target=""), **group.held}
         groups[completion.slot] = group._replace(held=held)
     period = labelled(periods.zone, firing.period)
-    if firing.again:
-        periods = periods._replace(outdated={**periods.outdated, period.label: Outdated(firing.at_ms, firing.at_ms)})
-    else:
+    reruns_ms = [each.end_ms for each in firing.completions if period.contains(labelled(periods.zone, each.slot))]
+    if not firing.again:
         periods = periods._replace(
             awaited=ranges.plus(periods.awaited, period), fired=ranges.minus(periods.fired, period)
         )
-    return cursor._replace(groups=groups, periods=periods)
+    elif reruns_ms or not firing.orders:
+        outdated = Outdated(min(reruns_ms, default=firing.at_ms), firing.at_ms)
+        periods = periods._replace(outdated={**periods.outdated, period.label: outdated})
+    orders = cursor.orders._replace(standing=(*firing.orders, *cursor.orders.standing))
+    return cursor._replace(groups=groups, periods=periods, orders=orders)
+
+
+def dropped(periods: Periods, label: str) -> Periods:
+    period = labelled(periods.zone, label)
+    return periods._replace(
+        awaited=ranges.minus(periods.awaited, period),
+        dropped=ranges.plus(periods.dropped, period),
+        outdated={other: each for other, each in periods.outdated.items() if other != label},
+        lapsed=ranges.plus(periods.lapsed, period) if label in periods.outdated else periods.lapsed,
+    )
+
+
+def without_reruns(periods: Periods) -> Periods:
+    """For a cursor that no longer holds the reruns of its outdated periods."""
+    lapsed = reduce(ranges.plus, (labelled(periods.zone, label) for label in periods.outdated), periods.lapsed)
+    return periods._replace(outdated={}, lapsed=lapsed)
 
 
 def is_same_calendar(barrier: Barrier, periods: Periods) -> bool:

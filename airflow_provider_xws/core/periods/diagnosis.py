@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from airflow_provider_xws.core.calendar.periods import Period
 from airflow_provider_xws.core.cursor import Cursor, Group
 from airflow_provider_xws.core.diagnosis import Diagnosis, EmptySlot, OpenPeriod, Reason, why_idle
 from airflow_provider_xws.core.periods.closing import NEVER, Closing
+from airflow_provider_xws.core.periods.needs import Need
 from airflow_provider_xws.core.periods.replay import PeriodReplay
 from airflow_provider_xws.core.runs import Snapshot
 from airflow_provider_xws.core.spec import Barrier, Target
@@ -21,11 +23,13 @@ def diagnose_periods(
     def attempts(position: int) -> dict[str | None, Reason]:
         return _attempts(barrier, barrier.targets[position], snapshots[position])
 
-    def reason(position: int, label: str) -> Reason:
-        snapshot = snapshots[position]
+    def reason(period: Period, need: Need) -> Reason:
+        snapshot = snapshots[need.position]
+        if waiver := replay.waiver_of(period, need):
+            return Reason("waived", waiver=waiver)
         if snapshot.trouble or snapshot.read_ms is None:
             return Reason(snapshot.trouble.kind if snapshot.trouble else "unread")
-        return attempts(position).get(label) or why_idle(snapshot)
+        return attempts(need.position).get(need.slot.label) or why_idle(snapshot)
 
     def describe(closing: Closing) -> OpenPeriod:
         empty = [need for need, arrivals in closing.slots.items() if not arrivals and not closing.again]
@@ -33,7 +37,7 @@ def diagnose_periods(
             period=closing.period,
             due_ms=barrier.period_rules.due_ms(closing.period),
             needed=len(closing.slots),
-            empty=tuple(EmptySlot(position, slot, reason(position, slot.label)) for position, slot in empty),
+            empty=tuple(EmptySlot(*need, reason(closing.period, need)) for need in empty),
             closed_ms=None if closing.at == NEVER else closing.at_ms,
             again=closing.again,
         )
@@ -87,7 +91,7 @@ def _job_reason(position: int, target: Target, snapshot: Snapshot, focus: OpenPe
     if snapshot.trouble or snapshot.read_ms is None:
         return Reason(snapshot.trouble.kind if snapshot.trouble else "unread")
     if reasons := [slot.reason for slot in focus.empty if slot.position == position] if focus else []:
-        return min(reasons, key=lambda each: (*_URGENCY, each.cause).index(each.cause))
+        return min(reasons, key=lambda each: (each.cause == "waived", (*_URGENCY, each.cause).index(each.cause)))
     completion = held.held.get(target.key)
     run = completion and next((run for run in reversed(snapshot.ended) if run.run_id == completion.run_id), None)
     return Reason("satisfied", run, completion)
@@ -95,5 +99,5 @@ def _job_reason(position: int, target: Target, snapshot: Snapshot, focus: OpenPe
 
 def _only_running(period: OpenPeriod) -> tuple[int, ...]:
     """The jobs that it waits for, if all of them are under way."""
-    is_near = all(slot.reason.cause == "running" for slot in period.empty)
-    return tuple({slot.position for slot in period.empty}) if is_near else ()
+    is_near = all(slot.reason.cause == "running" for slot in period.lacking)
+    return tuple({slot.position for slot in period.lacking}) if is_near else ()

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser, labelled, overlapping
-from airflow_provider_xws.core.cursor import Cursor, Firing, Missing, Outdated, Periods, WhyMissing
+from airflow_provider_xws.core.cursor import Cursor, Firing, Outdated, Periods, WhyMissing, missing_from
+from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.periods import closing as closings
 from airflow_provider_xws.core.periods.closing import NEVER, Closing, Place, Slots, end_of, latest, place_of, start_of
 from airflow_provider_xws.core.periods.cursors import is_settled
-from airflow_provider_xws.core.periods.needs import needs_of, next_expected
+from airflow_provider_xws.core.periods.needs import Need, needs_of, next_expected
 from airflow_provider_xws.core.periods.slots import LIFE_MS, SlotTable
 from airflow_provider_xws.core.replay import Arrival
 from airflow_provider_xws.core.runs import Snapshot
@@ -45,6 +46,7 @@ class PeriodReplay:
         self._expired: list[str] = []
         self.now_ms = max(read_ms)
         self.periods: Periods = cursor.periods
+        self.orders = cursor.orders
         self.open = {period: closing for period in self._in_play() if (closing := self._closing(period))}
 
         ready = sorted(filter(self._is_final, self.open.values()), key=lambda closing: (closing.at_ms, closing.period))
@@ -52,6 +54,8 @@ class PeriodReplay:
         fired = self._fire(ready[0]) if ready else None
         self.firing = fired and self._firing(fired)
         self._hold(fired)
+        still_open = {period.label for period in self.open}
+        self.orders = self.orders._replace(standing=tuple(o for o in self.orders.standing if o.subject in still_open))
         if not any(map(self._is_skipped, [start_of(self.now_ms), *(each.earliest for each in self.open.values())])):
             self.periods = self.periods._replace(is_skipping=False)
         self.replayed = self._table.replayed
@@ -74,9 +78,10 @@ class PeriodReplay:
     # Which periods are open
 
     def _in_play(self) -> list[Period]:
-        """Those that have begun and are awaited, the next that is expected, and those that some run is for."""
+        """Those that have begun and are awaited, the next that is expected, and those that a run or an order is for."""
         periods = self.periods
-        found = {labelled(periods.zone, label) for label in periods.outdated}
+        labels = *periods.outdated, *(order.subject for order in self.orders.standing)
+        found = {labelled(periods.zone, label) for label in labels}
         found.update(self._periods_in(periods.awaited, 0, self.now_ms))
         ahead = self._periods_in(periods.awaited, self.now_ms, FAR_FUTURE_MS) if self.now_ms else ()
         upcoming = next_expected(self._barrier, (each for each in ahead if each not in found))
@@ -100,22 +105,24 @@ class PeriodReplay:
     def _closing(self, period: Period) -> Closing | None:
         """None for a period that waits for nothing. It settles one that is off, skipped or expired."""
         if is_settled(self.periods, period):
-            return self._rerun(period)
+            return self._again(period)
         if not (slots := self._slots(period)):
             if period.end_ms <= self.now_ms:
                 self._settle(period)  # so that it stays a day off, whatever the calendar says later
             return None
-        closing = closings.first_closing(self._barrier, period, slots, self._read_ms)
+        waived = {need: self._place_of(order, slots) for need in slots if (order := self.waiver_of(period, need))}
+        closing = closings.first_closing(self._barrier, period, slots, self._read_ms, waived)
         if self._is_skipped(closing.at) and self._is_final(closing):
             self.periods = self.periods._replace(skipped=(*self.periods.skipped, self._firing(closing)))
             self._settle(period)
-            return self._rerun(period)
+            return self._again(period)
         if (expiry_ms := self._expiry_ms(period)) is None:
             return closing if closing.at != NEVER else None
         if closing.earliest <= end_of(expiry_ms):
             return closing
         self._expired.append(period.label)
         self._table.forget(period, end_of(expiry_ms))
+        self.orders = self.orders.without(period.label)
         self.periods = self.periods._replace(awaited=ranges.minus(self.periods.awaited, period))
         return self._closing(period)
 
@@ -133,16 +140,27 @@ class PeriodReplay:
         }
 
     def _expiry_ms(self, period: Period) -> int | None:
-        """None if it is not open: it is not awaited, and no run has come just for it."""
+        """None if it is not open: it is not awaited, and no run or order has come just for it."""
         if self._window():
             return FAR_FUTURE_MS
         is_awaited = ranges.has(self.periods.awaited, period)
         opened_ms = min(self._armed_ms) if is_awaited else self._table.opened_ms(period)
+        opened_ms = max([opened_ms or 0, *(order.at_ms for order in self.orders.about(period.label))]) or None
         return opened_ms and max(opened_ms, self._rules.over_ms(period)) + LIFE_MS
 
-    def _rerun(self, period: Period) -> Closing | None:
-        """Notes that a fired period is outdated, and says when it fires again, if it does."""
-        slots, known = self._slots(period), self.periods.outdated.get(period.label)
+    def _again(self, period: Period) -> Closing | None:
+        """When a fired period fires again, if it does. A redo does not wait for active runs."""
+        slots = self._slots(period)
+        refire = self._rerun(period, slots)
+        redo = next((order for order in self.orders.about(period.label) if order.verb == "redo"), None)
+        if not (redo and slots):
+            return refire
+        place = self._place_of(redo, slots)
+        return Closing(period, slots, place, place, again=True)
+
+    def _rerun(self, period: Period, slots: Slots) -> Closing | None:
+        """Notes that a fired period is outdated, and says when it is refired, if it is."""
+        known = self.periods.outdated.get(period.label)
         own = [a for need, arrivals in slots.items() if not is_coarser(need.slot.unit, period.unit) for a in arrivals]
         reruns_ms = [arrival.end_ms for arrival in own if arrival.new and self._table.is_fresh(arrival)]
         if not (known or reruns_ms):
@@ -152,6 +170,8 @@ class PeriodReplay:
         closing = self._refire(period, slots, from_ms) if from_ms else None
         is_old = not closing and self.now_ms - max([since_ms, *(arrival.end_ms for arrival in own)]) > LIFE_MS
         self._outdate(period, None if is_old else Outdated(since_ms, closing.earliest[0] if closing else 0))
+        if is_old:
+            self.periods = self.periods._replace(lapsed=ranges.plus(self.periods.lapsed, period))
         return closing
 
     def _refire(self, period: Period, slots: Slots, from_ms: int) -> Closing:
@@ -170,14 +190,31 @@ class PeriodReplay:
         may_be_expected = period.end_ms > self.now_ms and not is_settled(self.periods, period)
         return period in self.open or period.label in self.periods.outdated or may_be_expected
 
+    # Orders
+
+    def waiver_of(self, period: Period, need: Need) -> Order | None:
+        key = self._barrier.targets[need.position].key
+        return next(
+            (o for o in self.orders.standing if o.subject == period.label and o.waives(key, need.slot.label)), None
+        )
+
+    def _place_of(self, order: Order, slots: Slots) -> Place:
+        """An order is on the host's clock, and takes a moment to be seen. What the cursor holds comes before it."""
+        held = (each.end_ms for arrivals in slots.values() for each in arrivals if not self._table.is_fresh(each))
+        return end_of(max(order.at_ms, *self._armed_ms, *held))
+
     # Firing
 
     def _is_final(self, closing: Closing) -> bool:
         """Jobs that it does not need have to be read too, if they can be, or firings would come out of order."""
-        if closing.at_ms >= self.now_ms:
+        period, slots = closing.period, closing.slots
+        # An order shows that its time has come, even if no workspace answers.
+        now_ms = max([self.now_ms, *(self._place_of(order, slots)[0] + 1 for order in self.orders.about(period.label))])
+        if closing.at_ms >= now_ms:
             return False
-        may_go_without = self.now_ms > self._final_moments(closing)[-1]
-        needed = {need.position for need in closing.slots}
+        may_go_without = now_ms > self._final_moments(closing)[-1]
+        waived = {order.target for order in self.orders.about(period.label)}
+        needed = {need.position for need in slots if self._barrier.targets[need.position].key not in waived}
         for position, (target, snapshot) in enumerate(zip(self._barrier.targets, self._snapshots, strict=True)):
             is_excused = snapshot.trouble and (position not in needed or (target.optional and may_go_without))
             if self._read_ms[position] <= closing.at_ms and not is_excused:
@@ -195,6 +232,7 @@ class PeriodReplay:
         del self.open[closing.period]
         self._settle(closing.period)
         self._outdate(closing.period, None)
+        self.periods = self.periods._replace(lapsed=ranges.minus(self.periods.lapsed, closing.period))
         return self._newest(closing) if self._barrier.wants_newest else closing
 
     def _newest(self, closing: Closing) -> Closing:
@@ -217,16 +255,16 @@ class PeriodReplay:
 
     def _firing(self, closing: Closing) -> Firing:
         completions, missing = [], []
-        for (position, slot), arrivals in closing.slots.items():
-            target, snapshot = self._barrier.targets[position], self._snapshots[position]
+        for need, arrivals in closing.slots.items():
+            target, slot = self._barrier.targets[need.position], need.slot
             if arrival := latest(arrivals, self._cut(closing)):
                 completions.append(arrival.completion._replace(slot=slot.label, target=target.key))
             else:
-                job = snapshot.job.job_id if snapshot.job else target.job
-                workspace_id = snapshot.workspace_id or target.workspace_id or ""
                 reason: WhyMissing = "optional" if target.optional else "unchanged"
-                missing.append(Missing(workspace_id, str(job), slot.label, target.key, reason))
-        return Firing(tuple(completions), "", closing.period.label, tuple(missing), closing.at_ms, closing.again)
+                reason = "waived" if self.waiver_of(closing.period, need) else reason
+                missing.append(missing_from(target, self._snapshots[need.position], slot.label, reason))
+        label, orders = closing.period.label, self.orders.about(closing.period.label)
+        return Firing(tuple(completions), "", label, tuple(missing), closing.at_ms, closing.again, orders)
 
     def _hold(self, fired: Closing | None) -> None:
         """Takes in the completions that cannot be reruns of a firing which is yet to come."""

@@ -9,6 +9,7 @@ from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, labelled, local_text, period_at
 from airflow_provider_xws.core.cursor import Cursor, Periods
 from airflow_provider_xws.core.diagnosis import Diagnosis, EmptySlot, OpenPeriod
+from airflow_provider_xws.core.periods.grid import grid_of
 from airflow_provider_xws.core.periods.needs import needs_of, why_off
 from airflow_provider_xws.core.report import PeriodReport, Report, reason_text
 from airflow_provider_xws.core.runs import HISTORY_MS, Snapshot
@@ -32,7 +33,7 @@ def with_periods(
     shown = [
         each
         for each in diagnosis.periods
-        if each.period.start_ms <= now_ms or each.needed > len(each.empty) or each.period.label == diagnosis.group
+        if each.period.start_ms <= now_ms or each.needed > len(each.lacking) or each.period.label == diagnosis.group
     ]
     entries = [
         *(_open(barrier, cursor, snapshots, each, now_ms) for each in _ends_of(shown)),
@@ -47,6 +48,7 @@ def with_periods(
         opened_ms=next((group.opened_ms for label, group in diagnosis.groups if label == diagnosis.group), None),
         open_groups=len(shown),
         periods=tuple(sorted(entries, key=lambda entry: labelled(barrier.period_rules.zone, entry.label))),
+        grid=grid_of(barrier, cursor, shown),
     )
 
 
@@ -72,7 +74,7 @@ def _headline(barrier: Barrier, focus: OpenPeriod | None, count: int, now_ms: in
     if focus is None:
         return "No period is open."
     if focus.again:
-        return f"{focus.period.label} is outdated, and fires again once none of its runs is active."
+        return f"{focus.period.label} waits to fire again."
     text = f"{focus.period.label} has {focus.needed - len(focus.empty)} of {focus.needed} runs"
     if focus.due_ms:
         text += f", and {'was' if focus.due_ms < now_ms else 'is'} due at {_local(barrier, focus.due_ms)}"
@@ -84,7 +86,11 @@ def _open(
 ) -> PeriodReport:
     period = each.period
     if each.again:
-        return PeriodReport(period.label, "outdated", ("It fires again once none of its runs is active.",))
+        redo = next((order for order in cursor.orders.about(period.label) if order.verb == "redo"), None)
+        if redo is None:
+            return PeriodReport(period.label, "outdated", ("It fires again once none of its runs is active.",))
+        when = "It fires again once each of its jobs has been read, or waived."
+        return PeriodReport(period.label, "open", (f"A redo was ordered {redo.signature}", when))
     lines = [*_remarks(barrier, cursor, each, now_ms), *lacking_lines(barrier, snapshots, each.empty)]
     for target in barrier.targets:
         if target.dating and target.dating.every in ("hour", "day") and (off := why_off(target.workdays, period)):

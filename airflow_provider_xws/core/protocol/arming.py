@@ -33,7 +33,7 @@ from airflow_provider_xws.core.records import (
 )
 from airflow_provider_xws.core.runs import HISTORY_MS
 from airflow_provider_xws.core.spec import Barrier
-from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import DAY, iso
 
 
@@ -150,6 +150,9 @@ def arm(
         )
     if cursor.periods:
         notice = _period_notice(cursor.periods, is_edit=old is not None)
+    if unused := _last_cursor(stored).orders.standing:
+        told = f"The {listed([order.title for order in unused])} had no effect: the barrier was armed again."
+        state, notice = replace(state, cursor=state.cursor.with_notices(told)), f"{notice} {told}"
     return state, marker_of(state), notice
 
 
@@ -183,10 +186,12 @@ def _last_cursor(stored: Stored) -> Cursor:
 
 
 def _armed(old: State | None, present: Evaluation, cursor: Cursor, arming_id: str, generation: int) -> State:
-    """Old claims stay, so that their DAG runs can still be cleared."""
+    """Old claims stay, so that their DAG runs can still be cleared. So do drops, but no waiver or redo."""
     fingerprint = codec.fingerprint(codec.located(present.barrier, present.workspace_ids))
     arming = Arming(arming_id, generation, fingerprint, present.at_ms, present.workspace_ids)
-    return replace(old, arming=arming, cursor=cursor) if old else State(arming=arming, cursor=cursor)
+    if old is None:
+        return State(arming=arming, cursor=cursor)
+    return replace(old, arming=arming, cursor=cursor._replace(orders=old.cursor.orders._replace(standing=())))
 
 
 def arming_record(state: State) -> State:
@@ -204,7 +209,7 @@ def marker_of(state: State) -> Marker:
         since_ms=max([state.cursor.armed_ms, *(closed_ms + 1 for closed_ms in closed)]),
         last_claim=state.claims[-1] if state.claims else None,
         claimed_ms=max([state.forgotten_ms or 0, *(claim.run_after_ms for claim in state.claims)]) or None,
-        periods=periods and periods._replace(outdated={}, skipped=()),
+        periods=periods and cursors.without_reruns(periods)._replace(skipped=()),
     )
 
 

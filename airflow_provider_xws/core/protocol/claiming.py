@@ -4,7 +4,8 @@ CLAIM    the claims are another DAG's                    refuse
          this DAG run has a claim                        Replay it
          it may have had one that is no longer kept      refuse
          a firing was found under other options          take it back, and Check from just before it
-         a refire whose period has no receipt            pass it over: the period stays outdated, and Check again
+         there are new orders                            take them up, as `ordering` says, and go on
+         a refire or a redo that has no receipt          pass it over: the period stays outdated, and Check again
          a reader found a firing from this very state    Commit: move the cursor and add the claim, in one write
          anything else                                   Check: arm if need be, evaluate, and commit or save the cursor
          the same, for a long wait that needs no arming  hand it over: the trigger makes the first check
@@ -15,14 +16,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.barrier import MAX_NOTICES, Evaluation
+from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.cursor import Firing, Outdated
+from airflow_provider_xws.core.cursor import Firing, Group, Outdated
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.periods import refire
+from airflow_provider_xws.core.protocol import ordering
 from airflow_provider_xws.core.protocol.arming import Claimant, fits, is_basis, located, state_in_force, withdrawn
 from airflow_provider_xws.core.records import (
     Claim,
+    Orders,
     Progress,
     Receipt,
     State,
@@ -30,6 +33,7 @@ from airflow_provider_xws.core.records import (
     Wait,
 )
 from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import one_line
 
 # Claims get the room that the cursor leaves of this, but the latest is always kept.
 STATE_BYTES = 60_000
@@ -47,7 +51,8 @@ class Fired(NamedTuple):
         outputs = {"upstream_completions": [each.native() for each in firing.completions], "firing_id": self.firing_id}
         if firing.period:
             return outputs | {"period": firing.period, "missing": [each.native() for each in firing.missing]}
-        return outputs | ({"group": firing.group} if firing.group else {})
+        extras = {"group": firing.group, "missing": [each.native() for each in firing.missing]}
+        return outputs | {key: value for key, value in extras.items() if value}
 
 
 class Replay(NamedTuple):
@@ -79,15 +84,17 @@ def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claiman
     refuse_forgotten(state, claimant)
     if not (found and is_basis(state, found) and fits(barrier, state)):
         return Check(None)
-    found = reconsidered(barrier, found)
+    found = reconsidered(barrier, state, found, stored.orders)
     if barrier.periods and barrier.wants_newest:  # the task may have queued for long
         return Check(withdrawn(found))
     return Commit(state, found) if found.firing else Check(found)
 
 
-def reconsidered(barrier: Barrier, found: Progress) -> Progress:
-    """A firing stands only under the options that it was found with."""
-    return found if found.terms == codec.terms(barrier) else withdrawn(found)
+def reconsidered(barrier: Barrier, state: State, found: Progress | None, orders: Orders) -> Progress:
+    """Where a reader goes on. A firing stands only under the options and the orders that it was found with."""
+    progress = progress_from(state, found)
+    progress = progress if progress.terms == codec.terms(barrier) else withdrawn(progress)
+    return ordering.taken_up(barrier, progress, orders, state.claims)
 
 
 def refuse_forgotten(state: State, claimant: Claimant) -> None:
@@ -107,9 +114,9 @@ def progress_from(state: State, found: Progress | None = None) -> Progress:
 
 
 def newest(found: Progress, evaluation: Evaluation) -> Progress:
-    """Under `on_backlog="latest"`, a later firing of the same group replaces the one that was found."""
+    """Under `on_backlog="latest"`, a later firing of the same group replaces the one found, unless it was ordered."""
     first, verdict = found.firing, evaluation.verdict
-    if not (first and verdict.firing and verdict.firing.group == first.group):
+    if not (first and verdict.firing and verdict.firing.group == first.group) or first.orders or verdict.firing.orders:
         return found
     pairs = zip(evaluation.barrier.targets, evaluation.snapshots, strict=True)
     targets = [(s.workspace_id, s.job and s.job.job_id, target.task_key) for target, s in pairs]
@@ -124,28 +131,29 @@ def newest(found: Progress, evaluation: Evaluation) -> Progress:
 
 
 def completed(barrier: Barrier, found: Progress, last: Firing | None) -> Progress | None:
-    """A refire with its unchanged slots, from the period's last receipt or from the arming. None if those are gone."""
+    """A second firing with its unchanged slots, from the last receipt or from the arming. None if those are gone."""
     firing, periods = found.firing, found.cursor.periods
     assert firing is not None
-    assert periods is not None
-    last = last or next((each for each in periods.skipped if each.period == firing.period), None)
-    if (whole := refire.completed(located(barrier, found.arming), firing, last)) is None:
+    skipped = {each.period: each for each in periods.skipped} if periods else {}
+    at_arming = skipped.pop(firing.period, None)
+    if (whole := refire.completed(located(barrier, found.arming), firing, last or at_arming)) is None:
         return None
-    periods = periods._replace(skipped=tuple(each for each in periods.skipped if each.period != firing.period))
+    periods = periods and periods._replace(skipped=tuple(skipped.values()))
     return replace(found, firing=whole, cursor=found.cursor._replace(periods=periods))
 
 
-def pass_over(state: State, found: Progress) -> tuple[State, str]:
-    """Moves on from a refire that cannot be completed, and returns the warning to log."""
-    firing, cursor = found.firing, withdrawn(found).cursor
+def pass_over(barrier: Barrier, state: State, found: Progress) -> tuple[State, str]:
+    """Moves on from a second firing that cannot be completed, and returns the warning to log."""
+    firing, cursor = found.firing, found.cursor
     assert firing is not None
-    assert cursor.periods is not None
-    notice = (
-        f"{firing.period} is outdated, and cannot fire again, since the runs that it last fired with are no longer on "
-        "record. To run it, use a sensor with for_date."
-    )
-    periods = cursor.periods._replace(outdated={**cursor.periods.outdated, firing.period: Outdated(firing.closed_ms)})
-    cursor = cursor._replace(periods=periods, notices=(*cursor.notices, notice)[-MAX_NOTICES:])
+    notice = f"{one_line(firing.subject)} cannot fire again: the runs that it last fired with are no longer on record."
+    if firing.period:
+        notice, cursor = f"{notice} To run it, use a sensor with for_date.", withdrawn(found).cursor
+    if (periods := cursor.periods) and (outdated := periods.outdated.get(firing.period)):
+        periods = periods._replace(outdated={**periods.outdated, firing.period: Outdated(outdated.since_ms)})
+    if not firing.period and (held := refire.by_target(located(barrier, found.arming), firing)):
+        cursor = cursor._replace(groups={**cursor.groups, firing.group: Group(held, firing.closed_ms)})
+    cursor = cursor._replace(periods=periods, orders=cursor.orders.without(firing.subject)).with_notices(notice)
     return replace(state, sequence=state.sequence + 1, cursor=cursor), notice
 
 

@@ -19,7 +19,7 @@ from airflow_provider_xws.core.errors import AccessError, MismatchError
 from airflow_provider_xws.core.periods import cursors
 from airflow_provider_xws.core.periods.report import why_not_expected
 from airflow_provider_xws.core.protocol.arming import Claimant, fits, state_in_force
-from airflow_provider_xws.core.protocol.claiming import Check, decide_claim, progress_from
+from airflow_provider_xws.core.protocol.claiming import Check, decide_claim, reconsidered
 from airflow_provider_xws.core.records import (
     Progress,
     Stored,
@@ -61,7 +61,7 @@ def handed_over(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claimant
     """The wait with the stored cursor, for a trigger to go on from. It gets none if a worker has to arm, or replay."""
     state = state_in_force(stored)
     if state and isinstance(decide_claim(barrier, stored, wait, claimant), Check) and fits(barrier, state):
-        return replace(wait, progress=progress_from(state))
+        return replace(wait, progress=reconsidered(barrier, state, None, stored.orders))
     return wait
 
 
@@ -144,7 +144,7 @@ def is_worth_saving(progress: Progress, saved: Progress) -> bool:
         follow = {key: lane.follow for key, lane in record.cursor.lanes.items()}
         periods = record.cursor.periods
         settled = periods and (periods.awaited, periods.outdated.keys(), periods.is_skipping)
-        return record.firing, record.warned_ms, held, follow, record.cursor.notices, settled
+        return record.firing, record.warned_ms, held, follow, record.cursor.notices, record.cursor.orders, settled
 
     old = saved.cursor.lanes
     moved_far = any(lane.floor_ms - old[key].floor_ms > DAY for key, lane in progress.cursor.lanes.items())

@@ -1,0 +1,95 @@
+"""An order as somebody types it: which job, which period or group, and why."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from airflow_provider_xws.core.calendar.periods import Period
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.orders import MAX_REASON_CHARACTERS, Verb
+from airflow_provider_xws.core.periods.arguments import PeriodArguments
+from airflow_provider_xws.core.periods.needs import needs_of
+from airflow_provider_xws.core.report import JobReport
+from airflow_provider_xws.core.spec import MAX_GROUP_CHARACTERS, Barrier, Target
+from airflow_provider_xws.core.text import listed, one_line
+from airflow_provider_xws.core.values import nearest
+
+
+class OrderRequest(NamedTuple):
+    verb: Verb
+    by: str
+    reason: str
+    period: str | None = None
+    group: str | None = None
+    job: str | None = None
+    slot: str | None = None
+
+    def checked_reason(self) -> str:
+        if not (reason := " ".join(self.reason.split())):
+            raise ArgumentError("The reason is empty. Say why, for whoever reads the receipt later.")
+        if len(reason) > MAX_REASON_CHARACTERS:
+            raise ArgumentError(
+                f"The reason has {len(reason):,} characters, and {MAX_REASON_CHARACTERS} is the limit. Shorten it."
+            )
+        return one_line(reason, MAX_REASON_CHARACTERS)
+
+    def period_in(self, barrier: Barrier) -> Period:
+        if self.group is not None or not self.period:
+            raise ArgumentError(f"This barrier fires once for each {barrier.period_rules.unit}. Give --period alone.")
+        return PeriodArguments(period=barrier.period_rules.unit, timezone=barrier.period_rules.zone).period_of(
+            one_line(self.period), "--period"
+        )
+
+    def group_in(self, barrier: Barrier) -> str:
+        """Empty for the next firing of a barrier that has no groups."""
+        if self.period is not None or self.slot is not None:
+            instead = "Give --group." if barrier.group_by else "A waiver is then for its next firing."
+            raise ArgumentError(f"This barrier has no period, so --period and --slot name nothing. {instead}")
+        if barrier.require == "any" and self.verb != "drop":
+            raise ArgumentError(f"Under require='any' each run fires alone, so there is nothing to {self.verb}.")
+        if barrier.group_by is None and (self.group is not None or self.verb != "waive"):
+            raise ArgumentError(
+                "This barrier has neither period nor group_by, so it takes only a waiver for its next firing. To "
+                "launch a firing again, clear its launch task. To drop what it holds, use `xws reset`."
+            )
+        if barrier.group_by and not (self.group and len(self.group) <= MAX_GROUP_CHARACTERS):
+            raise ArgumentError(f"This barrier fires once for each {barrier.group_by}. Give that value as --group.")
+        return self.group or ""
+
+    def position_in(self, barrier: Barrier, jobs: Sequence[JobReport]) -> int:
+        """Of the job that it names. The report's `jobs` know the name of one given by id, and the other way round."""
+        reported = {job.label: job for job in jobs}
+        names = [_names(target, reported.get(target.label)) for target in barrier.targets]
+        typed = (self.job or "").strip()
+        found = [position for position, own in enumerate(names) if typed in own]
+        found = found or [position for position, own in enumerate(names) if typed.casefold() in map(str.casefold, own)]
+        if len(found) > 1:
+            choices = listed([repr(_full_name(barrier.targets[position])) for position in found])
+            raise ArgumentError(f"--job: {one_line(typed)!r} names {len(found)} of its jobs. Give one of {choices}.")
+        if not found:
+            near = nearest(one_line(typed), (name for own in names for name in own))
+            raise ArgumentError(f"--job: the barrier has no job {one_line(typed)!r}. The nearest is {near!r}.")
+        return found[0]
+
+    def slot_in(self, barrier: Barrier, period: Period, position: int) -> str:
+        """Empty for all of the job's slots."""
+        target, zone = barrier.targets[position], barrier.period_rules.zone
+        slots = [need.slot for need in needs_of(barrier, period) if need.position == position]
+        if not slots:
+            raise ArgumentError(f"{period.label} expects no run of {target.label}, so there is nothing to waive.")
+        if self.slot is None:
+            return ""
+        slot = PeriodArguments(period=slots[0].unit, timezone=zone).period_of(one_line(self.slot), "--slot")
+        if slot not in slots:
+            near = min(slots, key=lambda each: abs(each.start_ms - slot.start_ms))
+            raise ArgumentError(f"--slot: {period.label} needs no run for {slot.label}. The nearest is {near.label}.")
+        return slot.label
+
+
+def _names(target: Target, reported: JobReport | None) -> list[str]:
+    plain = [str(target.job), *((reported.name, str(reported.job_id or "")) if reported else ("", ""))]
+    qualified = [f"{target.conn_id}:{name}" for name in plain if name]
+    return [name for name in (*plain, *qualified, _full_name(target), target.label) if name]
+
+
+def _full_name(target: Target) -> str:
+    return ":".join(map(str, filter(None, (target.conn_id, target.job, target.task_key))))

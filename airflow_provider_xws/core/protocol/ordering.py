@@ -1,0 +1,87 @@
+"""How a reader takes up the orders of the person on call.
+
+The cursor has the number of the last order that it took up, and a firing has those that it used. So the claim's one
+write applies them, and a reader that starts again from the stored state takes up the same ones, once.
+
+ORDER    a period's firing has been found, not claimed   take that back first: it is found again, if it still stands
+         its period or group has been claimed since      void: it lost to that claim
+         it is about periods or groups of another kind   void
+         a drop                                          close its period or group for good
+         a waiver or redo from before this arming        void
+         the same, and its group's firing is ready       void: that is the firing which it was for
+         the same                                        it stands, until its period or group fires
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from airflow_provider_xws.core.cursor import Cursor
+from airflow_provider_xws.core.orders import Order
+from airflow_provider_xws.core.periods import cursors
+from airflow_provider_xws.core.protocol.arming import withdrawn
+from airflow_provider_xws.core.records import Claim, Orders, Progress
+from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import one_line
+
+MAX_DROPPED_GROUPS = 1000
+
+
+def new_orders(progress: Progress, orders: Orders) -> list[Order]:
+    return [order for order in orders.orders if order.number > progress.cursor.orders.last]
+
+
+def needs_claims(progress: Progress, orders: Orders) -> bool:
+    """Whether a new order was given before a claim or an arming, or after one that this progress knows nothing of."""
+    basis = progress.arming and progress.arming.id, progress.sequence
+    return any((order.arming_id, order.sequence) != basis for order in new_orders(progress, orders))
+
+
+def taken_up(barrier: Barrier, progress: Progress, orders: Orders, claims: Sequence[Claim] = ()) -> Progress:
+    """`claims` are the state's. They may be left out unless `needs_claims`."""
+    for order in new_orders(progress, orders):
+        if progress.firing and progress.firing.period:
+            progress = withdrawn(progress)
+        cursor, why = progress.cursor, _why_void(barrier, progress, order, claims)
+        if why is None and order.verb == "drop":
+            cursor = _dropped(cursor, order.subject)
+            if progress.firing and progress.firing.group == order.subject:
+                progress = replace(progress, firing=None, backlog=0)
+        elif why is None:
+            cursor = cursor._replace(orders=cursor.orders._replace(standing=(*cursor.orders.standing, order)))
+        elif why:
+            cursor = cursor.with_notices(f"The {order.title} had no effect: {why}.")
+        progress = replace(progress, cursor=cursor._replace(orders=cursor.orders._replace(last=order.number)))
+    return progress
+
+
+def last_claim(claims: Sequence[Claim], subject: str) -> Claim | None:
+    return next((claim for claim in reversed(claims) if claim.firing.subject == subject), None)
+
+
+def lost_to(order: Order, claims: Sequence[Claim]) -> Claim | None:
+    """A worker reads the orders before it commits, so only a claim that was being written can have passed one by."""
+    claim = last_claim(claims, order.subject)
+    return claim if claim and claim.firing_id != order.after and order not in claim.firing.orders else None
+
+
+def _why_void(barrier: Barrier, progress: Progress, order: Order, claims: Sequence[Claim]) -> str | None:
+    """Empty for an order of long ago, which is read again because the state was lost."""
+    assert progress.arming is not None
+    is_from_earlier_arming = order.arming_id != progress.arming.id
+    if claim := lost_to(order, claims):
+        return f"DAG run {one_line(claim.run_id)} claimed its firing first"
+    if order.scope != barrier.scope or (is_from_earlier_arming and order.verb != "drop"):
+        return "the barrier was armed again after it was given" if order.sequence == progress.sequence else ""
+    if order.verb != "drop" and progress.firing and progress.firing.group == order.subject:
+        return "its firing was ready without it"
+    return None
+
+
+def _dropped(cursor: Cursor, subject: str) -> Cursor:
+    orders = cursor.orders.without(subject)
+    if cursor.periods:
+        return cursor._replace(periods=cursors.dropped(cursor.periods, subject), orders=orders)
+    groups = {name: group for name, group in cursor.groups.items() if name != subject}
+    return cursor._replace(
+        groups=groups, orders=orders._replace(dropped=(*orders.dropped, subject)[-MAX_DROPPED_GROUPS:])
+    )

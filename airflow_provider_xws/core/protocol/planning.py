@@ -1,0 +1,228 @@
+"""Whether an order can be given, and what will follow. It reads no workspace, since one may be down.
+
+PLAN     the barrier keeps no state, or is not armed     refuse
+         an unknown period, group, job or slot           refuse, with the nearest
+         the same order stands, or has just been used    repeat it: nothing is stored
+         a waiver or a drop for what has fired           refuse
+         a redo of what has not fired, or has no receipt refuse
+         anything else                                   the next order
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, get_args
+
+from airflow_provider_xws.core.calendar import ranges
+from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping
+from airflow_provider_xws.core.cursor import Cursor, Firing
+from airflow_provider_xws.core.errors import ArgumentError, StateError
+from airflow_provider_xws.core.order_request import OrderRequest
+from airflow_provider_xws.core.orders import Order
+from airflow_provider_xws.core.periods.grid import cells_of
+from airflow_provider_xws.core.periods.needs import next_expected
+from airflow_provider_xws.core.periods.report import why_not_expected
+from airflow_provider_xws.core.periods.slots import LIFE_MS
+from airflow_provider_xws.core.protocol import arming, claiming, ordering
+from airflow_provider_xws.core.records import Orders, State, Stored
+from airflow_provider_xws.core.report import Report
+from airflow_provider_xws.core.runs import TroubleKind
+from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import listed, one_line
+from airflow_provider_xws.core.times import HOUR, span_text
+from airflow_provider_xws.core.values import nearest
+
+MOST_ORDERS = 200
+# A waiver "for the next firing" that comes again this soon, word for word, was meant for the firing that used it.
+REPEAT_MS = HOUR
+
+LastFiring = Callable[[str], Firing | None]  # of a period or a group, from the receipts
+
+
+class OrderPlan(NamedTuple):
+    order: Order
+    is_repeat: bool  # `order` was given before
+    follows: list[str]
+
+
+def plan_order(
+    barrier: Barrier, stored: Stored, report: Report | None, request: OrderRequest, now_ms: int, last_firing: LastFiring
+) -> OrderPlan:
+    state, report = _armed_state(barrier, stored), report or Report(now_ms, "", ())
+    barrier = arming.located(barrier, state.arming)
+    found = claiming.reconsidered(barrier, state, stored.progress, stored.orders)
+    order = _order(barrier, state, report, request, now_ms)._replace(number=_next_number(found.cursor, stored.orders))
+    ready = found.firing if found.firing and found.firing.subject == order.subject else None
+    cursor = arming.withdrawn(found).cursor if barrier.periods else found.cursor
+    claim = ordering.last_claim(state.claims, order.subject)
+    last = claim.firing if claim else last_firing(order.subject)
+
+    if earlier := _repeated(order, cursor, stored.orders, ready, last):
+        return OrderPlan(earlier, True, [f"The {earlier.title} was given before, {earlier.signature}"])
+    if ready and order.verb != "drop":
+        raise ArgumentError(f"{_name(order)} is ready to fire, and waits only for a DAG run to claim it.")
+    if barrier.periods:
+        _refuse_period(barrier, cursor, report, order, last)
+    elif barrier.group_by:
+        _refuse_group(cursor, report, order, ready, last)
+    if len(ordering.new_orders(claiming.progress_from(state, stored.progress), stored.orders)) >= MOST_ORDERS:
+        raise StateError(
+            f"{MOST_ORDERS} orders wait for the barrier's next claim, which is the limit. Let its DAG run."
+        )
+    return OrderPlan(order, False, list(_follows(barrier, cursor, report, order)))
+
+
+def with_order(orders: Orders, order: Order) -> Orders:
+    return Orders(orders=(*orders.orders, order)[-MOST_ORDERS:])
+
+
+def _armed_state(barrier: Barrier, stored: Stored) -> State:
+    if barrier.window:
+        raise ArgumentError("With `since` or `for_date` it keeps no state, so it takes no orders. Clear its task.")
+    state = arming.state_in_force(stored)
+    if state is None or not arming.fits(barrier, state):
+        raise StateError("The barrier is not armed for its jobs yet, so it takes no orders. `xws status` says why.")
+    return state
+
+
+def _next_number(cursor: Cursor, orders: Orders) -> int:
+    return max(cursor.orders.last, orders.last) + 1
+
+
+def _order(barrier: Barrier, state: State, report: Report, request: OrderRequest, now_ms: int) -> Order:
+    period = request.period_in(barrier) if barrier.periods else None
+    subject = period.label if period else request.group_in(barrier)
+    if period and (why := why_not_expected(barrier, period)):
+        raise ArgumentError(f"Nothing is expected for {subject}: {why}.{_nearest_period(barrier, report, period)}")
+    claim = ordering.last_claim(state.claims, subject)
+    order = Order(
+        number=0,
+        verb=request.verb,
+        subject=subject,
+        at_ms=now_ms,
+        by=one_line(request.by, 80),
+        reason=request.checked_reason(),
+        scope=barrier.scope,
+        arming_id=state.arming.id,
+        sequence=state.sequence,
+        after=claim.firing_id if claim else "",
+    )
+    if request.verb != "waive":
+        return order
+    position = request.position_in(barrier, report.jobs)
+    target, slot = barrier.targets[position], request.slot_in(barrier, period, position) if period else ""
+    return order._replace(target=target.key, job=target.label, slot=slot)
+
+
+def _repeated(order: Order, cursor: Cursor, given: Orders, ready: Firing | None, last: Firing | None) -> Order | None:
+    def is_same(other: Order) -> bool:
+        return other.verb == order.verb and (order.verb != "waive" or other.waives(order.target, order.slot))
+
+    earlier = [*cursor.orders.about(order.subject), *(ready.orders if ready else ())]
+    if order.verb == "drop" and _is_dropped(cursor, order.subject):
+        earlier += [*(each for each in given.orders if each.subject == order.subject), order]
+    if order.verb == "waive" and last and not earlier:
+        recent = [each for each in last.orders if order.at_ms - each.at_ms < REPEAT_MS]
+        earlier += [each for each in recent if each.reason == order.reason]
+    return next(filter(is_same, earlier), None)
+
+
+def _is_dropped(cursor: Cursor, subject: str) -> bool:
+    if periods := cursor.periods:
+        return ranges.has(periods.dropped, labelled(periods.zone, subject))
+    return subject in cursor.orders.dropped
+
+
+def _refuse_period(barrier: Barrier, cursor: Cursor, report: Report, order: Order, last: Firing | None) -> None:
+    periods, label = cursor.periods, order.subject
+    assert periods is not None
+    period = labelled(periods.zone, label)
+    has_fired = ranges.has(periods.fired, period)
+    is_skipped = any(each.label == label and each.state == "skipped at arming" for each in report.periods)
+    is_open = label in report.grid or label in periods.outdated or bool(cursor.orders.about(label))
+    is_awaited = ranges.has(periods.awaited, period) and period.start_ms - order.at_ms <= LIFE_MS
+    for_date = "To run it, use a sensor with for_date."
+    if ranges.has(periods.dropped, period):
+        raise ArgumentError(f"{label} was dropped, and stays so. {for_date}")
+    if order.verb == "redo":
+        if not (has_fired or is_skipped):
+            hint = "" if is_open or is_awaited else _nearest_period(barrier, report, period)
+            raise ArgumentError(f"{label} has not fired, so there is nothing to redo.{hint}")
+        is_kept = last or is_skipped or any(firing.period == label for firing in periods.skipped)
+        if not is_kept or ranges.has(periods.lapsed, period):
+            raise ArgumentError(
+                f"The newest runs of {label} are no longer on record, so it cannot be redone. {for_date}"
+            )
+    elif has_fired or is_skipped:
+        outdated = periods.outdated.get(label) or (label in report.grid and "outdated" in cells_of(report.grid[label]))
+        will_fire = cursor.orders.about(label) or (outdated and barrier.period_rules.refires)
+        if not (will_fire or (outdated and order.verb == "drop")):
+            raise ArgumentError(f"{label} has fired, so there is nothing to {order.verb}. `xws redo` fires it again.")
+    elif not (is_open or is_awaited):
+        raise ArgumentError(
+            f"{label} is not open, nor within the next {span_text(LIFE_MS)}.{_nearest_period(barrier, report, period)}"
+        )
+
+
+def _nearest_period(barrier: Barrier, report: Report, period: Period) -> str:
+    zone, unit = barrier.period_rules.zone, barrier.period_rules.unit
+    upcoming = next_expected(barrier, overlapping(zone, unit, report.at_ms, report.at_ms + LIFE_MS))
+    known = [labelled(zone, label) for label in report.grid] or ([upcoming] if upcoming else [])
+    near = min(known, key=lambda each: abs(each.start_ms - period.start_ms), default=None)
+    return f" The nearest open period is {near.label}." if near else ""
+
+
+def _refuse_group(cursor: Cursor, report: Report, order: Order, ready: Firing | None, last: Firing | None) -> None:
+    """A deferred sensor stores no groups, and its report lists only the oldest, so any name may then be open."""
+    known, name = {*cursor.groups, *(group.name for group in report.groups)}, _name(order)
+    is_open = ready or cursor.orders.about(order.subject) or known & {order.subject, one_line(order.subject, 60)}
+    if order.subject in cursor.orders.dropped:
+        raise ArgumentError(f"{name} was dropped, and stays so.")
+    if order.verb == "redo" and last is None:
+        raise ArgumentError(f"{name} has no receipt, so there is nothing to redo. `xws history` lists those that have.")
+    if order.verb != "redo" and not is_open and report.open_groups <= len(report.groups):
+        hint = f"The nearest is {one_line(nearest(order.subject, known))!r}." if known else "No group is open."
+        raise ArgumentError(f"{name} has fired, and no run has come since." if last else f"{name} is not open. {hint}")
+
+
+def _follows(barrier: Barrier, cursor: Cursor, report: Report, order: Order) -> Iterator[str]:
+    name = _name(order)
+    if order.verb == "drop":
+        yield f"{name} closes without firing. No later run opens it again, and this cannot be undone."
+        return
+    if order.verb == "redo":
+        yield f"{name} fires again, with the newest completion of each job."
+    else:
+        yield f"{name} goes without {order.job}{order.slot and f' for {order.slot}'}, unless that completes first."
+    waivers = [each for each in (*cursor.orders.about(order.subject), order) if each.verb == "waive"]
+    holders = _holders(barrier, report, order, {each.target for each in waivers if not each.slot})
+    if holders is None:
+        yield "It fires once its other jobs have completed."
+    elif holders:
+        yield f"It still waits for {listed(holders)}."
+    else:
+        yield "Nothing else holds it, so it fires within a minute."
+
+
+def _holders(barrier: Barrier, report: Report, order: Order, waived: set[str]) -> Sequence[str] | None:
+    """The jobs that it still waits for. None if the report does not say."""
+    column, oldest = report.grid.get(order.subject), report.groups[0].name if report.groups else ""
+    is_known = column or order.verb == "redo" or (not barrier.periods and order.subject == oldest)
+    if not is_known or [job.label for job in report.jobs] != [target.label for target in barrier.targets]:
+        return None
+    rules, holders = barrier.periods, []
+    due_ms = rules and rules.due_ms(labelled(rules.zone, order.subject))
+    for position, (target, job) in enumerate(zip(barrier.targets, report.jobs, strict=True)):
+        cell = cells_of(column)[position] if column else "done" if job.cause in ("satisfied", "waived") else "missing"
+        is_past_due = target.optional and order.at_ms > (due_ms or 0)
+        if target.key in waived or is_past_due or cell in ("not expected", "waived"):
+            continue
+        if target.key == order.target:
+            holders.append("any other slot of that job which has no run")
+        elif job.cause in get_args(TroubleKind):
+            holders.append(f"{target.label}, which cannot be read")
+        elif order.verb != "redo" and cell in ("failed", "missing", "running"):
+            holders.append(target.label)
+    return holders
+
+
+def _name(order: Order) -> str:
+    return one_line(order.subject, 80) or "The next firing"
