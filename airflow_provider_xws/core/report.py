@@ -64,6 +64,7 @@ class Report:
     notices: tuple[str, ...] = ()
     periods: tuple[PeriodReport, ...] = ()
     grid: Mapping[str, str] = field(default_factory=dict)  # see `periods.grid`
+    alert_failure: str = ""  # why an alert has not been delivered
 
     @property
     def missing(self) -> list[JobReport]:
@@ -77,7 +78,8 @@ class Report:
         lines = [f"  {job}" + (f" {job.url}" if job.url else "") for job in jobs]
         if self.periods:  # they say the same, slot by slot
             lines = ["\n    ".join([f"  {period.title}", *period.lines]) for period in self.periods]
-        return "\n".join([self.headline, *lines, *(f"  {notice}" for notice in self.notices)])
+        notices = filter(None, (*self.notices, self.alert_failure))
+        return "\n".join([self.headline, *lines, *(f"  {notice}" for notice in notices)])
 
 
 def report_of(

@@ -1,0 +1,24 @@
+"""What the person on call can do about each cause of a wait."""
+
+from airflow_provider_xws.core.diagnosis import Cause
+
+_NEXT_STEPS: dict[Cause, str] = {
+    "misconfigured": "Correct the DAG or the connection.",
+    "deleted": "Put the job's present id or name in the DAG.",
+    "forbidden": "Renew the connection's credential, or give its identity CAN VIEW on the job.",
+    "over_limit": "See why the job has so many runs, or shorten lookback.",
+    "unreachable": "Check Databricks' status page, and the network from the triggerer. Nothing is lost meanwhile.",
+    "mismatch": "Repair that run, or run the job again.",
+    "paused": "Run the job now, and resume its schedule.",
+    "unscheduled": "Run the job, or ask its owner what should start it.",
+    "other_parameters": "Run the job with the parameters that the barrier asks for.",
+    "stale": "Run the job again.",
+    "idle": "Run the job now, or wait for its next start.",
+    "unread": "If this lasts, check that a triggerer is running.",
+    "running": "Wait for that run, or open it to see what is slow.",
+}
+
+
+def next_step(cause: Cause) -> str:
+    """Empty for a job that holds nothing up."""
+    return _NEXT_STEPS.get(cause, "")
