@@ -44,6 +44,15 @@ class Route:
 
 def route_to(host: str, scheme: str, port: int | None, workspace_id: str, proxies: Mapping[str, str]) -> Route:
     """`host` is as a user typed or pasted it. The other arguments, where not empty, overrule its parts."""
+    url = workspace_url(host, scheme, port)
+    query = parse_qs(urlsplit(host if "://" in host else f"//{host}").query)
+    workspace_id = workspace_id or (query.get("w") or query.get("o") or [""])[0].strip(" /")
+    if not re.fullmatch(r"[\w-]*", workspace_id, re.ASCII):
+        raise LoginError("the connection's workspace id is malformed. Correct its ?o=, or workspace_id in extra.")
+    return Route(url, workspace_id or None, _proxy(url, proxies), _ca_bundle())
+
+
+def workspace_url(host: str, scheme: str, port: int | None) -> str:
     if not host:
         raise LoginError("the connection has no host. Give it the workspace's URL.")
     try:
@@ -59,13 +68,7 @@ def route_to(host: str, scheme: str, port: int | None, workspace_id: str, proxie
     if scheme not in ("http", "https"):
         raise LoginError(f"the connection's schema is {scheme!r}, but it stands for the URL's scheme. Leave it empty.")
     name = f"[{typed.hostname}]" if ":" in typed.hostname else typed.hostname
-    url = f"{scheme}://{name}" + (f":{port}" if port else "")
-
-    query = parse_qs(typed.query)
-    workspace_id = workspace_id or (query.get("w") or query.get("o") or [""])[0].strip(" /")
-    if not re.fullmatch(r"[\w-]*", workspace_id, re.ASCII):
-        raise LoginError("the connection's workspace id is malformed. Correct its ?o=, or workspace_id in extra.")
-    return Route(url, workspace_id or None, _proxy(url, proxies), _ca_bundle())
+    return f"{scheme}://{name}" + (f":{port}" if port else "")
 
 
 def _proxy(url: str, proxies: Mapping[str, str]) -> str | None:

@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.entries import STATUSES, Entry
 from airflow_provider_xws.airflow_io.database.history import history_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.airflow_io.database.tables import database
 from airflow_provider_xws.core.errors import XwsError
 from airflow_provider_xws.ui.logins import timeline_pollers
@@ -84,7 +85,8 @@ def timeline(entry: Chosen, span: str = "") -> Response:
     try:
         pollers = timeline_pollers()
         with database() as session:
-            spec, armed_ms, firings = history_of(session, entry)
+            spec, armed_ms = history_of(session, entry)
+            firings = receipts_of(session, entry, size=200).receipts
         began_ms = firings[0].closed_ms if firings and not spec.window else armed_ms
         span = span if span in SPANS else fitting_span(entry.at_ms, entry.opened_ms, began_ms)
         axis = Axis(entry.at_ms - SPANS[span].length_ms, entry.at_ms, SPANS[span].tick_ms)

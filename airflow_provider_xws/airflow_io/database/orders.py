@@ -19,8 +19,9 @@ from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.order_request import OrderRequest
 from airflow_provider_xws.core.protocol import planning
+from airflow_provider_xws.core.protocol.fates import OrderFate, fates_of
 from airflow_provider_xws.core.protocol.planning import OrderPlan
-from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, OrderIndex
+from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, OrderIndex, Orders
 from airflow_provider_xws.core.times import SECOND, iso
 
 
@@ -54,6 +55,15 @@ def give(session: Session, entries: Sequence[Entry], request: OrderRequest, afte
     details = {"barrier": entry.name, "order": order.title, "reason": order.reason, "at": iso(order.at_ms)}
     audit(session, entry, order.verb, order.by, details)
     return planned._replace(order=order)
+
+
+def orders_of(session: Session, entry: Entry) -> list[OrderFate]:
+    """The barrier's last orders, newest first, with what became of each."""
+    store = BarrierStore(session, entry)
+    if (store.record(ORDERS, Orders) or Orders()).last == 0:
+        return []
+    stored = store.stored()
+    return fates_of(stored, store.receipts(stored.state.sequence if stored.state else 0))
 
 
 def audit(session: Session, entry: Entry, verb: str, by: str, details: dict[str, str]) -> None:

@@ -15,6 +15,8 @@ ORDER    a period's firing has been found, not claimed   take that back first: i
 from collections.abc import Sequence
 from dataclasses import replace
 
+from airflow_provider_xws.core.calendar import ranges
+from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.cursor import Cursor
 from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.periods import cursors
@@ -62,6 +64,12 @@ def lost_to(order: Order, claims: Sequence[Claim]) -> Claim | None:
     """A worker reads the orders before it commits, so only a claim that was being written can have passed one by."""
     claim = last_claim(claims, order.subject)
     return claim if claim and claim.firing_id != order.after and order not in claim.firing.orders else None
+
+
+def is_dropped(cursor: Cursor, subject: str) -> bool:
+    if periods := cursor.periods:
+        return ranges.has(periods.dropped, labelled(periods.zone, subject))
+    return subject in cursor.orders.dropped
 
 
 def _why_void(barrier: Barrier, progress: Progress, order: Order, claims: Sequence[Claim]) -> str | None:

@@ -117,18 +117,12 @@ def _repeated(order: Order, cursor: Cursor, given: Orders, ready: Firing | None,
         return other.verb == order.verb and (order.verb != "waive" or other.waives(order.target, order.slot))
 
     earlier = [*cursor.orders.about(order.subject), *(ready.orders if ready else ())]
-    if order.verb == "drop" and _is_dropped(cursor, order.subject):
+    if order.verb == "drop" and ordering.is_dropped(cursor, order.subject):
         earlier += [*(each for each in given.orders if each.subject == order.subject), order]
     if order.verb == "waive" and last and not earlier:
         recent = [each for each in last.orders if order.at_ms - each.at_ms < REPEAT_MS]
         earlier += [each for each in recent if each.reason == order.reason]
     return next(filter(is_same, earlier), None)
-
-
-def _is_dropped(cursor: Cursor, subject: str) -> bool:
-    if periods := cursor.periods:
-        return ranges.has(periods.dropped, labelled(periods.zone, subject))
-    return subject in cursor.orders.dropped
 
 
 def _refuse_period(barrier: Barrier, cursor: Cursor, report: Report, order: Order, last: Firing | None) -> None:

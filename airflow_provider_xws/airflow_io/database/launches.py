@@ -1,0 +1,99 @@
+"""What the DAG run that took a firing went on to launch, from its task instances and their XComs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import and_, select
+from sqlalchemy.orm import Session
+
+from airflow_provider_xws.airflow_io.database.history import stored_dag_parts
+from airflow_provider_xws.airflow_io.database.tables import TaskInstance, XComRow, is_xcom_of, xcom_value
+from airflow_provider_xws.airflow_io.tasks import FIRING_ID_XCOM
+
+# The official operators push these two as well.
+_RUN_ID_XCOM, _RUN_PAGE_XCOM = "run_id", "run_page_url"
+_LAUNCH_CLASS = "LaunchJobOperator"
+_SOURCE_CLASSES = ("JobCompletionSensor", "ClaimCompletionsOperator")
+
+Outcome = Literal["pending", "running", "succeeded", "failed", "skipped", "not launched"]
+_OUTCOMES: dict[str | None, Outcome] = {
+    "running": "running",
+    "deferred": "running",
+    "success": "succeeded",
+    "failed": "failed",
+    "skipped": "skipped",
+    "upstream_failed": "not launched",
+    "removed": "not launched",
+}
+
+
+class LaunchedRun(NamedTuple):
+    task_id: str
+    map_index: int
+    outcome: Outcome  # of the task, which follows the run unless `wait_for_termination` is off
+    run_id: int | None  # in Databricks. None if there is none, or its XCom has been cleaned
+    url: str
+
+
+class _Task(NamedTuple):
+    row: Any
+    xcoms: dict[str, Any]
+
+
+def launches_of(
+    session: Session, dag_id: str, firing_ids: Mapping[str, str], sensor_id: str | None
+) -> dict[str, tuple[LaunchedRun, ...]]:
+    """Both are by DAG run. One that Airflow no longer has is left out."""
+    parts = [part for part in stored_dag_parts(session, dag_id) if "task_id" in part and "task_type" in part]
+    graph = {part["task_id"]: part for part in parts}
+    launches = {}
+    for run_id, tasks in _tasks(session, dag_id, firing_ids).items():
+        takers = [task.row.task_id for task in tasks if task.xcoms.get(FIRING_ID_XCOM) == firing_ids[run_id]]
+        source = sensor_id or next(iter(takers), "")
+        others = graph.keys() - _downstream(graph, source) if source in graph else ()
+        launches[run_id] = tuple(_launched(t) for t in tasks if _is_launch(t) and t.row.task_id not in others)
+    return launches
+
+
+def _tasks(session: Session, dag_id: str, run_ids: Collection[str]) -> dict[str, list[_Task]]:
+    ti, is_wanted = TaskInstance, XComRow.key.in_((FIRING_ID_XCOM, _RUN_ID_XCOM, _RUN_PAGE_XCOM))
+    query = (
+        select(ti.run_id, ti.task_id, ti.map_index, ti.state, ti.operator, XComRow.key, XComRow.value)
+        .select_from(ti)
+        .outerjoin(XComRow, and_(is_wanted, is_xcom_of(XComRow, ti)))
+        .where(ti.dag_id == dag_id, ti.run_id.in_(list(run_ids)))
+        .order_by(ti.task_id, ti.map_index)
+    )
+    found: dict[str, dict[tuple[str, int], _Task]] = defaultdict(dict)
+    for row in session.execute(query):
+        task = found[row.run_id].setdefault((row.task_id, row.map_index), _Task(row, {}))
+        if row.key:
+            task.xcoms[row.key] = xcom_value(row)
+    return {run_id: list(tasks.values()) for run_id, tasks in found.items()}
+
+
+def _downstream(graph: Mapping[str, Any], source: str) -> set[str]:
+    """Short of any other barrier, whose launches are its own."""
+    reached: set[str] = set()
+    level = {source}
+    while level:
+        after = {each for task_id in level for each in graph[task_id].get("downstream_task_ids", ())} & graph.keys()
+        level = {task_id for task_id in after - reached if graph[task_id]["task_type"] not in _SOURCE_CLASSES}
+        reached |= level
+    return reached
+
+
+def _is_launch(task: _Task) -> bool:
+    return task.row.operator == _LAUNCH_CLASS or _RUN_PAGE_XCOM in task.xcoms
+
+
+def _launched(task: _Task) -> LaunchedRun:
+    run_id, url = task.xcoms.get(_RUN_ID_XCOM), str(task.xcoms.get(_RUN_PAGE_XCOM) or "")
+    return LaunchedRun(
+        task_id=task.row.task_id,
+        map_index=task.row.map_index,
+        outcome=_OUTCOMES.get(task.row.state, "pending"),
+        run_id=run_id if isinstance(run_id, int) else None,
+        url=url if url.startswith(("https://", "http://")) else "",
+    )

@@ -1,0 +1,253 @@
+"""A barrier's receipts, joined on reading with what others have written. Only Airflow's database is read."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sqlalchemy.orm import Session
+
+from airflow_provider_xws.airflow_io.database.entries import Entry, Sensor
+from airflow_provider_xws.airflow_io.database.history import barrier_of, sensor_xcoms
+from airflow_provider_xws.airflow_io.database.jobs import KnownJob, job_of, known_jobs
+from airflow_provider_xws.airflow_io.database.launches import LaunchedRun, launches_of
+from airflow_provider_xws.airflow_io.database.store import BarrierStore
+from airflow_provider_xws.airflow_io.database.tables import xcom_value
+from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FIRING_ID_XCOM
+from airflow_provider_xws.core.calendar import ranges
+from airflow_provider_xws.core.calendar.periods import labelled
+from airflow_provider_xws.core.cursor import Completion, Firing, Missing, WhyMissing
+from airflow_provider_xws.core.orders import Order
+from airflow_provider_xws.core.periods.grid import cells_of
+from airflow_provider_xws.core.protocol import arming, claiming
+from airflow_provider_xws.core.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.records import Claim, Receipt, State, Stored
+from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.values import moment_ms
+
+PAGE_SIZE = 20
+
+
+class UpstreamRun(NamedTuple):
+    job: str  # its name
+    position: int | None  # in the barrier's `jobs`; None if it no longer has that job
+    completion: Completion
+    url: str  # empty if the workspace's address is not known here
+
+
+class LeftOut(NamedTuple):
+    """A slot, or a job, that a firing went without."""
+
+    job: str
+    position: int | None
+    slot: str
+    reason: WhyMissing
+    waiver: Order | None
+
+
+class FullReceipt(NamedTuple):
+    firing_id: str
+    period: str
+    group: str
+    closed_ms: int
+    due_ms: int | None
+    dag_id: str
+    run_id: str  # of the DAG run
+    runs: tuple[UpstreamRun, ...]
+    missing: tuple[LeftOut, ...]
+    orders: tuple[Order, ...]  # the waivers and the redo that it used
+    again: bool  # its period or group had fired before
+    launches: tuple[LaunchedRun, ...] | None  # None if they are no longer known, as the DAG run has been cleaned
+    is_outdated: bool
+    outdated_ms: int | None  # since when, if that is known
+    replaced_by: str  # the DAG run that took the next firing of its period or group
+
+    @property
+    def subject(self) -> str:
+        return self.period or self.group
+
+    @property
+    def late_ms(self) -> int | None:
+        """0 if it was on time. None with no `due`, and for a second firing, which has no deadline of its own."""
+        return None if self.due_ms is None or self.again else max(self.closed_ms - self.due_ms, 0)
+
+
+class ReceiptPage(NamedTuple):
+    receipts: list[FullReceipt]  # newest first
+    number: int  # from 1
+    has_older: bool
+    jobs: list[KnownJob]
+
+
+def receipts_of(
+    session: Session,
+    entry: Entry,
+    page: int = 1,
+    size: int = PAGE_SIZE,
+    subject: str | None = None,
+    *,
+    former_dags: bool = False,
+) -> ReceiptPage:
+    """One page of the last 500, or of those among them that are for one period or group.
+
+    Those of a DAG that no longer uses the barrier need `former_dags`, since its readers may be other people.
+    """
+    barrier, stored = barrier_of(session, entry), Stored()
+    if entry.sensor and barrier.window:
+        found = _from_xcoms(session, entry.sensor, barrier)
+    else:
+        store = BarrierStore(session, entry)
+        stored = store.stored()
+        found = claimed(store, stored.state, entry)
+    state = arming.state_in_force(stored)
+    jobs = known_jobs(session, entry, arming.located(barrier, state.arming if state else None))
+    shown = (each for each in islice(found, MOST_RECEIPTS) if former_dags or each.dag_id in entry.dag_ids)
+    wanted = (pair for pair in _with_successors(shown) if subject in (None, pair[0].claim.firing.subject))
+    start = min((page - 1) * size, MOST_RECEIPTS)
+    pairs = list(islice(wanted, start, start + min(size, MOST_RECEIPTS) + 1))
+    launches = _launches(session, entry, [receipt for receipt, _ in pairs[:size]])
+    outdated = _Outdated(entry, stored)
+    receipts = [
+        _full(receipt, successor, jobs, launches.get((receipt.dag_id, receipt.claim.run_id)), outdated)
+        for receipt, successor in pairs[:size]
+    ]
+    return ReceiptPage(receipts, page, len(pairs) > size, jobs)
+
+
+def claimed(store: BarrierStore, state: State | None, entry: Entry) -> Iterator[Receipt]:
+    """Newest first. The state may still have claims from a release that wrote no receipts."""
+    if state is None:
+        return
+    seen = set()
+    for receipt in store.receipts(state.sequence):
+        seen.add(receipt.claim[:2])
+        yield receipt
+    for claim in reversed(state.claims):
+        if claim[:2] not in seen:
+            yield Receipt(0, state.owner or entry.dag_ids[0], claim)
+
+
+class _Outdated:
+    """Which periods have had a rerun since they last fired. A deferred sensor says so only in its report."""
+
+    def __init__(self, entry: Entry, stored: Stored) -> None:
+        state = arming.state_in_force(stored)
+        progress = claiming.progress_from(state, stored.progress) if state else None
+        self._periods = arming.withdrawn(progress).cursor.periods if progress and progress.cursor.periods else None
+        self._report = entry.report
+
+    def since_ms(self, firing: Firing) -> int | None:
+        outdated = self._periods.outdated.get(firing.period) if self._periods else None
+        return outdated.since_ms if outdated else None
+
+    def has(self, claim: Claim) -> bool:
+        label, periods, report = claim.firing.period, self._periods, self._report
+        if not (label and periods):
+            return False
+        is_current = report is not None and report.at_ms > max(claim.run_after_ms, claim.firing.closed_ms)
+        is_reported = bool(report and is_current and "outdated" in cells_of(report.grid.get(label, "")))
+        return is_reported or label in periods.outdated or ranges.has(periods.lapsed, labelled(periods.zone, label))
+
+
+def _with_successors(receipts: Iterator[Receipt]) -> Iterator[tuple[Receipt, Claim | None]]:
+    later: dict[str, Claim] = {}
+    for receipt in receipts:
+        subject = receipt.claim.firing.subject
+        yield receipt, later.get(subject) if subject else None
+        later[subject] = receipt.claim
+
+
+def _launches(
+    session: Session, entry: Entry, receipts: Sequence[Receipt]
+) -> dict[tuple[str, str], tuple[LaunchedRun, ...]]:
+    launches: dict[tuple[str, str], tuple[LaunchedRun, ...]] = {}
+    for dag_id in {receipt.dag_id for receipt in receipts}:
+        firing_ids = {each.claim.run_id: each.claim.firing_id for each in receipts if each.dag_id == dag_id}
+        found = launches_of(session, dag_id, firing_ids, entry.sensor.task_id if entry.sensor else None)
+        launches |= {(dag_id, run_id): each for run_id, each in found.items()}
+    return launches
+
+
+def _full(
+    receipt: Receipt,
+    successor: Claim | None,
+    jobs: Sequence[KnownJob],
+    launches: tuple[LaunchedRun, ...] | None,
+    outdated: _Outdated,
+) -> FullReceipt:
+    claim, firing = receipt.claim, receipt.claim.firing
+    if successor:  # a redo with the very same runs outdates nothing
+        known = {each[:4] for each in firing.completions}
+        since_ms = min((each.end_ms for each in successor.firing.completions if each[:4] not in known), default=None)
+    else:
+        since_ms = outdated.since_ms(firing)
+    return FullReceipt(
+        firing_id=claim.firing_id,
+        period=firing.period,
+        group=firing.group,
+        closed_ms=firing.closed_ms,
+        due_ms=receipt.due_ms,
+        dag_id=receipt.dag_id,
+        run_id=claim.run_id,
+        runs=tuple(_runs(firing, jobs)),
+        missing=tuple(_left_out(firing, each, jobs) for each in firing.missing),
+        orders=firing.orders,
+        again=firing.again,
+        launches=launches,
+        is_outdated=since_ms is not None if successor else outdated.has(claim),
+        outdated_ms=since_ms,
+        replaced_by=successor.run_id if successor else "",
+    )
+
+
+def _runs(firing: Firing, jobs: Sequence[KnownJob]) -> Iterator[UpstreamRun]:
+    positions = [job.position for job in jobs if all(each.target != job.target.key for each in firing.missing)]
+    for index, run in enumerate(firing.completions):
+        job = job_of(jobs, run, positions[index] if len(positions) == len(firing.completions) else None)
+        neighbour = job or next((each for each in jobs if each.target.workspace_id == run.workspace_id), None)
+        url = neighbour.link_to(run) if neighbour else ""
+        yield UpstreamRun(job.name if job else f"job {run.job_id}", job.position if job else None, run, url)
+
+
+def _left_out(firing: Firing, missing: Missing, jobs: Sequence[KnownJob]) -> LeftOut:
+    alike = [job for job in jobs if missing.job_id in (str(job.job_id), job.target.job)]
+    job = next((job for job in jobs if job.target.key == missing.target), alike[0] if len(alike) == 1 else None)
+    waiver = next((order for order in firing.orders if order.waives(missing.target, missing.slot)), None)
+    name = job.name if job else f"job {one_line(missing.job_id)}"
+    return LeftOut(name, job.position if job else None, missing.slot, missing.reason, waiver)
+
+
+def _from_xcoms(session: Session, sensor: Sensor, barrier: Barrier) -> Iterator[Receipt]:
+    """A sensor with `since` or `for_date` has no claims, so its XComs are all that there is."""
+
+    def by_run(key: str) -> dict[str, Any]:
+        return {row.run_id: row for row in session.execute(sensor_xcoms(sensor, key).limit(MOST_RECEIPTS))}
+
+    rules, rows = barrier.periods, {key: by_run(key) for key in (FIRING_ID_XCOM, "period", "group", "missing")}
+    for run_id, row in by_run(COMPLETIONS_XCOM).items():
+        pushed = {key: xcom_value(each[run_id]) for key, each in rows.items() if run_id in each}
+        firing = Firing(
+            completions=tuple(map(_completion, xcom_value(row))),
+            group=pushed.get("group", ""),
+            period=pushed.get("period", ""),
+            missing=tuple(map(_missing, pushed.get("missing", ()))),
+        )
+        due_ms = rules.due_ms(labelled(rules.zone, firing.period)) if rules and firing.period else None
+        if firing.completions:
+            yield Receipt(0, sensor.dag_id, Claim(run_id, 0, pushed.get(FIRING_ID_XCOM, ""), firing), due_ms)
+
+
+def _completion(native: dict[str, str]) -> Completion:
+    return Completion(
+        end_ms=moment_ms("completion_time", native["completion_time"]),
+        run_id=int(native["run_id"]),
+        job_id=int(native["job_id"]),
+        workspace_id=native["workspace_id"],
+        code=native["termination_code"],
+        task_key=native.get("task_key"),
+        slot=native.get("period", ""),
+    )
+
+
+def _missing(native: dict[str, Any]) -> Missing:
+    return Missing(native["workspace_id"], native["job_id"], native.get("period", ""), "", native["reason"])

@@ -1,0 +1,68 @@
+"""What became of each order. Nothing stores that: it follows from the cursor and the receipts."""
+
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import Literal, NamedTuple
+
+from airflow_provider_xws.core.orders import Order
+from airflow_provider_xws.core.protocol import arming, claiming, ordering
+from airflow_provider_xws.core.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.records import Claim, Progress, Receipt, Stored
+from airflow_provider_xws.core.text import one_line
+
+Fate = Literal["waiting", "standing", "used", "dropped", "had no effect", "no longer known"]
+
+
+class OrderFate(NamedTuple):
+    order: Order
+    fate: Fate
+    why: str = ""  # it had no effect
+    run_id: str = ""  # of the DAG run whose firing used it
+
+    @property
+    def is_pending(self) -> bool:
+        return self.fate in ("waiting", "standing")
+
+    @property
+    def text(self) -> str:
+        if self.fate == "used":
+            return f"used by DAG run {one_line(self.run_id)}"
+        return f"{self.fate}: {self.why}" if self.why else self.fate
+
+
+def fates_of(stored: Stored, receipts: Iterable[Receipt]) -> list[OrderFate]:
+    """Both are newest first."""
+    orders, state = stored.orders.orders[::-1], arming.state_in_force(stored)
+    if state is None or not orders:
+        return [OrderFate(order, "no longer known") for order in orders]
+    oldest = min(order.sequence for order in orders)
+    since = list(takewhile(lambda receipt: receipt.sequence > oldest, receipts))[::-1]
+    progress = claiming.progress_from(state, stored.progress)
+    return [_fate(order, progress, [r.claim for r in since if r.sequence > order.sequence]) for order in orders]
+
+
+def _fate(order: Order, progress: Progress, later: Sequence[Claim]) -> OrderFate:
+    """`later` are the claims since it was given."""
+    cursor = progress.cursor
+    claims = [claim for claim in later if claim.firing.subject == order.subject]
+    if user := next((claim for claim in claims if order in claim.firing.orders), None):
+        return OrderFate(order, "used", run_id=user.run_id)
+    if order in (*cursor.orders.standing, *(progress.firing.orders if progress.firing else ())):
+        return OrderFate(order, "standing")
+    if claims:
+        return OrderFate(order, "had no effect", f"DAG run {one_line(claims[0].run_id)} claimed its firing first")
+    if order.verb == "drop" and order.number <= cursor.orders.last and ordering.is_dropped(cursor, order.subject):
+        return OrderFate(order, "dropped")
+    if order.verb != "drop" and progress.arming and progress.arming.id != order.arming_id:
+        is_known = 0 <= progress.sequence - order.sequence <= MOST_RECEIPTS
+        why = "the barrier was armed again after it was given"
+        return OrderFate(order, "had no effect", why) if is_known else OrderFate(order, "no longer known")
+    if order.number > cursor.orders.last:
+        return OrderFate(order, "waiting")
+    if progress.sequence - order.sequence > MOST_RECEIPTS:
+        return OrderFate(order, "no longer known")
+    if ordering.is_dropped(cursor, order.subject):
+        return OrderFate(order, "had no effect", f"{one_line(order.subject, 80)} was dropped")
+    opening = f"The {order.title} had no effect: "
+    notice = next((each for each in reversed(cursor.notices) if each.startswith(opening)), "")
+    return OrderFate(order, "had no effect", notice.removeprefix(opening).removesuffix("."))
