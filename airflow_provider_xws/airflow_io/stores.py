@@ -9,7 +9,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from airflow_provider_xws.airflow_io.compat import HAS_ASSETS, HAS_STATE_STORES, Asset, Context, XCom, from_trigger
+from airflow_provider_xws.airflow_io.compat import (
+    AIRFLOW,
+    HAS_ASSETS,
+    HAS_STATE_STORES,
+    Asset,
+    Context,
+    XCom,
+    from_trigger,
+)
 from airflow_provider_xws.airflow_io.variables import (
     ALWAYS_VARIABLES,
     Accessor,
@@ -19,7 +27,7 @@ from airflow_provider_xws.airflow_io.variables import (
 )
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import StateError, StoreDownError
-from airflow_provider_xws.core.records import STATE, Published
+from airflow_provider_xws.core.records import LAUNCH, STATE, Published
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.runtime.orders import Inbox
 from airflow_provider_xws.runtime.store import BarrierRecords
@@ -63,7 +71,7 @@ class AirflowStore:
 
     def archive(self, key: str) -> None:
         """Says that the task has no more to write under this key, unless it is tried again."""
-        if isinstance(self._accessor, TaskVariables):
+        if isinstance(self._accessor, TaskVariables | _WithCopy):
             with _tidying():
                 self._accessor.archive(key)
 
@@ -106,6 +114,34 @@ class _WithVariables:
 
     def _home_of(self, key: str) -> Accessor:
         return self._variables if key in ALWAYS_VARIABLES else self._accessor
+
+
+class _WithCopy:
+    """From Airflow 3.4 on, a clear empties the task's store. So the launch's record has a copy in Variables."""
+
+    def __init__(self, store: Any, others: Accessor, copies: TaskVariables, **set_options: Any) -> None:
+        self._store = store
+        self._others = others
+        self._copies = copies
+        self._set_options = set_options
+
+    def get(self, key: str) -> Any:
+        if key != LAUNCH:
+            return self._others.get(key)
+        return self._store.get(key) or self._copies.get(key)
+
+    def set(self, key: str, value: Any) -> None:
+        if key == LAUNCH:
+            self._copies.set(key, value)  # first, so that the copy is never the older one
+            self._store.set(key, value, **self._set_options)
+        else:
+            self._others.set(key, value)
+
+    def delete(self, key: str) -> None:
+        self._others.delete(key)
+
+    def archive(self, key: str) -> None:
+        self._copies.archive(key)
 
 
 class _DryRun:
@@ -164,6 +200,8 @@ def task_store(context: Context) -> AirflowStore:
 
         store, old = context["task_state_store"], TaskVariables(*instance)
         accessor = Upgraded(store, old, moves=lambda _: not is_task_test(), retention=NEVER_EXPIRE)
+        if AIRFLOW >= (3, 4):
+            accessor = _WithCopy(store, accessor, old, retention=NEVER_EXPIRE)
     return AirflowStore(_DryRun(accessor, *instance) if is_task_test() else accessor)
 
 

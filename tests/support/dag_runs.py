@@ -103,6 +103,10 @@ class DagResult:
         with create_session() as session:
             cleared = [ti for ti in session.scalars(self._rows(TaskInstance)) if _name(ti) in names]
             clear_task_instances(cleared, session, dag_run_state=DagRunState.RUNNING)
+            if AIRFLOW >= (3, 4):  # as its UI and REST API do
+                from airflow.api_fastapi.core_api.services.public.task_instances import _discard_task_state_store
+
+                _discard_task_state_store(cleared, session, event="Discarded task state on clear")
 
         def same_run(*, dag, session, **_):
             run = session.scalars(self._rows(DagRun)).one()
