@@ -215,12 +215,20 @@ class Cluster:
             self._is_sensor_woken = False
             return {"status": "pending", "resume": resume_text}
         wait = codec.from_text(Wait, resume_text)
-        event = await trigger_event(process.pollers, barrier, wait, self.log, None, handed_over=not wait.checked)
+        options = self.trigger_options(self.records(process))
+        event = await trigger_event(process.pollers, barrier, wait, self.log, handed_over=not wait.checked, **options)
         await process.reach("before the trigger's event")
         return json.loads(json.dumps(event))
 
+    def trigger_options(self, records):
+        return {"publish": None}
+
+    def watcher_options(self, records):
+        return {}
+
     async def watch_asset(self, process):
-        events = watch(process.pollers, self.arguments.barrier(), self.log, self.records(process, watched=True))
+        records = self.records(process, watched=True)
+        events = watch(process.pollers, self.arguments.barrier(), self.log, records, **self.watcher_options(records))
         async with aclosing(events):
             async for event in events:
                 await process.reach("before ringing")
