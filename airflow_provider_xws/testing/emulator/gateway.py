@@ -15,6 +15,7 @@ from .call import Call
 from .faults import LOGIN_PATH, Fault, Injection, html_page, strike, throttled
 from .identities import Identity
 from .messages import ApiError, Arguments, Json, Reply, Request, json_reply
+from .run_pages import run_pages
 
 if TYPE_CHECKING:
     from .workspace import Workspace
@@ -127,6 +128,8 @@ class Gateway:
             return workspace.directory.grant_token(request, client)
         if request.path == LOGIN_PATH:
             return html_page("Sign in")
+        if (request.method, request.path) == ("GET", "/"):
+            return run_pages(workspace)
         if document := discovery(workspace.url, request.path, workspace.workspace_id):
             return document
         raise ApiError(f"The emulator has no {request.method} {request.path}.", 404, "ENDPOINT_NOT_FOUND")

@@ -117,3 +117,14 @@ assert Emulator().workspace().handle(Request("GET", "/.well-known/databricks-con
 print(threading.active_count(), sorted({"aiohttp", "airflow", "databricks"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "1 []"
+
+
+def test_each_run_page_url_leads_to_its_run(databricks_emulator):
+    workspace = databricks_emulator.workspace(1)
+    run = workspace.job(11, name="<sales>").complete("DRIVER_ERROR", parameters={"day": "monday"})
+    described = json.loads(fetch(workspace, f"/api/2.2/jobs/runs/get?run_id={run.run_id}")[2])
+    for url in map(urlsplit, (described["run_page_url"], described["tasks"][0]["run_page_url"])):
+        status, _, page = fetch(workspace, f"{url.path}?{url.query}")
+        assert status == 200
+        for part in (f'id="{url.fragment}"', "&lt;sales&gt;", "DRIVER_ERROR", "monday"):
+            assert part in page.decode()
