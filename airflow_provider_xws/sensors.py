@@ -4,7 +4,8 @@ import asyncio
 import json
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, NoReturn
@@ -53,6 +54,7 @@ from airflow_provider_xws.core.periods.arguments import PeriodArguments
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Published, Wait
+from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.core.values import parse, parse_early
@@ -221,7 +223,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
             raise ArgumentError("exponential_backoff has no meaning with deferrable=True; drop it")
 
     def execute(self, context: Context) -> Any:
-        with failing_at_once():
+        with self._reporting_ending(context), failing_at_once():
             self._prepare(context)
             self._warn_of_doubts()
             context["ti"].xcom_push(key=BARRIER_XCOM, value=self._rendered())
@@ -259,7 +261,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         # The base sensor would let `soft_fail` turn every error into a skip.
         try:
-            with failing_at_once():
+            with self._reporting_ending(context), failing_at_once():
                 if is_deferral_timeout(next_method, next_kwargs):
                     return self._last_check(context)
                 return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
@@ -277,6 +279,19 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         self._wait, self._may_hand_over = outcome, False
         self.poke(context)
         return self._completions
+
+    @contextmanager
+    def _reporting_ending(self, context: Context) -> Iterator[None]:
+        """Adds why it failed or skipped to its last report, for the page and `xws status`."""
+        try:
+            yield
+        except (AirflowFailException, AirflowSkipException, AirflowSensorTimeout, AirflowTaskTimeout) as error:
+            with suppress(Exception):  # nothing may take that error's place
+                ti = context["ti"]
+                last = ti.xcom_pull(task_ids=ti.task_id, key=REPORT_XCOM, map_indexes=ti.map_index)
+                report = codec.decode(Published, last).report if last else Report(round(time.time() * SECOND), "", ())
+                ti.xcom_push(key=REPORT_XCOM, value=codec.encode(Published(report=report.ended_by(str(error)))))
+            raise
 
     def _last_check(self, context: Context) -> list[dict[str, str]]:
         """For when Airflow ends the deferral. Perhaps nobody has read the jobs at all."""

@@ -91,7 +91,7 @@ _FORMAT_2: dict[type, tuple[str, ...]] = {
     Marker: ("periods",),
     Receipts: ("receipts",),
     Orders: ("orders",),
-    Report: ("periods", "grid", "alert_failure"),
+    Report: ("periods", "grid", "alert_failure", "ending"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target"),
     Cursor: ("periods", "orders"),

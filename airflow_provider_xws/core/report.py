@@ -1,7 +1,7 @@
 """The one answer to "why is it still waiting?", which logs, errors, the command line and the page print."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Literal
 
@@ -14,6 +14,7 @@ from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import iso, span_text
 
 MAX_GROUPS_SHOWN = 20
+MAX_NAME_CHARACTERS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class JobReport:
     job_id: int | None = None  # None until read
 
     def __str__(self) -> str:
-        return f"{self.label}{f' ({self.name})' if self.name else ''}: {self.text}"
+        return f"{self.label}{f' ({one_line(self.name, 60)})' if self.name else ''}: {self.text}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +66,16 @@ class Report:
     periods: tuple[PeriodReport, ...] = ()
     grid: Mapping[str, str] = field(default_factory=dict)  # see `periods.grid`
     alert_failure: str = ""  # why an alert has not been delivered
+    ending: str = ""  # why the sensor failed or skipped
 
     @property
     def missing(self) -> list[JobReport]:
         return [job for job in self.jobs if job.cause not in ("satisfied", "waived")]
+
+    def ended_by(self, message: str) -> "Report":
+        """A time-out's message has the report's own lines, indented. Those are left out."""
+        lines = [line for line in message.splitlines() if not (self.jobs and line.startswith("  "))]
+        return replace(self, ending=one_line(" ".join(lines), 1000))
 
     def is_stuck(self, now_ms: int) -> bool:
         return self.stuck_ms is not None and now_ms >= self.stuck_ms
@@ -94,7 +101,7 @@ def report_of(
     jobs = tuple(
         JobReport(
             label=target.label,
-            name=one_line(snapshot.job.name, 60) if snapshot.job and isinstance(target.job, int) else "",
+            name=_name(target, snapshot),
             cause=reason.cause,
             text=reason_text(barrier, target, snapshot, reason),
             url=reason.run.url if reason.run else "",
@@ -116,6 +123,12 @@ def report_of(
         open_groups=len(diagnosis.groups) if barrier.group_by else 0,
         notices=notices,
     )
+
+
+def _name(target: Target, snapshot: Snapshot) -> str:
+    """Empty where the label has all of it."""
+    is_in_label = isinstance(target.job, str) and repr(target.job) in target.label
+    return one_line(snapshot.job.name, MAX_NAME_CHARACTERS) if snapshot.job and not is_in_label else ""
 
 
 def _headline(barrier: Barrier, diagnosis: Diagnosis) -> str:
@@ -150,7 +163,8 @@ def reason_text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Re
     if run and cause == "running":
         usual = [r.end_ms - r.start_ms for r in snapshot.ended[-10:] if r.code in SUCCESS_CODES]
         state = one_line(run.state, 30) or "active"
-        text = f"run {run.run_id} is {state}, {span_text((snapshot.read_ms or 0) - run.start_ms)} after its start"
+        age = span_text((snapshot.read_ms or 0) - run.start_ms)
+        text = f"run {run.run_id} is {state}, and started at {iso(run.start_ms)} ({age} ago)"
         return text + (f"; it usually takes {span_text(round(median(usual)))}." if usual else ".")
     if run and cause == "mismatch":
         wanted = "ignore_codes" if run.code in target.filter.ignored else target.filter.if_status

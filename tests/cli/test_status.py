@@ -193,3 +193,21 @@ def test_a_sensor_stays_listed_while_later_dag_runs_pass_it_by(xws, run_dag, com
         run_dag(dag, mark_success_pattern="wait")
         assert [entry["run_id"] for entry in xws("status", "--json").json] == [first] * listed
     assert xws("status", "close/wait", "--json").json[0]["run_id"] == first
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "reason"),
+    [
+        ({"jobs": [EU | {"job_id": 404}]}, "failed", "job 404 on connection 'eu'"),
+        ({}, "failed", "Timed out with no firing. 0 of 2 jobs have completed."),
+        ({"timeout": 1, "poke_interval": 0.2}, "failed", "Timed out with no firing. 0 of 2 jobs have completed."),
+        ({"soft_fail": True}, "skipped", "Timed out with no firing."),
+    ],
+    ids=["first check", "time-out", "deferred", "soft_fail"],
+)
+def test_a_sensor_that_has_ended_says_why(xws, run_dag, company, options, status, reason):
+    run_dag(sensor_dag(**options))
+    [entry] = xws("status", "--json").json
+    assert entry["status"] == status
+    assert reason in entry["note"]
+    assert "has no runs" not in entry["note"]

@@ -46,7 +46,7 @@ def test_satisfied_names_the_run_and_links_to_it(company):
 def test_running_against_its_usual_time(company):
     company.rates.complete(start=HOURS_AGO[50], end=HOURS_AGO[49])
     run = company.rates.start(at=HOURS_AGO[3] - timedelta(seconds=5))
-    assert f"run {run.run_id} is RUNNING, 3 h after its start; it usually takes 1 h." in time_out()
+    assert re.search(rf"{run.run_id} is RUNNING, and started at \S+ \(3 h ago\); it usually takes 1 h", time_out())
 
 
 def test_a_mismatch_quotes_its_message_as_plain_text(company):

@@ -37,7 +37,7 @@ _ENDINGS: dict[str | None, Status] = {"success": "fired", "skipped": "skipped", 
 _NOTES: dict[Status, str] = {
     "unwatched": "No triggerer is running this barrier. Check that one is up, and has capacity left.",
     "paused": "Its DAG is paused. Runs that end meanwhile count once it is unpaused.",
-    "failed": "The sensor failed, and its log says why.",
+    "failed": "It was marked failed, or was ended from outside. See its log.",
     "skipped": "The sensor was skipped, with no firing.",
 }
 
@@ -115,7 +115,8 @@ class Entry:
         if headline == f"{self.satisfied} of {len(self.jobs)} jobs have completed.":
             headline = ""
         silent = "It has not reported yet." if self.report is None and self.status == "waiting" else ""
-        return self.fault or _NOTES.get(self.status) or one_line(headline, 500) or silent
+        ending = self.report.ending if self.report and self.status in ("failed", "skipped") else ""
+        return self.fault or ending or _NOTES.get(self.status) or one_line(headline, 500) or silent
 
     def mentions(self, words: Iterable[str]) -> bool:
         jobs = (f"{job} {CAUSES[job.cause]}" for job in self.jobs)
