@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from airflow_provider_xws.airflow_io.compat import Asset, watched_asset
 from airflow_provider_xws.airflow_io.stores import ASSET_GROUP, BARRIER_URI
-from airflow_provider_xws.airflow_io.tasks import has_template
+from airflow_provider_xws.airflow_io.tasks import has_template, importable_callback
 from airflow_provider_xws.core.arguments import WINDOW_ARGUMENTS, BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.values import parse
@@ -25,16 +25,17 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], queue: str | No
     :param jobs: the 1 to 100 upstream jobs to wait for.
     :param queue: the triggerer queue that runs the watcher. Needs Airflow 3.4.
     :param options: as for `JobCompletionSensor`: if_status, workspaces, poke_interval, on_backlog, lookback, run_as,
-        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, period,
-        timezone, days, holidays, due and on_rerun.
+        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, on_alert,
+        period, timezone, days, holidays, due and on_rerun.
     """
+    on_alert = importable_callback(options.pop("on_alert", None))  # its templates are for the notifier
     given = {"jobs": jobs, **options}
     for argument, value in given.items():
         if argument in (*WINDOW_ARGUMENTS, "fail_on_mismatch"):
             raise ArgumentError(f"{argument}: an asset has no DAG run to apply it to; use JobCompletionSensor")
         if has_template(value):
             raise ArgumentError(f"{argument}: an asset has no DAG run to render a template for; give plain values")
-    arguments = parse(BarrierArguments, given)
+    arguments = parse(BarrierArguments, given | {"on_alert": on_alert})
     for doubt in arguments.doubts():
         log.warning("Asset %r: %s", name, doubt)
     watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json(), queue=queue)

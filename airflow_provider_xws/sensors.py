@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, NoReturn
 
+from airflow_provider_xws.airflow_io.callbacks import task_channel
 from airflow_provider_xws.airflow_io.compat import (
     DAG,
     AirflowFailException,
@@ -35,12 +36,14 @@ from airflow_provider_xws.airflow_io.tasks import (
     claimant_of,
     failing_at_once,
     has_template,
+    importable_callback,
     is_template,
     push_firing,
     warn_of_task_test,
     without_defaults,
 )
 from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.alerts.callback import OnAlert
 from airflow_provider_xws.core.arguments import (
     WINDOW_ARGUMENTS,
     BarrierArguments,
@@ -58,7 +61,7 @@ from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.core.values import parse, parse_early
-from airflow_provider_xws.runtime.claim import NotFired, check_window, claim_firing, hand_over, resume
+from airflow_provider_xws.runtime.claim import NotFired, check_window, claim_firing, hand_over, resume, with_alerts
 from airflow_provider_xws.runtime.store import BarrierRecords, read
 from airflow_provider_xws.runtime.wait import Timeout
 from airflow_provider_xws.triggers import JobCompletionTrigger
@@ -88,6 +91,8 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     :param group_by: a job parameter, such as a date. Only runs with the same value are paired.
     :param ignore_codes: termination codes that never count.
     :param stuck_after: warn once it has waited this long.
+    :param on_alert: whom to tell if it is at risk, late, outdated, stuck or blocked: an `AsyncCallback`, or a notifier
+        class, a function or its dotted path, alone or in a pair with keyword arguments.
     :param period: "hour", "day", "week" or "month". It then pairs runs by their dates, and fires once for each.
     :param timezone: the IANA name of the zone in which periods begin and end. `period` needs it.
     :param days: the working days of the week, as in "MON-FRI". No hour or day is expected on another.
@@ -131,6 +136,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         group_by: str | None = None,
         ignore_codes: Sequence[str] | None = None,
         stuck_after: Duration | None = None,
+        on_alert: OnAlert | None = None,
         period: str | None = None,
         timezone: str | tzinfo | None = None,
         days: str | None = None,
@@ -165,6 +171,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         self.group_by = group_by
         self.ignore_codes = ignore_codes
         self.stuck_after = stuck_after
+        self._on_alert = importable_callback(on_alert)
         self._period_arguments = {"period": period, **dated}  # a subclass may have attributes with these names
         self.for_date = for_date
         self.fail_on_mismatch = fail_on_mismatch
@@ -192,15 +199,17 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
 
     def given_arguments(self) -> dict[str, Any]:
         """Its barrier's arguments, less those of the window."""
-        names = [name for name in BarrierArguments.model_fields if name not in PeriodArguments.model_fields]
-        return {name: getattr(self, name) for name in names} | self._period_arguments
+        names = [
+            name for name in BarrierArguments.model_fields if name not in (*PeriodArguments.model_fields, "on_alert")
+        ]
+        return {name: getattr(self, name) for name in names} | self._period_arguments | {"on_alert": self._on_alert}
 
     def known_arguments(self) -> BarrierArguments | None:
         return parse_early(BarrierArguments, self.given_arguments(), is_template)
 
     def _refuse_early(self) -> None:
         for name, value in self.given_arguments().items():
-            if name not in self.template_fields and has_template(value):
+            if name not in (*self.template_fields, "on_alert") and has_template(value):
                 raise ArgumentError(f"{name} is not templated; give a plain value")
         parse_early(WindowArguments, {"since": self.since, "until": self.until}, is_template)
         arguments, period = self.known_arguments(), self._period_arguments["period"]
@@ -363,12 +372,14 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
 
     async def _check(self, context: Context, *, may_hand_over: bool = False) -> Fired | NotFired:
         pollers, barrier, wait = worker_pollers(), self._barrier, self._wait
+        channel = task_channel(self._on_alert, context["ti"], on_triggerer=False)
         if not self._keeps_cursor:
             unchecked = await hand_over(pollers, barrier, wait) if may_hand_over else None
-            return unchecked or await check_window(pollers, barrier, wait, self.log)
+            return unchecked or await check_window(pollers, barrier, wait, self.log, channel)
         claimant, records = claimant_of(context), self._records(context)
+        wait = await with_alerts(wait, records) if channel else wait
         unchecked = await hand_over(pollers, barrier, wait, records, claimant) if may_hand_over else None
-        return unchecked or await claim_firing(pollers, barrier, wait, self.log, records, claimant)
+        return unchecked or await claim_firing(pollers, barrier, wait, self.log, records, claimant, channel)
 
     def _rendered(self) -> dict[str, Any]:
         """The barrier's arguments as plain JSON, with this DAG run's window."""

@@ -8,6 +8,7 @@ from datetime import date, datetime
 from functools import partial
 from typing import Any
 
+from airflow_provider_xws.airflow_io.callbacks import asset_channel, task_channel
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
 from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.run_follower import SHORTEST_DEFERRAL_SECONDS, RunFollower
@@ -37,8 +38,8 @@ class JobCompletionTrigger(BaseTrigger):
     :param deadline: when to time out.
     :param resume: for `JobCompletionSensor` alone.
     :param options: as for `JobCompletionSensor`: if_status, workspaces, poke_interval, on_backlog, lookback, run_as,
-        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, period,
-        timezone, days, holidays, due and on_rerun.
+        require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, on_alert,
+        period, timezone, days, holidays, due and on_rerun.
     """
 
     def __init__(
@@ -91,18 +92,19 @@ class JobCompletionTrigger(BaseTrigger):
         dag_run = self.task_instance.run_id if self.task_instance else ""
         barrier = arguments.barrier(self._window and self._window._replace(dag_run=dag_run))
         publish = partial(publish_from_trigger, self.task_instance) if self.task_instance else None
+        channel = task_channel(arguments.on_alert, self.task_instance, on_triggerer=True)
         if self._resume:
             wait = codec.from_text(Wait, self._resume)
             inbox = trigger_inbox(self.task_instance) if self.task_instance and not barrier.window else None
             return await trigger_event(
-                pollers, barrier, wait, self.log, publish, handed_over=not wait.checked, inbox=inbox
+                pollers, barrier, wait, self.log, publish, handed_over=not wait.checked, inbox=inbox, channel=channel
             )
         for doubt in arguments.doubts():
             self.log.warning("%s", doubt)
         if why := waiting.why_skipped(barrier):
             return {"status": "skipped", "message": why}
         wait = waiting.new_wait(barrier, pollers.now_ms(), self._deadline_ms)
-        event = await trigger_event(pollers, barrier, wait, self.log, publish)
+        event = await trigger_event(pollers, barrier, wait, self.log, publish, channel=channel)
         return {key: value for key, value in event.items() if key != "resume"}
 
 
@@ -125,9 +127,10 @@ class JobCompletionWatcher(BaseEventTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         pollers, records = shared_pollers(), watcher_records(self, self.asset_name)
         await pollers.turn()
-        barrier = parse(BarrierArguments, json.loads(self.barrier)).barrier()
+        arguments = parse(BarrierArguments, json.loads(self.barrier))
+        barrier, channel = arguments.barrier(), asset_channel(arguments.on_alert, self.asset_name)
         log = _NamedLog(self.log, self.asset_name)
-        async with aclosing(watch(pollers, barrier, log, records, Inbox(records))) as events:
+        async with aclosing(watch(pollers, barrier, log, records, Inbox(records), channel)) as events:
             async for event in events:
                 yield TriggerEvent(event)
 

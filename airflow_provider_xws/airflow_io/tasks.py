@@ -1,12 +1,16 @@
 """What the sensor and the operators share: templates, the DAG run, XComs and how errors end a task."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from airflow_provider_xws.airflow_io.compat import AirflowFailException, Context, run_after_ms
+from airflow_provider_xws.airflow_io.compat import AIRFLOW, AirflowFailException, Context, conf, run_after_ms
 from airflow_provider_xws.airflow_io.stores import is_task_test
+from airflow_provider_xws.core.alerts.callback import MOVE_IT, stored_callback
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
 from airflow_provider_xws.core.protocol.arming import Claimant
@@ -54,6 +58,24 @@ def without_defaults(given: Mapping[str, Any], kwargs: Mapping[str, Any]) -> dic
     holders = kwargs.get("dag"), kwargs.get("task_group")
     defaults = [kwargs.get("default_args") or {}, *(getattr(holder, "default_args", None) or {} for holder in holders)]
     return {name: value for name, value in given.items() if not any(each.get(name) == value for each in defaults)}
+
+
+def importable_callback(on_alert: object) -> dict[str, Any] | None:
+    """`on_alert` as it is stored. From Airflow 3 on, a triggerer does not have the DAGs folder on its path."""
+    if on_alert is None:
+        return None
+    try:
+        stored = stored_callback(on_alert)
+    except ValueError as error:
+        raise ArgumentError(f"on_alert: {error}") from None
+    package = stored["path"].partition(".")[0]
+    spec = find_spec(package)
+    places = map(Path, (spec.submodule_search_locations or filter(None, [spec.origin])) if spec else ())
+    folder = Path(conf.get("core", "dags_folder") or "").resolve()
+    has_folder = AIRFLOW < (3, 0) or str(folder) in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if not has_folder and any(place.resolve().parent == folder for place in places):
+        raise ArgumentError(f"on_alert: the triggerer cannot import {package!r} from the DAGs folder; {MOVE_IT}")
+    return stored
 
 
 def as_only_writer(kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self, TypedDict
 from pydantic import field_validator, model_validator
 
 from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.alerts.callback import StoredCallback
 from airflow_provider_xws.core.codes import KNOWN_CODES, SUCCESS_CODES
 from airflow_provider_xws.core.cron import Cron
 from airflow_provider_xws.core.errors import ArgumentError
@@ -137,6 +138,7 @@ class BarrierArguments(PeriodArguments):
     group_by: Name | None = None
     ignore_codes: Codes = ()
     stuck_after: PositiveSeconds | None = None
+    on_alert: StoredCallback | None = None
 
     @field_validator("jobs", mode="before")
     @classmethod

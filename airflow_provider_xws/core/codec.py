@@ -21,6 +21,8 @@ from airflow_provider_xws.core.diagnosis import Diagnosis
 from airflow_provider_xws.core.errors import NewerFormatError, StateError
 from airflow_provider_xws.core.orders import Applied, Order
 from airflow_provider_xws.core.records import (
+    Alert,
+    Alerts,
     Arming,
     Attempt,
     Claim,
@@ -50,6 +52,7 @@ _RECORDS: dict[type, tuple[str, ...]] = {
     Marker: ("generation", "sequence", "since_ms", "last_claim", "claimed_ms"),
     Published: ("report",),
     Receipts: (),
+    Alerts: (),
     Orders: (),
     OrderIndex: ("last",),
     Wait: ("started_ms", "deadline_ms", "fail_on_mismatch", "checked", "refused_ms", "told", "progress"),
@@ -60,6 +63,7 @@ _RECORDS: dict[type, tuple[str, ...]] = {
 _OBJECTS: dict[type, tuple[str, ...]] = {
     Report: ("at_ms", "headline", "jobs", "opened_ms", "stuck_ms", "groups", "open_groups", "notices"),
     JobReport: ("label", "name", "cause", "text", "url", "job_id"),
+    Alert: ("kind", "periods", "title", "text", "jobs", "found_ms"),
     GroupReport: ("name", "held", "opened_ms"),
     PeriodReport: ("label", "state", "lines", "filled", "needed", "due_ms"),
     Periods: ("unit", "zone", "awaited", "fired", "dropped", "outdated", "skipped", "is_skipping", "lapsed"),
@@ -91,6 +95,8 @@ _FORMAT_2: dict[type, tuple[str, ...]] = {
     Marker: ("periods",),
     Receipts: ("receipts",),
     Orders: ("orders",),
+    Alerts: ("since_ms", "periods", "conditions", "outages", "outbox", "failure", "failed_ms"),
+    Wait: ("alerts",),
     Report: ("periods", "grid", "alert_failure", "ending"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target"),

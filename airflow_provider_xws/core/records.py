@@ -1,9 +1,10 @@
 """What is stored, or travels between a worker and a trigger. `codec` has their bytes, and `protocol` their changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from airflow_provider_xws.core.calendar.ranges import Ranges
 from airflow_provider_xws.core.cursor import Cursor, Firing, Periods
 from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.report import Report
@@ -16,6 +17,7 @@ REPORT = "report"  # Published: an asset's watcher
 MARKER = "marker"  # Marker: whoever has just armed or claimed
 LAUNCH = "xws_launch"  # Attempt: the launch, in its own task's store
 RECEIPTS = "receipts"  # Receipts, with a page's number after the key: the sensor or the claim
+ALERTS = "alerts"  # Alerts: an asset's watcher, or the sensor
 ORDERS = "orders"  # Orders: the command line and the page, under a lock
 ORDER_INDEX = "order_index"  # OrderIndex, which all barriers share: the same
 CANARY = "canary"  # any value: whoever has to confirm that another key is absent
@@ -122,6 +124,31 @@ class Published:
     report: Report
 
 
+AlertKind = Literal["at_risk", "late", "outdated", "stuck", "blocked"]
+
+
+class Alert(NamedTuple):
+    kind: AlertKind
+    periods: tuple[str, ...]
+    title: str
+    text: str
+    jobs: tuple[Mapping[str, str], ...]  # each cause, as data
+    found_ms: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alerts:
+    """What a barrier has alerted on. One write both notes an alert and keeps it until it is delivered."""
+
+    since_ms: int  # when it began to alert
+    periods: Mapping[str, Ranges] = field(default_factory=dict)  # by kind
+    conditions: tuple[str, ...] = ()  # the others that it has alerted on, for as long as they last
+    outages: Mapping[str, int] = field(default_factory=dict)  # since when each has lasted
+    outbox: tuple[Alert, ...] = ()
+    failure: str = ""  # of the last delivery
+    failed_ms: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Wait:
     """The terms of one wait for a firing, and all that it has to remember."""
@@ -133,6 +160,7 @@ class Wait:
     refused_ms: int | None = None  # since when a lasting trouble has been seen
     told: str = ""  # a digest of the last report in the log
     progress: Progress | None = None  # None until it is armed
+    alerts: Alerts | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

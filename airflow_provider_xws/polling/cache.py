@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from airflow_provider_xws.core.runs import LATE_MS, Job, Run, Snapshot, Trouble, ended_and_active
+from airflow_provider_xws.core.runs import LATE_MS, PAGE_SIZE, Job, Run, Snapshot, Trouble, ended_and_active
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR
 from airflow_provider_xws.polling.coverage import Coverage, Span, merged
 
 NEVER = float("-inf")
 PRUNE_SECONDS = 600
-# Kept beyond what barriers need, to tell how long a job usually takes and how it last ended.
+# Kept beyond what barriers need, to tell how a job last ended. Its recent successes tell how long it usually takes.
 RUNS_FOR_DIAGNOSIS = 5
 
 
@@ -271,9 +271,11 @@ class JobCache:
         followed = {run_id for need in needs for _, run_id in need.follow}
         # A failure can be repaired, and it takes the success after it to show that nobody will.
         follows_failure = False
-        for run in self._view(None)[0][:-RUNS_FOR_DIAGNOSIS]:
+        ended = self._view(None)[0]
+        recent_successes = {run.run_id for run in ended[-PAGE_SIZE:] if not run.repairable}
+        for run in ended[:-RUNS_FOR_DIAGNOSIS]:
             may_change = run.repairable and (run.start_ms >= started_from_ms or run.run_id in followed)
-            if run.end_ms < ended_from_ms and not may_change and not follows_failure:
+            if run.end_ms < ended_from_ms and not (may_change or follows_failure or run.run_id in recent_successes):
                 del self._runs[run.run_id]
                 self._failures.pop(run.run_id, None)
                 self._ended_from_ms = max(self._ended_from_ms, run.end_ms + 1)

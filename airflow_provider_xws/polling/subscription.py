@@ -42,6 +42,8 @@ class Subscription:
         self._troubles: dict[str, Trouble] = {}  # by connection
         self._metastores: dict[str, str] = {}
         self._troubled = False
+        self._diagnosis: Diagnosis | None = None  # the last one
+        self._also_after_ms: int | None = None
 
     async def __aenter__(self) -> Self:
         await self._pollers.__aenter__()
@@ -79,6 +81,13 @@ class Subscription:
         """Calls for another evaluation, from reads and connections that are no older than this."""
         self._fresh_from = asyncio.get_running_loop().time() - seconds
         self._changed.set()
+
+    def read_after(self, moment_ms: int | None) -> None:
+        """Asks for a read, and another evaluation, once that moment has passed on the workspaces' clocks."""
+        if moment_ms != self._also_after_ms:
+            self._also_after_ms = moment_ms
+            if self._cursor and self._diagnosis:
+                self._update_needs(self._diagnosis)
 
     def wake(self) -> None:
         """Ends the sleep in `changed`."""
@@ -216,8 +225,9 @@ class Subscription:
         return Need(lane.floor_ms, Span(lane.floor_ms - self._barrier.lookback_ms, until_ms), lane.follow)
 
     def _update_needs(self, diagnosis: Diagnosis) -> None:
-        barrier, window = self._barrier, self._barrier.window
+        barrier, window, self._diagnosis = self._barrier, self._barrier.window, diagnosis
         after_ms = diagnosis.confirm_ms or (window.until_ms - 1 if window and window.until_ms else None)
+        after_ms = min(filter(None, (after_ms, self._also_after_ms)), default=None)
         awaited = [position for position in diagnosis.awaited if position in self._entries]
         if barrier.joins and awaited:
             # One run that goes on shows that the barrier cannot fire, so only the likely last is checked.

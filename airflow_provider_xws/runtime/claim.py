@@ -3,21 +3,24 @@
 The store has no compare-and-set, so the task must be the only writer of the state while this runs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.alerts.owed import failure_shown
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.errors import AccessError
+from airflow_provider_xws.core.errors import AccessError, StoreDownError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Replay
-from airflow_provider_xws.core.records import STATE, Progress, State, Stored, Wait
+from airflow_provider_xws.core.records import ALERTS, STATE, Alerts, Progress, State, Stored, Wait
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
+from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.arming import ensure_armed
 from airflow_provider_xws.runtime.report import Log, Reporter
 from airflow_provider_xws.runtime.store import BarrierRecords
@@ -32,13 +35,22 @@ class NotFired(NamedTuple):
 
 
 async def claim_firing(
-    pollers: Pollers, barrier: Barrier, wait: Wait, log: Log, records: BarrierRecords, claimant: Claimant
+    pollers: Pollers,
+    barrier: Barrier,
+    wait: Wait,
+    log: Log,
+    records: BarrierRecords,
+    claimant: Claimant,
+    channel: Channel | None = None,
 ) -> Fired | NotFired:
     """One check of a barrier with a cursor: a sensor's, or the claim of an asset's."""
-    async with Waiter(pollers, barrier, wait, Reporter(pollers, log)) as waiter:
+
+    async def check(waiter: Waiter) -> Fired | NotFired:
         while (outcome := await _claim(waiter, records, claimant)) is None:
             pass
         return outcome
+
+    return await _on_worker(check, pollers, barrier, wait, log, channel, records)
 
 
 async def hand_over(
@@ -62,20 +74,30 @@ async def hand_over(
     return _not_fired(wait, subscription.evaluate_unread(wait.progress.cursor))
 
 
-async def check_window(pollers: Pollers, barrier: Barrier, wait: Wait, log: Log) -> Fired | NotFired:
-    """One check of a barrier with `since`."""
-    if fired := claiming.fired_in(barrier, wait.progress):
-        return fired
-    async with Waiter(pollers, barrier, wait, Reporter(pollers, log)) as waiter:
+async def check_window(
+    pollers: Pollers, barrier: Barrier, wait: Wait, log: Log, channel: Channel | None = None
+) -> Fired | NotFired:
+    """One check of a barrier with `since` or `for_date`."""
+
+    async def check(waiter: Waiter) -> Fired | NotFired:
         evaluation = await waiter.check()
-    return claiming.fired_in(barrier, waiter.wait.progress) or _not_fired(waiter.wait, evaluation)
+        return claiming.fired_in(barrier, waiter.wait.progress) or _not_fired(waiter.wait, evaluation)
+
+    return claiming.fired_in(barrier, wait.progress) or await _on_worker(check, pollers, barrier, wait, log, channel)
+
+
+async def with_alerts(wait: Wait, records: BarrierRecords) -> Wait:
+    """For a sensor with `on_alert`, which must not repeat what its earlier DAG runs have sent."""
+    return wait if wait.alerts else replace(wait, alerts=await records.alerts())
 
 
 async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wait | Timeout:
     """Takes in a trigger's event. After a time-out the cursor is stored, which saves the next wait some reading."""
-    if event["status"] == "error":
+    wait = codec.from_text(Wait, event["resume"]) if "resume" in event else None
+    if records and wait and wait.alerts:
+        await _keep_alerts(records, wait.alerts)
+    if wait is None or event["status"] == "error":
         raise AccessError(event["message"])
-    wait = codec.from_text(Wait, event["resume"])
     if event["status"] != "timeout":
         return wait
     if records and wait.progress:
@@ -83,6 +105,42 @@ async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wa
         if state and arming.is_basis(state, wait.progress):
             await records.write(STATE, claiming.checkpoint(state, wait.progress))
     return Timeout(event["message"], event.get("window_closed", False))
+
+
+async def _on_worker(
+    check: Callable[[Waiter], Awaitable[Fired | NotFired]],
+    pollers: Pollers,
+    barrier: Barrier,
+    wait: Wait,
+    log: Log,
+    channel: Channel | None,
+    records: BarrierRecords | None = None,
+) -> Fired | NotFired:
+    """Makes the check, and then sends the alerts that it found, even if it failed."""
+    alerter = channel and Alerter(pollers, channel, log, wait.alerts, on_triggerer=False)
+
+    async def send_alerts() -> None:
+        if alerter:
+            await alerter.flush()
+        if alerter and records and alerter.record != wait.alerts:
+            await _keep_alerts(records, alerter.record)
+
+    try:
+        async with Waiter(pollers, barrier, wait, Reporter(pollers, log), alerter) as waiter:
+            outcome = await check(waiter)
+    except XwsError:
+        await send_alerts()
+        raise
+    await send_alerts()
+    if alerter is None or isinstance(outcome, Fired):
+        return outcome
+    report = replace(outcome.report, alert_failure=failure_shown(alerter.record, pollers.now_ms()))
+    return outcome._replace(wait=replace(outcome.wait, alerts=alerter.record), report=report)
+
+
+async def _keep_alerts(records: BarrierRecords, alerts: Alerts) -> None:
+    with suppress(StoreDownError):  # at worst an alert is repeated, which is no reason to fail the task
+        await records.write(ALERTS, alerts)
 
 
 async def _with_orders(records: BarrierRecords) -> Stored:

@@ -52,6 +52,7 @@ class Reporter:
         self._published = ""  # what the last published report was about
         self._published_ms = 0
         self._stuck = False
+        self.alert_failure = ""
 
     async def __aenter__(self) -> Self:
         self._pollers.count_barriers("waiting", +1)
@@ -110,7 +111,7 @@ class Reporter:
 
     def tell_error(self, text: str) -> None:
         """For a watcher, which has no task to fail."""
-        if text != self._published:
+        if not self._published.startswith(text):
             self.log.warning("The watcher cannot go on, and keeps trying. %s", text)
         self._post(text, lambda: Report(self._pollers.now_ms(), text, ()))
 
@@ -127,11 +128,14 @@ class Reporter:
         self._stuck = stuck
 
     def _post(self, about: str, report: Callable[[], Report], *, anyway: bool = False) -> None:
-        now_ms = self._pollers.now_ms()
+        now_ms, failure = self._pollers.now_ms(), self.alert_failure
+        about += failure
         if anyway or about != self._published or now_ms - self._published_ms > REPUBLISH_MS:
             self._published, self._published_ms = about, now_ms
             if publish := self._publish:
-                self._write_throttle.put(self, lambda: publish(Published(report=report())))
+                self._write_throttle.put(
+                    self, lambda: publish(Published(report=replace(report(), alert_failure=failure)))
+                )
 
 
 def _group_text(evaluation: Evaluation, opened_ms: int) -> str:

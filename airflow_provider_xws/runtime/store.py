@@ -12,6 +12,7 @@ from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StoreDownError
 from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.core.records import (
+    ALERTS,
     ARMING,
     CANARY,
     MARKER,
@@ -19,6 +20,7 @@ from airflow_provider_xws.core.records import (
     ORDERS,
     PROGRESS,
     STATE,
+    Alerts,
     Marker,
     OrderIndex,
     Orders,
@@ -91,6 +93,10 @@ class BarrierRecords:
     async def orders(self) -> Orders:
         """Like the marker, they are a Variable, whose absence airflow_io/ confirms."""
         return await self._peek(ORDERS, Orders) or Orders()
+
+    async def alerts(self) -> Alerts | None:
+        record: Alerts | None = (await read(self._store, {ALERTS: Alerts}))[ALERTS]
+        return record
 
     async def order_index(self) -> dict[str, int]:
         index = await self._peek(ORDER_INDEX, OrderIndex)

@@ -6,14 +6,17 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.alerts.owed import Outlook, Situation, failure_shown
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import AccessError, StateError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
+from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Progress, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
+from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.orders import Inbox, listening
 from airflow_provider_xws.runtime.report import Log, Publish, Reporter
 
@@ -31,13 +34,26 @@ class Timeout(NamedTuple):
 class Waiter:
     """Takes a barrier's evaluations into its `wait`, and reports them. A watcher's never raises for a refusal."""
 
-    def __init__(self, pollers: Pollers, barrier: Barrier, wait: Wait, reporter: Reporter, *, may_fail: bool = True):
+    def __init__(
+        self,
+        pollers: Pollers,
+        barrier: Barrier,
+        wait: Wait,
+        reporter: Reporter,
+        alerter: Alerter | None = None,
+        *,
+        may_fail: bool = True,
+    ):
         self.pollers = pollers
         self.barrier = barrier
         self.wait = wait
         self.reporter = reporter
         self.subscription = Subscription(pollers, barrier)
+        self.alerter = alerter
         self._may_fail = may_fail
+        self._outlook = Outlook()
+        if alerter:
+            alerter.on_failure = self.subscription.wake  # so that the report says so
 
     async def __aenter__(self) -> Self:
         await self.subscription.__aenter__()
@@ -45,6 +61,8 @@ class Waiter:
 
     async def __aexit__(self, *_: object) -> None:
         await self.subscription.__aexit__()
+        if self.alerter:
+            await self.alerter.stop()
 
     def go_on_from(self, progress: Progress | None) -> None:
         self.wait = replace(self.wait, progress=progress)
@@ -53,18 +71,31 @@ class Waiter:
         self.wait = Wait(started_ms=self.pollers.now_ms(), told=self.wait.told)
 
     def observe(self, evaluation: Evaluation) -> Evaluation:
-        if self._may_fail:
-            waiting.refuse_waiting(self.wait, evaluation, self.pollers.settings.error_grace_ms)
-        elif evaluation.refusal:  # no task fails for it, so it has to show somewhere
-            self.pollers.meter.count("watcher_errors")
+        try:
+            if self._may_fail:
+                waiting.refuse_waiting(self.wait, evaluation, self.pollers.settings.error_grace_ms)
+            elif evaluation.refusal:  # no task fails for it, so it has to show somewhere
+                self.pollers.meter.count("watcher_errors")
+        except AccessError:
+            self.alert(evaluation, is_failing=True)
+            raise
+        self.alert(evaluation)
         self.wait = self.reporter.tell(evaluation, waiting.observe(self.wait, evaluation))
         return evaluation
+
+    def alert(self, evaluation: Evaluation, unclaimed: Fired | None = None, *, is_failing: bool = False) -> None:
+        if self.alerter:
+            grace_ms = self.pollers.settings.error_grace_ms
+            self._outlook = self.alerter.observe(Situation(evaluation, self.wait, grace_ms, (), unclaimed, is_failing))
+            self.subscription.read_after(self._outlook.read_after_ms)
+            self.reporter.alert_failure = failure_shown(self.alerter.record, evaluation.at_ms)
 
     def subscribe(self) -> None:
         """Has the subscription go on from the wait's progress."""
         if progress := self.wait.progress:
             barrier = arming.located(self.barrier, progress.arming)
-            self.subscription.start(barrier, progress.cursor, one_firing=not barrier.wants_newest)
+            needs_present = barrier.wants_newest or bool(self.alerter and barrier.periods)
+            self.subscription.start(barrier, progress.cursor, one_firing=not needs_present)
 
     async def check(self) -> Evaluation:
         """One evaluation, as a worker makes it."""
@@ -83,7 +114,8 @@ class Waiter:
                 self.pollers.meter.timing("firing_delay", max(evaluation.at_ms - firing.closed_ms, 0))
             if (answer := await decide(evaluation)) is not None:
                 return answer
-            await subscription.changed((waiting.wake_ms(self.wait, evaluation) - self.pollers.now_ms()) / SECOND)
+            wake_ms = min(waiting.wake_ms(self.wait, evaluation), self._outlook.wake_ms)
+            await subscription.changed((wake_ms - self.pollers.now_ms()) / SECOND)
 
 
 def timeout_of(evaluation: Evaluation) -> Timeout:
@@ -101,6 +133,7 @@ async def trigger_event(
     *,
     handed_over: bool = False,
     inbox: Inbox | None = None,
+    channel: Channel | None = None,
 ) -> dict[str, Any]:
     """All that a trigger does. It only reads, and hands what it has found to the worker under "resume".
 
@@ -129,8 +162,9 @@ async def trigger_event(
 
     wait = waiting.taken_over(wait, began_ms) if handed_over else wait
     reporter = Reporter(pollers, log, publish)
+    alerter = channel and Alerter(pollers, channel, log, wait.alerts, on_triggerer=True)
     async with (
-        Waiter(pollers, barrier, wait, reporter) as waiter,
+        Waiter(pollers, barrier, wait, reporter, alerter) as waiter,
         reporter,
         listening(pollers, inbox, waiter.subscription.wake),
     ):
@@ -138,11 +172,16 @@ async def trigger_event(
             waiter.subscription.refresh(FIRST_CHECK_AGE_SECONDS)
         try:
             event = await waiter.until(decide)
-        except XwsError:
-            if waiter.wait.checked or not handed_over:
+        except XwsError as error:
+            if handed_over and not waiter.wait.checked:
+                event = {"status": "pending"}  # the worker checks for itself, and fails if it finds the same
+            elif alerter:
+                event = {"status": "error", "message": str(error)}
+            else:
                 raise
-            event = {"status": "pending"}  # the worker checks for itself, and fails if it finds the same
-    if fired := claiming.fired_in(barrier, waiter.wait.progress):
+        if alerter:
+            waiter.wait = replace(waiter.wait, alerts=await alerter.leave_behind())
+    if event["status"] == "fired" and (fired := claiming.fired_in(barrier, waiter.wait.progress)):
         event |= {"group": None} | fired.outputs()
     return event | {"resume": codec.to_text(waiter.wait)}
 

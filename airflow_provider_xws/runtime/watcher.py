@@ -17,6 +17,7 @@ from airflow_provider_xws.core.records import PROGRESS, REPORT, Orders, Progress
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
+from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.arming import ensure_armed
 from airflow_provider_xws.runtime.orders import Inbox, listening
 from airflow_provider_xws.runtime.report import Log, Reporter
@@ -32,15 +33,23 @@ HANDOVER_SECONDS = 120
 
 
 async def watch(
-    pollers: Pollers, barrier: Barrier, log: Log, records: BarrierRecords, inbox: Inbox | None = None
+    pollers: Pollers,
+    barrier: Barrier,
+    log: Log,
+    records: BarrierRecords,
+    inbox: Inbox | None = None,
+    channel: Channel | None = None,
 ) -> AsyncGenerator[dict[str, Any], None]:
     """The events, for ever. Errors are reported, and then it tries again."""
     reporter = Reporter(pollers, log, partial(records.write, REPORT))
-    waiter = Waiter(pollers, barrier, Wait(started_ms=pollers.now_ms()), reporter, may_fail=False)
+    alerter = channel and Alerter(pollers, channel, log, None, on_triggerer=True)
+    waiter = Waiter(pollers, barrier, Wait(started_ms=pollers.now_ms()), reporter, alerter, may_fail=False)
     async with waiter, reporter, listening(pollers, inbox, waiter.subscription.wake):
         has_run = False
         while True:
             try:
+                if alerter:
+                    await alerter.keep_in(records)
                 state, stored = await _armed(waiter, records, has_run=has_run)
                 has_run = True
                 saved = await _progress(waiter, records, inbox, state, stored)
@@ -49,6 +58,8 @@ async def watch(
                         async for event in events:
                             yield event
             except XwsError as error:
+                if alerter:
+                    alerter.observe_fault(str(error))
                 reporter.tell_error(str(error))
                 pollers.meter.count("watcher_errors")
                 await asyncio.sleep(FIRST_RING_SECONDS if isinstance(error, StoreDownError) else LAST_RING_SECONDS)
@@ -62,6 +73,8 @@ async def _armed(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> t
         stored = await records.read()
         arming.refuse_contradiction(stored, waiter.wait)
         state = arming.state_in_force(stored)
+        if state and waiter.alerter:
+            waiter.alerter.claimed = [claim.firing for claim in state.claims]
         if state and may_be_outdated:
             if arming.fits(waiter.barrier, state):
                 return state, stored
@@ -137,7 +150,9 @@ async def _ring(
             yield event
             rung_ms, most_ahead = pollers.now_ms(), queue.ahead_of(waiter)
             while pollers.now_ms() < queue.overdue_ms(waiter, rung_ms, most_ahead) + seconds * SECOND:
-                waiter.reporter.tell_unclaimed(await waiter.subscription.evaluate(advance=False), fired, began_ms)
+                evaluation = await waiter.subscription.evaluate(advance=False)
+                waiter.alert(evaluation, fired)
+                waiter.reporter.tell_unclaimed(evaluation, fired, began_ms)
                 await asyncio.sleep(max(seconds / READS_PER_RING, len(queue.ringing) / READS_PER_SECOND))
                 if await records.has_moved_from(found):
                     queue.moved_ms = pollers.now_ms()

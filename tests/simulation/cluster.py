@@ -11,6 +11,7 @@ from functools import partial
 from random import Random
 
 from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import LaunchError, XwsError
 from airflow_provider_xws.core.launch_request import LaunchArguments
@@ -21,7 +22,8 @@ from airflow_provider_xws.core.records import LaunchWait, Wait
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.jobs_api.requester import TIMEOUT_SECONDS
-from airflow_provider_xws.runtime.claim import check_window, claim_firing, hand_over, resume
+from airflow_provider_xws.runtime.alerts import Channel
+from airflow_provider_xws.runtime.claim import check_window, claim_firing, hand_over, resume, with_alerts
 from airflow_provider_xws.runtime.launch import Launch, Launcher, NotDone, follow
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import Timeout, trigger_event
@@ -71,6 +73,7 @@ class Cluster:
         self.gateway_down = False  # it answers each call to the store with a JSON 404
         self.deferrable = self.wait_for_termination = True
         self.fail_on_mismatch = False
+        self.on_alert = None  # an async function, which gets each alert
         self.timeout_seconds = 7 * 86400
         self.launch_timeout_seconds = None  # its `execution_timeout`
         self.retry_seconds = 30
@@ -159,13 +162,18 @@ class Cluster:
             await self._with_retries(lambda _: self._launch(claimant, fired, task_store))
             self.launches_done += 1
 
+    @property
+    def channel(self):
+        return self.on_alert and Channel(Words(BARRIER_NAME, "http://airflow/xws"), "on_alert", self.on_alert)
+
     def records(self, process, *, watched=False):
         return BarrierRecords(RemoteStore(self, process, self.store), BARRIER_NAME, watched=watched)
 
     async def claim(self, claimant, wait, process, *, watched=False):
         records = self.records(process, watched=watched)
+        barrier, channel = self.arguments.barrier(), None if watched else self.channel
         async with self.task_slot:
-            return await claim_firing(process.pollers, self.arguments.barrier(), wait, self.log, records, claimant)
+            return await claim_firing(process.pollers, barrier, wait, self.log, records, claimant, channel)
 
     async def test_task(self, process, *, watched):
         """`airflow tasks test` makes a DAG run of its own, and takes no slot."""
@@ -185,11 +193,14 @@ class Cluster:
         wait = waiting.new_wait(barrier, now_ms, deadline_ms, fail_on_mismatch=self.fail_on_mismatch)
 
         async def poke(process, *, is_first=False):
+            nonlocal wait
+            if self.on_alert and not window:
+                wait = await with_alerts(wait, self.records(process))
             owner = () if window else (self.records(process), claimant)
             if is_first and self.deferrable and (unchecked := await hand_over(process.pollers, barrier, wait, *owner)):
                 return unchecked
             if window:
-                return await check_window(process.pollers, barrier, wait, self.log)
+                return await check_window(process.pollers, barrier, wait, self.log, self.channel)
             return await self.claim(claimant, wait, process)
 
         outcome = await self.on_worker(partial(poke, is_first=True))
@@ -221,10 +232,10 @@ class Cluster:
         return json.loads(json.dumps(event))
 
     def trigger_options(self, records):
-        return {"publish": None}
+        return {"publish": None, "channel": self.channel}
 
     def watcher_options(self, records):
-        return {}
+        return {"channel": self.channel}
 
     async def watch_asset(self, process):
         records = self.records(process, watched=True)

@@ -60,14 +60,16 @@ def why_not_expected(barrier: Barrier, period: Period) -> str:
     return f"{period.first_day} is {off}" if off else "none of its required jobs works then"
 
 
-def lacking_lines(barrier: Barrier, snapshots: Sequence[Snapshot], empty: Sequence[EmptySlot]) -> Iterator[str]:
-    """One line for each job's slots that lack a run for the same reason."""
-    for (position, reason), alike in groupby(empty, key=lambda each: (each.position, each.reason)):
-        target, snapshot = barrier.targets[position], snapshots[position]
+def lacks(
+    barrier: Barrier, snapshots: Sequence[Snapshot], empty: Sequence[EmptySlot]
+) -> Iterator[tuple[EmptySlot, str]]:
+    """Each job's slots that lack a run for the same reason: the first of them, and words to follow the job."""
+    for (position, reason), group in groupby(empty, key=lambda each: (each.position, each.reason)):
+        target, snapshot, alike = barrier.targets[position], snapshots[position], list(group)
         slots = _spans([each.slot for each in alike])
         optional = ", which is optional," if target.optional else ""
         no_run = "no run has come. The job " if reason.cause in ("idle", "paused", "unscheduled") else ""
-        yield f"{target.label}{optional} lacks {slots}: {no_run}{reason_text(barrier, target, snapshot, reason)}"
+        yield alike[0], f"{optional} lacks {slots}: {no_run}{reason_text(barrier, target, snapshot, reason)}"
 
 
 def _headline(barrier: Barrier, focus: OpenPeriod | None, count: int, now_ms: int) -> str:
@@ -91,7 +93,8 @@ def _open(
             return PeriodReport(period.label, "outdated", ("It fires again once none of its runs is active.",))
         when = "It fires again once each of its jobs has been read, or waived."
         return PeriodReport(period.label, "open", (f"A redo was ordered {redo.signature}", when))
-    lines = [*_remarks(barrier, cursor, each, now_ms), *lacking_lines(barrier, snapshots, each.empty)]
+    lines = list(_remarks(barrier, cursor, each, now_ms))
+    lines += [barrier.targets[slot.position].label + text for slot, text in lacks(barrier, snapshots, each.empty)]
     for target in barrier.targets:
         if target.dating and target.dating.every in ("hour", "day") and (off := why_off(target.workdays, period)):
             lines.append(f"{target.label} is not expected: {period.first_day} is {off}.")

@@ -1,0 +1,59 @@
+"""From each form of `on_alert` to the one that is stored: a dotted path, and keyword arguments as JSON."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.values import plain_json
+
+MAX_KWARGS_CHARACTERS = 20_000
+MOVE_IT = "move it to the top level of a module in the plugins folder, or of an installed package"
+_DAG_FILE_MODULES = ("unusual_prefix_", "__main__.")  # as Airflow names a DAG file, and as Python names a script
+
+Target = Callable[..., Any] | str
+# Or an `AsyncCallback`, which older Airflows do not have.
+OnAlert = Target | tuple[Target, Mapping[str, Any]] | object
+
+
+def stored_callback(value: Any) -> dict[str, Any]:
+    match value:
+        case {"path": target, "kwargs": kwargs} | [target, Mapping() as kwargs]:
+            pass
+        case object(path=str(target), kwargs=Mapping() as kwargs):
+            pass
+        case list() | tuple():
+            raise ValueError(
+                "give one callback, alone or in a pair with a dict; for several, write one that calls each"
+            )
+        case _:
+            target, kwargs = value, {}
+    if "context" in kwargs:
+        raise ValueError("each alert brings its own `context`; drop that from the keyword arguments")
+    if len(text := json.dumps(plain_json(kwargs))) > MAX_KWARGS_CHARACTERS:
+        raise ValueError(
+            f"its arguments are over {MAX_KWARGS_CHARACTERS:,} characters; move long text into the callback"
+        )
+    return {"path": _path_of(target), "kwargs": json.loads(text)}
+
+
+def _path_of(target: object) -> str:
+    if inspect.isclass(target) or inspect.isfunction(target):
+        target = f"{target.__module__}.{target.__qualname__}"
+    if not isinstance(target, str):  # its repr may hold a secret
+        kind = type(target).__name__
+        given = kind if hasattr(target, "notify") else "the_function"
+        raise ValueError(f"the triggerer cannot import a {kind} object; write ({given}, {{...its arguments...}})")
+    path = target.strip().replace(":", ".")
+    if "<" in path or path.startswith(_DAG_FILE_MODULES):
+        what = "a lambda" if "<lambda>" in path else f"{one_line(path.rpartition('.')[2])} from where it is defined"
+        raise ValueError(f"the triggerer cannot import {what}; {MOVE_IT}")
+    if "." not in path or not all(part.isidentifier() for part in path.split(".")):
+        raise ValueError("that is not a dotted path; write it as 'my_package.alerts.page'")
+    return path
+
+
+StoredCallback = Annotated[dict[str, Any], BeforeValidator(stored_callback)]

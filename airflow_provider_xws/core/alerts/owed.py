@@ -1,0 +1,219 @@
+"""Which alerts a barrier owes. It goes by how things stand now, so a restart finds again what a crash cut off.
+
+ALERT    at_risk, late   a period whose `due` comes after the arming       once for each period
+         outdated        a rerun for a fired period that will not refire   once, until that period fires again
+         stuck           `stuck_after` has passed                          once for each period, group or wait
+         blocked         an outage has lasted for all of the grace         once for each outage
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from airflow_provider_xws.core.alerts import deadlines
+from airflow_provider_xws.core.alerts.words import Words
+from airflow_provider_xws.core.barrier import Evaluation, evaluate
+from airflow_provider_xws.core.calendar import ranges
+from airflow_provider_xws.core.calendar.periods import Period, labelled
+from airflow_provider_xws.core.cursor import Firing, cursor_from
+from airflow_provider_xws.core.diagnosis import OpenPeriod
+from airflow_provider_xws.core.periods import cursors
+from airflow_provider_xws.core.protocol.claiming import Fired
+from airflow_provider_xws.core.records import Alert, AlertKind, Alerts, Wait
+from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, HOUR
+
+RETRY_MS = HOUR
+FAILURE_SHOWN_MS = DAY
+MAX_RANGES = 300  # of each kind; beyond it the oldest two are joined
+_WATCHER, _UNCLAIMED = "watcher", "unclaimed"
+
+
+class Situation(NamedTuple):
+    evaluation: Evaluation
+    wait: Wait
+    grace_ms: int
+    claimed: Sequence[Firing] = ()  # these may have closed late while nobody was alerting
+    unclaimed: Fired | None = None  # the evaluation is then of what comes after it
+    is_failing: bool = False  # the task is about to fail for a refusal
+
+
+class Outlook(NamedTuple):
+    """When an alert can next come due with no run changing."""
+
+    read_after_ms: int | None = None  # on the workspaces' clocks
+    wake_ms: int = FAR_FUTURE_MS  # on the host's
+
+
+def with_owed(record: Alerts, situation: Situation, words: Words) -> tuple[Alerts, Outlook]:
+    """The record with each new alert noted, and in its outbox."""
+    decision = _Decision(record, situation, words)
+    return decision.record, decision.outlook
+
+
+def with_fault(record: Alerts, fault: str, now_ms: int, grace_ms: int, words: Words) -> Alerts:
+    """For a watcher that cannot even evaluate."""
+    since_ms = record.outages.get(_WATCHER, now_ms)
+    record = replace(record, outages={**record.outages, _WATCHER: since_ms})
+    if now_ms - since_ms < grace_ms or _WATCHER in record.conditions:
+        return record
+    outbox = *record.outbox, words.watcher_fault(fault, now_ms)
+    return replace(record, conditions=(*record.conditions, _WATCHER), outbox=outbox)
+
+
+def delivered(record: Alerts, alert: Alert) -> Alerts:
+    outbox = tuple(each for each in record.outbox if each != alert)
+    return replace(record, outbox=outbox) if outbox else replace(record, outbox=(), failure="", failed_ms=0)
+
+
+def undelivered(record: Alerts, alert: Alert, why: str, now_ms: int) -> Alerts:
+    is_over = now_ms - alert.found_ms >= RETRY_MS
+    outcome = "was given up after an hour" if is_over else "is being tried again"
+    outbox = tuple(each for each in record.outbox if not (is_over and each == alert))
+    failure = f"An alert ({alert.kind}) could not be delivered, and {outcome}: {why}. Try `xws check --alert`."
+    return replace(record, outbox=outbox, failure=failure, failed_ms=alert.found_ms)
+
+
+def failure_shown(record: Alerts | None, now_ms: int) -> str:
+    return record.failure if record and now_ms - record.failed_ms < FAILURE_SHOWN_MS else ""
+
+
+class _Decision:
+    def __init__(self, record: Alerts, situation: Situation, words: Words) -> None:
+        self.record = record
+        self._situation, self._words = situation, words
+        self._evaluation = evaluation = _as_if_armed(situation)
+        self._barrier, self._now_ms = evaluation.barrier, evaluation.at_ms
+        # Nobody is to be paged for a backfill, so a window's deadlines count from the start of its wait.
+        self._armed_ms = situation.wait.started_ms if self._barrier.window else evaluation.verdict.cursor.armed_ms
+        self._lasting: list[str] = []
+        self._read_moments: list[int] = []
+        self._wake_moments: list[int] = []
+        if self._barrier.periods:
+            self._deadlines()
+            self._stuck_periods()
+            self._outdated()
+        else:
+            self._stuck()
+        self._blocked()
+        if situation.wait.progress is None or evaluation.verdict.firing:  # this does not show what has ended
+            self._lasting += [each for each in record.conditions if each.startswith(("stuck", "outdated"))]
+        self.record = replace(self.record, conditions=tuple(sorted(set(self._lasting))))
+
+    @property
+    def outlook(self) -> Outlook:
+        read_ms = min((s.read_ms or 0 for s in self._evaluation.snapshots if not s.trouble), default=FAR_FUTURE_MS)
+        return Outlook(
+            min((ms for ms in self._read_moments if ms >= read_ms), default=None),
+            min((ms for ms in self._wake_moments if ms > self._now_ms), default=FAR_FUTURE_MS),
+        )
+
+    def _deadlines(self) -> None:
+        evaluation, risks, late = self._evaluation, [], []
+        for period in self._untold("late"):
+            if (due_ms := period.due_ms) is None:
+                continue
+            self._read_moments.append(due_ms)
+            self._wake_moments.append(due_ms + deadlines.UNREADABLE_MS)
+            if deadlines.is_late(evaluation, period, due_ms):
+                late.append(period)
+            elif not self._was_told("at_risk", period.period):
+                self._read_moments += deadlines.moments(evaluation, period, due_ms)
+                if slots := deadlines.at_risk(evaluation, period, due_ms):
+                    risks.append((period, slots))
+        if risks:
+            self._owe(self._words.at_risk(evaluation, risks))
+        if (closed := self._closed_late()) or late:
+            self._owe(self._words.late(evaluation, late, closed))
+
+    def _closed_late(self) -> list[Firing]:
+        situation, rules = self._situation, self._barrier.period_rules
+        ready = situation.unclaimed and situation.unclaimed.firing, self._evaluation.verdict.firing
+        claimed = (each for each in situation.claimed if each.at_ms > self.record.since_ms)
+        firings = {labelled(rules.zone, f.period): f for f in (*claimed, *ready) if f and f.period and not f.again}
+        return [
+            firing
+            for period, firing in sorted(firings.items())
+            if period.unit == rules.unit
+            and self._armed_ms < (rules.due_ms(period) or 0) < firing.at_ms
+            and not self._was_told("late", period)
+        ]
+
+    def _stuck_periods(self) -> None:
+        waiting = [each for each in self._untold("stuck") if each.lacking]
+        if stuck := [each for each in waiting if self._has_come(each.deadline_ms + self._evaluation.stuck_after_ms)]:
+            self._owe(self._words.stuck_periods(self._evaluation, stuck))
+
+    def _outdated(self) -> None:
+        periods = self._evaluation.verdict.cursor.periods
+        assert periods is not None
+        reported = {label: each.since_ms for label, each in sorted(periods.outdated.items()) if not each.refire_ms}
+        if labels := [label for label, since_ms in reported.items() if self._is_new(f"outdated {label} {since_ms}")]:
+            self._owe(self._words.outdated(self._evaluation, labels))
+
+    def _stuck(self) -> None:
+        evaluation = self._evaluation
+        if self._situation.wait.progress is None or evaluation.verdict.firing:
+            return
+        waited = {ms: max(ms, self._armed_ms) + evaluation.stuck_after_ms for ms in evaluation.waiting_since}
+        if moments := [
+            ms for ms, stuck_ms in waited.items() if self._has_come(stuck_ms) and self._is_new(f"stuck {ms}")
+        ]:
+            self._owe(self._words.stuck(evaluation, moments))
+
+    def _blocked(self) -> None:
+        situation, unclaimed = self._situation, self._situation.unclaimed
+        troubled = {f"job {target.label}": target for target, _ in self._evaluation.troubles}
+        names = [*troubled, *([f"{_UNCLAIMED} {unclaimed.firing_id}"] if unclaimed else [])]
+        outages = {name: self.record.outages.get(name, self._now_ms) for name in names}
+        self.record = replace(self.record, outages=outages)
+        self._lasting += [name for name in outages if name in self.record.conditions]
+        untold = [name for name in outages if name not in self.record.conditions]
+        due = [name for name in untold if self._has_come(outages[name] + situation.grace_ms) or situation.is_failing]
+        # The jobs of one workspace fail seconds apart, and are one outage.
+        conn_ids = {troubled[name].conn_id for name in due if name in troubled}
+        if jobs := {name: t for name, t in troubled.items() if name in untold and t.conn_id in conn_ids}:
+            since_ms = min(outages[name] for name in jobs)
+            self._owe(self._words.unreadable(self._evaluation, list(jobs.values()), since_ms, situation.is_failing))
+        if unclaimed and names[-1] in due:
+            self._owe(self._words.unclaimed(self._evaluation, unclaimed.firing, outages[names[-1]]))
+        self._lasting += [*due, *jobs]
+
+    def _untold(self, kind: AlertKind) -> Iterator[OpenPeriod]:
+        fired = {firing.period for firing in self._situation.claimed}
+        for each in self._evaluation.verdict.diagnosis.periods:
+            is_open = not each.again and each.period.label not in fired
+            if is_open and each.deadline_ms > self._armed_ms and not self._was_told(kind, each.period):
+                yield each
+
+    def _was_told(self, kind: AlertKind, period: Period) -> bool:
+        return ranges.has(self.record.periods.get(f"{kind} {self._barrier.scope}", ()), period)
+
+    def _is_new(self, condition: str) -> bool:
+        self._lasting.append(condition)
+        return condition not in self.record.conditions
+
+    def _has_come(self, moment_ms: int) -> bool:
+        self._wake_moments.append(moment_ms)
+        return self._now_ms >= moment_ms
+
+    def _owe(self, alert: Alert) -> None:
+        record = replace(self.record, outbox=(*self.record.outbox, alert))
+        if alert.periods and alert.kind in ("at_risk", "late", "stuck"):
+            key = f"{alert.kind} {self._barrier.scope}"
+            told = record.periods.get(key, ())
+            for label in alert.periods:
+                told = ranges.plus(told, labelled(self._barrier.period_rules.zone, label))
+            told = told if len(told) <= MAX_RANGES else ((told[0][0], told[-MAX_RANGES][1]), *told[1 - MAX_RANGES :])
+            record = replace(record, periods={**record.periods, key: told})
+        self.record = record
+
+
+def _as_if_armed(situation: Situation) -> Evaluation:
+    """A barrier that a down workspace keeps from arming will arm as of its first try, and has deadlines from then."""
+    evaluation, barrier = situation.evaluation, situation.evaluation.barrier
+    if situation.wait.progress or not (barrier.periods and evaluation.troubles):
+        return evaluation
+    cursor = cursor_from(barrier, [situation.wait.started_ms] * len(barrier.targets))
+    verdict = evaluate(barrier, cursors.first_armed(barrier, cursor, None), evaluation.snapshots)
+    periods = verdict.cursor.periods and verdict.cursor.periods._replace(outdated={})
+    return evaluation._replace(verdict=verdict._replace(firing=None, cursor=verdict.cursor._replace(periods=periods)))

@@ -1,0 +1,229 @@
+"""An alert as somebody reads it at 3 am: what, since when, which jobs and why, and what to do."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from airflow_provider_xws.core.advice import next_step
+from airflow_provider_xws.core.alerts import deadlines
+from airflow_provider_xws.core.barrier import Evaluation
+from airflow_provider_xws.core.calendar.periods import labelled, local_text
+from airflow_provider_xws.core.cursor import Completion, Firing
+from airflow_provider_xws.core.diagnosis import EmptySlot, OpenPeriod, Reason
+from airflow_provider_xws.core.periods.needs import needs_of
+from airflow_provider_xws.core.periods.report import lacks
+from airflow_provider_xws.core.records import Alert, AlertKind
+from airflow_provider_xws.core.report import reason_text
+from airflow_provider_xws.core.spec import Target
+from airflow_provider_xws.core.text import listed, one_line
+from airflow_provider_xws.core.times import iso, span_text
+
+MAX_JOBS = 100
+MAX_CHARACTERS = 2500  # for the jobs' lines: a block of Slack's takes 3,000
+
+
+class _Job(NamedTuple):
+    position: int
+    period: str
+    cause: str
+    text: str  # follows the job's label
+    next_step: str = ""
+    url: str = ""
+
+
+class Words(NamedTuple):
+    """The alerts of one barrier."""
+
+    name: str  # as `xws` takes it
+    url: str
+
+    def context(self, alert: Alert, *, is_test: bool = False) -> dict[str, Any]:
+        """What the callback gets as `alert`."""
+        return {
+            "kind": alert.kind,
+            "barrier": inert(one_line(self.name)),
+            "periods": list(alert.periods),
+            "jobs": [dict(job) for job in alert.jobs],
+            "title": alert.title,
+            "text": f"{alert.text}\n{self.url}",
+            "url": self.url,
+            "test": is_test,
+        }
+
+    def test(self, kind: AlertKind, now_ms: int) -> Alert:
+        lines = ["This is a test from `xws check --alert`. Nothing is wrong, and there is nothing to do."]
+        return self._alert(kind, now_ms, "TEST of on_alert.", lines)
+
+    def at_risk(self, evaluation: Evaluation, risks: Sequence[tuple[OpenPeriod, Sequence[EmptySlot]]]) -> Alert:
+        labels = [each.period.label for each, _ in risks]
+        jobs = [job for period, slots in risks for job in _lacking(evaluation, period, slots, with_duration=True)]
+        return self._about("at_risk", evaluation, f"{_are(labels)} at risk. {_due(evaluation, labels)}", jobs, labels)
+
+    def late(self, evaluation: Evaluation, periods: Sequence[OpenPeriod], closed: Sequence[Firing]) -> Alert:
+        labels = sorted([*(each.period.label for each in periods), *(firing.period for firing in closed)])
+        jobs = [
+            job for each in periods for job in _lacking(evaluation, each, deadlines.required_slots(evaluation, each))
+        ]
+        closing_ms = {each.period.label: each.closed_ms for each in periods} | {f.period: f.at_ms for f in closed}
+        notes = [f"{label} closed at {_time(evaluation, ms)}." for label, ms in closing_ms.items() if ms]
+        for firing in closed:
+            due_ms = _due_ms(evaluation, firing.period)
+            jobs += _ended(evaluation, firing.period, [each for each in firing.completions if each.end_ms > due_ms])
+        title = f"{_are(labels)} late. {_due(evaluation, labels)}"
+        return self._about("late", evaluation, title, jobs, labels, [*notes[:5], *self._waiving(evaluation, jobs)])
+
+    def stuck_periods(self, evaluation: Evaluation, periods: Sequence[OpenPeriod]) -> Alert:
+        labels = [each.period.label for each in periods]
+        jobs = [job for each in periods for job in _lacking(evaluation, each, each.lacking)]
+        title = f"{_are(labels)} stuck, {span_text(evaluation.at_ms - periods[0].deadline_ms)} past "
+        title += f"{_time(evaluation, periods[0].deadline_ms)}."
+        return self._about("stuck", evaluation, title, jobs, labels, self._waiving(evaluation, jobs))
+
+    def stuck(self, evaluation: Evaluation, moments_ms: Sequence[int]) -> Alert:
+        barrier, diagnosis = evaluation.barrier, evaluation.verdict.diagnosis
+        groups = {name: group for name, group in diagnosis.groups if name and group.opened_ms in moments_ms}
+        jobs = [_holding(evaluation, position, reason) for position, reason in enumerate(diagnosis.reasons)]
+        if groups and diagnosis.group not in groups:  # the reasons are about the oldest group
+            held = next(iter(groups.values())).held
+            lacking = [position for position, target in enumerate(barrier.targets) if target.key not in held]
+            jobs = [
+                _Job(position, "", "idle", ": no run has counted for it.", next_step("idle")) for position in lacking
+            ]
+        where = f" at {barrier.group_by}={listed([one_line(name, 60) for name in groups])}" if groups else ""
+        title = f"stuck for {span_text(evaluation.at_ms - min(moments_ms))}{where}, since {iso(min(moments_ms))}."
+        return self._about("stuck", evaluation, title, [job for job in jobs if job.next_step])
+
+    def outdated(self, evaluation: Evaluation, labels: Sequence[str]) -> Alert:
+        barrier, groups = evaluation.barrier, evaluation.verdict.cursor.groups
+        jobs: list[_Job] = []
+        for period in (labelled(barrier.period_rules.zone, label) for label in labels):
+            slots = [(barrier.targets[p].key, slot) for p, slot in needs_of(barrier, period) if period.contains(slot)]
+            held = ((key, groups[slot.label].held.get(key)) for key, slot in slots if slot.label in groups)
+            jobs += _ended(evaluation, period.label, [each._replace(target=key) for key, each in held if each])
+        title = f"{_are(labels)} outdated: a job has run again since the firing."
+        redo = f"To fire it again: xws redo {shlex.quote(self.name)} --period {labels[0]} --reason ..."
+        return self._about("outdated", evaluation, title, jobs, labels, [redo])
+
+    def unreadable(self, evaluation: Evaluation, targets: Sequence[Target], since_ms: int, is_failing: bool) -> Alert:
+        pairs = enumerate(zip(evaluation.barrier.targets, evaluation.snapshots, strict=True))
+        jobs = [_holding(evaluation, p, Reason(s.trouble.kind)) for p, (t, s) in pairs if t in targets and s.trouble]
+        count = "a job" if len(jobs) == 1 else f"{len(jobs)} jobs"
+        title = f"blocked. It has been unable to read {count} since {_time(evaluation, since_ms)}."
+        ending = "The task fails now. Clear it once that is put right." if is_failing else "It keeps trying."
+        periods = [each for each in evaluation.verdict.diagnosis.periods if each.period.start_ms <= evaluation.at_ms]
+        return self._about("blocked", evaluation, title, jobs, [each.period.label for each in periods], [ending])
+
+    def unclaimed(self, evaluation: Evaluation, firing: Firing, since_ms: int) -> Alert:
+        subject = f" for {one_line(firing.subject, 60)}" if firing.subject else ""
+        title = f"blocked. A firing{subject} has waited for a DAG run since {_time(evaluation, since_ms)}."
+        step = "Check that the scheduler runs, that the DAG has room for another run, and that its claim task works."
+        return self._about("blocked", evaluation, title, [], [firing.period] if firing.period else [], [step])
+
+    def watcher_fault(self, fault: str, now_ms: int) -> Alert:
+        return self._alert(
+            "blocked", now_ms, "blocked. Its watcher cannot go on, and keeps trying.", [one_line(fault, 600)]
+        )
+
+    def _waiving(self, evaluation: Evaluation, jobs: Sequence[_Job]) -> list[str]:
+        first = next((job for job in jobs if job.next_step), None)
+        if first is None or evaluation.barrier.window:
+            return []
+        name, job = shlex.quote(self.name), shlex.quote(str(evaluation.barrier.targets[first.position].job))
+        return [f"To go without a job: xws waive {name} --job {job} --period {first.period} --reason ..."]
+
+    def _about(
+        self,
+        kind: AlertKind,
+        evaluation: Evaluation,
+        title: str,
+        jobs: Sequence[_Job],
+        periods: Sequence[str] = (),
+        notes: Sequence[str] = (),
+    ) -> Alert:
+        data = [_data(evaluation, job) for job in jobs[:MAX_JOBS]]
+        lines, room = [], MAX_CHARACTERS
+        for job in data:
+            line = " ".join(filter(None, ("-", job["text"], job["next_step"], job["url"])))
+            if (room := room - len(line)) >= 0:
+                lines.append(line)
+        more = [f"- And {len(jobs) - len(lines):,} more, which the page shows."] if len(lines) < len(jobs) else []
+        alert = self._alert(kind, evaluation.at_ms, title, [*lines, *more, *notes])
+        return alert._replace(periods=tuple(periods), jobs=tuple(data))
+
+    def _alert(self, kind: AlertKind, now_ms: int, title: str, lines: Sequence[str]) -> Alert:
+        title, *lines = (inert(one_line(line, 1200)) for line in (f"{one_line(self.name)}: {title}", *lines))
+        return Alert(kind, (), title, "\n".join([title, *lines]), (), now_ms)
+
+
+def inert(text: str) -> str:
+    """Text that cannot be a tag, a mention or a template, wherever the callback puts it."""
+    text = text.replace("<", "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}")
+    text = text.replace(">", "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}")
+    return re.sub(r"\{(?=[{%#])", "{ ", re.sub(r"(?<![A-Za-z0-9])@", "\N{FULLWIDTH COMMERCIAL AT}", text))
+
+
+def _data(evaluation: Evaluation, job: _Job) -> dict[str, str]:
+    target, snapshot = evaluation.barrier.targets[job.position], evaluation.snapshots[job.position]
+    by_name = isinstance(target.job, str)
+    name = str(target.job) if by_name else snapshot.job.name if snapshot.job else ""
+    title = f"{target.label} ({one_line(name, 60)})" if name and not by_name else target.label
+    data = {
+        "databricks_conn_id": target.conn_id,
+        "job_id": str(snapshot.job.job_id if snapshot.job else "" if by_name else target.job),
+        "job_name": one_line(name),
+        "period": job.period,
+        "cause": job.cause,
+        "text": title + job.text,
+        "next_step": job.next_step,
+        "url": job.url,
+    }
+    return {key: inert(one_line(value, 800)) for key, value in data.items()}
+
+
+def _lacking(
+    evaluation: Evaluation, period: OpenPeriod, slots: Sequence[EmptySlot], *, with_duration: bool = False
+) -> Iterator[_Job]:
+    for (position, _, reason), text in lacks(evaluation.barrier, evaluation.snapshots, slots):
+        usual_ms = deadlines.usual_ms(evaluation.barrier.targets[position], evaluation.snapshots[position])
+        usual = (
+            f" It usually takes {span_text(usual_ms)}."
+            if with_duration and usual_ms and reason.cause != "running"
+            else ""
+        )
+        url = reason.run.url if reason.run else ""
+        yield _Job(position, period.period.label, reason.cause, text + usual, next_step(reason.cause), url)
+
+
+def _holding(evaluation: Evaluation, position: int, reason: Reason) -> _Job:
+    text = reason_text(evaluation.barrier, evaluation.barrier.targets[position], evaluation.snapshots[position], reason)
+    return _Job(position, "", reason.cause, f": {text}", next_step(reason.cause), reason.run.url if reason.run else "")
+
+
+def _ended(evaluation: Evaluation, period: str, completions: Sequence[Completion]) -> Iterator[_Job]:
+    positions = {target.key: position for position, target in enumerate(evaluation.barrier.targets)}
+    for each in completions:
+        if (position := positions.get(each.target)) is not None:
+            url = next((run.url for run in evaluation.snapshots[position].ended if run.run_id == each.run_id), "")
+            text = f": run {each.run_id} for {each.slot or period} ended at {_time(evaluation, each.end_ms)}."
+            yield _Job(position, period, "satisfied", text, url=url)
+
+
+def _are(labels: Sequence[str]) -> str:
+    return f"{listed(labels)} {'is' if len(labels) == 1 else 'are'}"
+
+
+def _due(evaluation: Evaluation, labels: Sequence[str]) -> str:
+    due_ms = _due_ms(evaluation, labels[0])
+    subject, verb = "The first" if labels[1:] else "It", "is" if evaluation.at_ms < due_ms else "was"
+    return f"{subject} {verb} due at {_time(evaluation, due_ms)}."
+
+
+def _due_ms(evaluation: Evaluation, label: str) -> int:
+    rules = evaluation.barrier.period_rules
+    return rules.due_ms(labelled(rules.zone, label)) or 0
+
+
+def _time(evaluation: Evaluation, moment_ms: int) -> str:
+    rules = evaluation.barrier.periods
+    return local_text(rules.zone, moment_ms) if rules else iso(moment_ms)

@@ -1,0 +1,165 @@
+"""Sends a barrier's alerts beside its wait, so that a callback which hangs or fails delays nothing.
+
+An alert is delivered as soon as it is found, and the record follows. A crash in between can repeat it, not lose it.
+"""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from airflow_provider_xws.core.alerts import owed
+from airflow_provider_xws.core.alerts.owed import Outlook, Situation
+from airflow_provider_xws.core.alerts.words import Words
+from airflow_provider_xws.core.cursor import Firing
+from airflow_provider_xws.core.errors import StoreDownError
+from airflow_provider_xws.core.records import ALERTS, Alert, Alerts
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import SECOND
+from airflow_provider_xws.polling.pollers import Pollers
+from airflow_provider_xws.polling.tasks import wait_for_event
+from airflow_provider_xws.runtime.report import Log, WriteThrottle
+from airflow_provider_xws.runtime.store import BarrierRecords
+
+CALLBACK_SECONDS = 30
+FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 10, 120
+CALLS_AT_ONCE = 8  # of one callback, so that one which hangs takes no other's turn
+# How long the end of a wait is put off for an alert that has just been found.
+TRIGGER_PATIENCE_MS = 5 * SECOND
+WORKER_PATIENCE_SECONDS = 10
+
+
+class Channel(NamedTuple):
+    """Where one barrier's alerts go."""
+
+    words: Words
+    callback: str  # tells it from other callbacks
+    send: Callable[[dict[str, Any]], Awaitable[None]]
+
+
+class _Shared:
+    """What the barriers of one process have in common."""
+
+    def __init__(self) -> None:
+        self.turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(CALLS_AT_ONCE))
+        self.writes = WriteThrottle()  # apart from the reports', which an outage fills
+        self.left_behind: set[asyncio.Task[None]] = set()
+
+
+class Alerter:
+    """Keeps a barrier's record of alerts. On a triggerer it delivers in the background; a worker calls `flush`."""
+
+    def __init__(
+        self, pollers: Pollers, channel: Channel, log: Log, record: Alerts | None, *, on_triggerer: bool
+    ) -> None:
+        self.record = record or Alerts(since_ms=pollers.now_ms())
+        self.claimed: Sequence[Firing] = ()
+        self.on_failure: Callable[[], None] = lambda: None  # called when `record.failure` changes
+        self._pollers, self._channel, self._log = pollers, channel, log
+        self._on_triggerer = on_triggerer
+        self._shared = _shared.setdefault(pollers, _Shared())
+        self._records: BarrierRecords | None = None
+        self._saved: Alerts | None = None
+        self._found = asyncio.Event()
+        self._sender: asyncio.Task[None] | None = None
+
+    async def keep_in(self, records: BarrierRecords) -> None:
+        """For a watcher. It goes on from the stored record, and stores each change."""
+        if self._records:
+            return
+        if stored := await records.alerts():
+            self.record = replace(stored, outbox=(*stored.outbox, *self.record.outbox))
+        else:
+            await records.write(ALERTS, self.record)
+        self._records, self._saved = records, stored or self.record
+
+    def observe(self, situation: Situation) -> Outlook:
+        record, outlook = owed.with_owed(self.record, situation._replace(claimed=self.claimed), self._channel.words)
+        self._take(record)
+        return outlook
+
+    def observe_fault(self, fault: str) -> None:
+        now_ms, grace_ms = self._pollers.now_ms(), self._pollers.settings.error_grace_ms
+        self._take(owed.with_fault(self.record, fault, now_ms, grace_ms, self._channel.words))
+
+    async def flush(self) -> None:
+        """Tries each alert once. A worker does this last, since only one thread at a time may talk to Airflow."""
+        deadline = asyncio.get_running_loop().time() + WORKER_PATIENCE_SECONDS
+        for alert in self.record.outbox:
+            if (left := deadline - asyncio.get_running_loop().time()) > 0:
+                await self._try(alert, left)
+
+    async def leave_behind(self) -> Alerts:
+        """For a trigger whose wait is over. The triggerer goes on delivering, so the record returned has no outbox."""
+        if (sender := self._sender) and self.record.outbox:
+            self._shared.left_behind.add(sender)
+            sender.add_done_callback(self._shared.left_behind.discard)
+            patience_ms = self.record.outbox[-1].found_ms + TRIGGER_PATIENCE_MS - self._pollers.now_ms()
+            await asyncio.wait([sender], timeout=max(patience_ms, 0) / SECOND)
+        return replace(self.record, outbox=())
+
+    async def stop(self) -> None:
+        if (sender := self._sender) and sender not in self._shared.left_behind:
+            sender.cancel()
+            await asyncio.wait([sender])
+        await self._shared.writes.drop(self)
+
+    def _take(self, record: Alerts) -> None:
+        before, self.record = self.record, record
+        for alert in record.outbox:
+            if alert not in before.outbox:
+                self._log.warning("Alert: %s", alert.title)
+                self._found.set()
+        if record.failure != before.failure:
+            self.on_failure()
+        if self._records and record != self._saved:
+            self._shared.writes.put(self, partial(self._save, self._records))
+        if self._on_triggerer and record.outbox and (self._sender is None or self._sender.done()):
+            self._sender = asyncio.create_task(self._send())
+
+    async def _save(self, records: BarrierRecords) -> None:
+        if (record := self.record) != self._saved:
+            with suppress(StoreDownError):
+                await records.write(ALERTS, record)
+                self._saved = record
+            self._take(self.record)  # which queues another write, if that one failed
+
+    async def _send(self) -> None:
+        seconds = FIRST_RETRY_SECONDS
+        while self.record.outbox:
+            self._found.clear()
+            for alert in reversed(self.record.outbox):  # one that keeps failing must not hold up a new one
+                if not self._found.is_set():
+                    async with self._shared.turns[self._channel.callback]:
+                        await self._try(alert, CALLBACK_SECONDS)
+            if self.record.outbox:
+                await wait_for_event(self._found, seconds)
+                seconds = min(2 * seconds, LAST_RETRY_SECONDS)
+
+    async def _try(self, alert: Alert, seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                await self._channel.send(self._channel.words.context(alert))
+        except Exception as error:
+            why = "it took too long" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}"
+            record = owed.undelivered(self.record, alert, why, self._pollers.now_ms())
+            if record.failure != self.record.failure:
+                self._log.warning("%s %s", record.failure, without_addresses(error))
+            self._pollers.meter.count("alerts_failed")
+            self._take(record)
+        else:
+            self._pollers.meter.count("alerts_sent")
+            self._take(owed.delivered(self.record, alert))
+
+
+def without_addresses(error: Exception) -> str:
+    """A webhook's address is its secret, and HTTP clients quote it."""
+    return one_line(re.sub(r"\S*/\S*", "...", str(error)[:1000]), 300)
+
+
+_shared: WeakKeyDictionary[Pollers, _Shared] = WeakKeyDictionary()
