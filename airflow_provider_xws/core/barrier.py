@@ -110,7 +110,8 @@ def _refusal(troubles: Sequence[tuple[Target, Trouble]]) -> str:
     return "\n".join(f"Cannot wait for {target.label}: {why.message}" for target, why in troubles if why.lasting)
 
 
-def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> Verdict:
+def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], host_ms: int = 0) -> Verdict:
+    """`host_ms` decides no firing. It says which periods have begun while no workspace can be read."""
     _check_history(barrier, cursor, snapshots)
     if barrier.group_by:
         cursor = upgraded(barrier, cursor, snapshots)
@@ -118,7 +119,8 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) ->
     horizon = horizon_ms(snapshots)
     reads = [min(snapshot.read_ms or 0, horizon) for snapshot in snapshots]
     if barrier.periods:
-        return _evaluate_periods(barrier, cursor, snapshots, arrivals, reads)
+        replayed = PeriodReplay(barrier, cursor, snapshots, arrivals, reads, host_ms)
+        return _period_verdict(barrier, cursor, snapshots, arrivals, replayed)
     all_read_ms = min(reads)
     arrivals = sorted([*arrivals, *order_arrivals(barrier, cursor)])
     waived_reads = _reads_with_waivers(barrier, cursor, snapshots, reads)
@@ -151,10 +153,9 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) ->
     return Verdict(firing, cursor, backlog, diagnosis, closed, notices)
 
 
-def _evaluate_periods(
-    barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], arrivals: Sequence[Arrival], reads: Sequence[int]
+def _period_verdict(
+    barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], arrivals: Sequence[Arrival], replay: PeriodReplay
 ) -> Verdict:
-    replay = PeriodReplay(barrier, cursor, snapshots, arrivals, reads)
     rest, notices = sorted(set(arrivals).difference(replay.replayed)), tuple(replay.notices)
     lanes = _advance(barrier, cursor, snapshots, sorted(replay.replayed), rest)
     cursor = _moved(cursor, lanes, replay.groups, replay.firing, notices)

@@ -139,7 +139,8 @@ class Subscription:
     def _evaluation(self, cursor: Cursor, snapshots: list[Snapshot]) -> Evaluation:
         barrier, pollers = self._barrier, self._pollers
         stuck_after_ms = barrier.stuck_after_ms or round(pollers.settings.stuck_after_seconds * SECOND)
-        return Evaluation(barrier, evaluate(barrier, cursor, snapshots), snapshots, pollers.now_ms(), stuck_after_ms)
+        now_ms = pollers.now_ms()
+        return Evaluation(barrier, evaluate(barrier, cursor, snapshots, now_ms), snapshots, now_ms, stuck_after_ms)
 
     # Reading
 

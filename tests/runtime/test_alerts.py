@@ -103,6 +103,7 @@ def test_a_workspace_that_is_down_is_one_outage_and_late_a_minute_past_due(form,
 
     async def script():
         stage.workspace.inject(Fault.UNAVAILABLE, times=None)
+        stage.cluster.kill_triggerer()
         await stage.until("10:30")
         assert [(alert["kind"], len(alert["jobs"])) for alert in stage.alerts] == [("blocked", 2), ("late", 2)]
         assert stage.sent[1] == "late 10:01"

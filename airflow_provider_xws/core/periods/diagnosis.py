@@ -45,7 +45,7 @@ def diagnose_periods(
     groups = {period: _held(barrier, closing) for period, closing in replay.open.items()}
     periods = [describe(closing) for closing in replay.open.values()]
     # The next period is of interest only once there is nothing else to wait for.
-    begun = [each for each in periods if each.period.start_ms <= replay.now_ms or each.needed > len(each.empty)]
+    begun = [each for each in periods if each.period.start_ms <= replay.begun_ms or each.needed > len(each.empty)]
     timely = [each for each in begun if each.deadline_ms > cursor.armed_ms]
     focus = next(iter(timely or begun or periods), None)
     held = groups[focus.period] if focus else Group({})

@@ -37,6 +37,7 @@ class PeriodReplay:
         snapshots: Sequence[Snapshot],
         arrivals: Sequence[Arrival],
         read_ms: Sequence[int],
+        host_ms: int,
     ) -> None:
         assert cursor.periods is not None
         self._barrier, self._rules = barrier, barrier.period_rules
@@ -45,6 +46,7 @@ class PeriodReplay:
         self._table = SlotTable(barrier, cursor, arrivals)
         self._expired: list[str] = []
         self.now_ms = max(read_ms)
+        self.begun_ms = max(self.now_ms, host_ms) if all(snapshot.trouble for snapshot in snapshots) else self.now_ms
         self.periods: Periods = cursor.periods
         self.orders = cursor.orders
         self.open = {period: closing for period in self._in_play() if (closing := self._closing(period))}
@@ -82,8 +84,8 @@ class PeriodReplay:
         periods = self.periods
         labels = *periods.outdated, *(order.subject for order in self.orders.standing)
         found = {labelled(periods.zone, label) for label in labels}
-        found.update(self._periods_in(periods.awaited, 0, self.now_ms))
-        ahead = self._periods_in(periods.awaited, self.now_ms, FAR_FUTURE_MS) if self.now_ms else ()
+        found.update(self._periods_in(periods.awaited, 0, self.begun_ms))
+        ahead = self._periods_in(periods.awaited, self.begun_ms, FAR_FUTURE_MS) if self.begun_ms else ()
         upcoming = next_expected(self._barrier, (each for each in ahead if each not in found))
         found.update([upcoming] if upcoming else self._window())
         for slot in self._table.slots():
