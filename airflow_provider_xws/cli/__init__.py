@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 DESCRIPTION = "Cross-workspace job triggers for Airflow."
-VERBS = ("check", "status", "replay", "import", "reset", "demo", "emulator")
+VERBS = ("check", "status", "history", "waive", "redo", "drop", "reset", "replay", "import", "demo", "emulator")
 _EXIT_CODES = "Exit codes: 0 all is well, 1 something needs attention, 2 bad input, 3 no access, 130 interrupted."
 
 

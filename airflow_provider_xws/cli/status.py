@@ -1,33 +1,58 @@
 """Say why barriers are still waiting: all of them, the longest stuck first, or one in full."""
 
 import argparse
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from typing import NamedTuple
 
 from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry
+from airflow_provider_xws.cli.firings import firing_json, firing_text
+from airflow_provider_xws.cli.orders import fate_json
 from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, warn, working
+from airflow_provider_xws.cli.reading import with_pollers
+from airflow_provider_xws.core.errors import XwsError
+from airflow_provider_xws.core.protocol.fates import OrderFate
 from airflow_provider_xws.core.times import iso, span_text
+from airflow_provider_xws.polling.pollers import Pollers
+from airflow_provider_xws.polling.subscription import Subscription
+from airflow_provider_xws.runtime.ahead import Ahead, unclaimed
+
+
+class Shown(NamedTuple):
+    entry: Entry
+    orders: Sequence[OrderFate]  # those that have yet to take effect
+    waiting: Ahead | None  # for one barrier whose DAG is paused
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("barrier", nargs="?", help=NAME_HELP)
     add_json_option(parser)
-    parser.epilog = "It reads Airflow's database alone, and exits with 1 if a barrier needs attention."
+    parser.epilog = (
+        "It exits with 1 if a barrier needs attention. It reads Airflow's database alone, unless you name a barrier "
+        "whose DAG is paused: it then reads the jobs, to list the firings that wait."
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with working("Reading Airflow's database"):
+    is_named = arguments.barrier is not None
+    with working("Reading Airflow's database") as update:
         from airflow_provider_xws.airflow_io.compat import AIRFLOW
-        from airflow_provider_xws.airflow_io.database.listing import find
+        from airflow_provider_xws.airflow_io.database.listing import list_barriers
+        from airflow_provider_xws.airflow_io.database.names import find
+        from airflow_provider_xws.airflow_io.database.orders import pending_orders
         from airflow_provider_xws.airflow_io.database.tables import database
 
         with database() as session:
-            entries = find(session, arguments.barrier)
+            entries = find(session, arguments.barrier) if is_named else list_barriers(session)
+            orders = pending_orders(session, entries)
+        update("Reading the jobs' runs")
+        shown = [Shown(e, orders.get(e.name, ()), _waiting(e) if is_named and e.paused else None) for e in entries]
     if arguments.json:
-        print_json([_as_json(entry) for entry in entries])
-    elif arguments.barrier:
-        say("\n\n".join(map(_in_full, entries)))
+        print_json([_as_json(each) for each in shown])
+    elif is_named:
+        say("\n\n".join("\n".join(_in_full(each)) for each in shown))
     elif entries:
-        print_table(("Barrier", "Status", "Jobs", "Open for", "Held up by"), map(_row, entries))
+        print_table(("Barrier", "Status", "Jobs", "Open for", "Held up by"), map(_row, shown))
     else:
         say("No barriers. An asset appears once its DAG is parsed, and a sensor once it has run.")
     if AIRFLOW < (3, 1) and not arguments.json:
@@ -35,32 +60,71 @@ def run(arguments: argparse.Namespace) -> int:
     return Exit.ATTENTION if any(entry.needs_attention for entry in entries) else Exit.OK
 
 
-def _row(entry: Entry) -> tuple[object, ...]:
+def _waiting(entry: Entry) -> Ahead | None:
+    """Nothing watches the jobs of a paused DAG, so only a read of our own can tell."""
+    from airflow_provider_xws.airflow_io.database.history import barrier_of
+    from airflow_provider_xws.airflow_io.database.store import BarrierStore
+    from airflow_provider_xws.airflow_io.database.tables import database
+
+    async def read(pollers: Pollers) -> Ahead | None:
+        async with Subscription(pollers, barrier) as subscription:
+            return await unclaimed(subscription, barrier, stored)
+
+    try:
+        with database() as session:
+            if (barrier := barrier_of(session, entry)).window:
+                return None
+            stored = BarrierStore(session, entry).stored()
+        return with_pollers(read)
+    except XwsError as error:
+        return Ahead([], 0, [], str(error))
+
+
+def _row(shown: Shown) -> tuple[object, ...]:
+    entry, report = shown.entry, shown.entry.report
+    orders = [f"Order {each.order.number}, a {each.order.title}, is {each.fate}." for each in shown.orders]
+    if len(orders) > 1:
+        orders = [f"{len(orders)} orders have yet to take effect."]
     return (
         entry.name,
         Styled(entry.status, "bold red" if entry.needs_attention else ""),
         f"{entry.satisfied} of {len(entry.jobs)}" if entry.jobs else "",
         span_text(entry.at_ms - entry.opened_ms) if entry.opened_ms else "",
-        " ".join(map(str, filter(None, (entry.note, entry.holder)))),
+        " ".join(map(str, filter(None, (report and report.alert_failure, entry.note, entry.holder, *orders)))),
     )
 
 
-def _in_full(entry: Entry) -> str:
+def _in_full(shown: Shown) -> Iterator[str]:
+    entry, report = shown.entry, shown.entry.report
     where = f"DAG run {entry.sensor.run_id}" if entry.sensor else f"an asset of {', '.join(entry.dag_ids)}"
     opened = f", open for {span_text(entry.at_ms - entry.opened_ms)}" if entry.opened_ms else ""
-    lines = [f"{entry.name} ({where}): {entry.status}{opened}."]
-    report = entry.report
+    yield f"{entry.name} ({where}): {entry.status}{opened}."
     if entry.note and not (report and entry.note == report.headline):
-        lines.append(entry.note)
+        yield entry.note
+    if shown.waiting:
+        yield from _waiting_lines(shown.waiting)
     if report:
-        lines.append(f"As of {iso(report.at_ms)}: {report}")
-        lines += [
-            f"  Open group {g.name}: {g.held} of {len(report.jobs)}, since {iso(g.opened_ms)}." for g in report.groups
-        ]
-    return "\n".join(lines)
+        yield f"As of {iso(report.at_ms)}: {report}"
+        for group in report.groups:
+            yield f"  Open group {group.name}: {group.held} of {len(report.jobs)}, since {iso(group.opened_ms)}."
+    for order, fate, *_ in shown.orders:
+        yield f"Order {order.number} is {fate}: a {order.title}, given at {iso(order.at_ms)} {order.signature}"
 
 
-def _as_json(entry: Entry) -> dict[str, object]:
+def _waiting_lines(waiting: Ahead) -> Iterator[str]:
+    if waiting.total:
+        yield "1 firing waits:" if waiting.total == 1 else f"{waiting.total} firings wait:"
+    elif not waiting.unreadable:
+        yield "No firing waits."
+    yield from (f"  {firing_text(firing)}" for firing in waiting.firings)
+    if unlisted := waiting.total - len(waiting.firings):
+        yield f"  and {unlisted} more"
+    if waiting.unreadable:
+        yield f"{'More' if waiting.total else 'Some'} firings may wait. {waiting.unreadable}"
+
+
+def _as_json(shown: Shown) -> dict[str, object]:
+    entry, waiting = shown.entry, shown.waiting
     return {
         "name": entry.name,
         "kind": entry.kind,
@@ -70,4 +134,7 @@ def _as_json(entry: Entry) -> dict[str, object]:
         "needs_attention": entry.needs_attention,
         "note": entry.note,
         "report": entry.report and asdict(entry.report),
+        "orders": [fate_json(each) for each in shown.orders],
+        "waiting": waiting
+        and {"firings": [*map(firing_json, waiting.firings)], "total": waiting.total, "unreadable": waiting.unreadable},
     }

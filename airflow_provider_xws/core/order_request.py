@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from airflow_provider_xws.core.calendar.periods import Period
+from airflow_provider_xws.core.calendar.periods import Period, Unit
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.orders import MAX_REASON_CHARACTERS, Verb
 from airflow_provider_xws.core.periods.arguments import PeriodArguments
@@ -35,23 +35,21 @@ class OrderRequest(NamedTuple):
     def period_in(self, barrier: Barrier) -> Period:
         if self.group is not None or not self.period:
             raise ArgumentError(f"This barrier fires once for each {barrier.period_rules.unit}. Give --period alone.")
-        return PeriodArguments(period=barrier.period_rules.unit, timezone=barrier.period_rules.zone).period_of(
-            one_line(self.period), "--period"
-        )
+        return _period(barrier, barrier.period_rules.unit, self.period, "--period")
 
     def group_in(self, barrier: Barrier) -> str:
         """Empty for the next firing of a barrier that has no groups."""
         if self.period is not None or self.slot is not None:
             instead = "Give --group." if barrier.group_by else "A waiver is then for its next firing."
             raise ArgumentError(f"This barrier has no period, so --period and --slot name nothing. {instead}")
-        if barrier.require == "any" and self.verb != "drop":
+        if barrier.require == "any" and not (self.verb == "drop" and barrier.group_by):
             raise ArgumentError(f"Under require='any' each run fires alone, so there is nothing to {self.verb}.")
         if barrier.group_by is None and (self.group is not None or self.verb != "waive"):
             raise ArgumentError(
                 "This barrier has neither period nor group_by, so it takes only a waiver for its next firing. To "
                 "launch a firing again, clear its launch task. To drop what it holds, use `xws reset`."
             )
-        if barrier.group_by and not (self.group and len(self.group) <= MAX_GROUP_CHARACTERS):
+        if barrier.group_by and not (self.group and self.group.strip() and len(self.group) <= MAX_GROUP_CHARACTERS):
             raise ArgumentError(f"This barrier fires once for each {barrier.group_by}. Give that value as --group.")
         return self.group or ""
 
@@ -72,17 +70,30 @@ class OrderRequest(NamedTuple):
 
     def slot_in(self, barrier: Barrier, period: Period, position: int) -> str:
         """Empty for all of the job's slots."""
-        target, zone = barrier.targets[position], barrier.period_rules.zone
+        target = barrier.targets[position]
         slots = [need.slot for need in needs_of(barrier, period) if need.position == position]
         if not slots:
             raise ArgumentError(f"{period.label} expects no run of {target.label}, so there is nothing to waive.")
         if self.slot is None:
             return ""
-        slot = PeriodArguments(period=slots[0].unit, timezone=zone).period_of(one_line(self.slot), "--slot")
+        slot = _period(barrier, slots[0].unit, self.slot, "--slot")
         if slot not in slots:
             near = min(slots, key=lambda each: abs(each.start_ms - slot.start_ms))
             raise ArgumentError(f"--slot: {period.label} needs no run for {slot.label}. The nearest is {near.label}.")
         return slot.label
+
+
+def subject_in(barrier: Barrier, period: str | None, group: str | None) -> str | None:
+    """The period's label or the group, for one who only looks. None if neither is given."""
+    if period is not None and not barrier.periods:
+        raise ArgumentError("This barrier has no period, so --period names nothing. Leave it out.")
+    if group is not None and not barrier.group_by:
+        raise ArgumentError("This barrier has no group_by, so --group names nothing. Leave it out.")
+    return group if period is None else _period(barrier, barrier.period_rules.unit, period, "--period").label
+
+
+def _period(barrier: Barrier, unit: Unit, typed: str, option: str) -> Period:
+    return PeriodArguments(period=unit, timezone=barrier.period_rules.zone).period_of(one_line(typed), option)
 
 
 def _names(target: Target, reported: JobReport | None) -> list[str]:

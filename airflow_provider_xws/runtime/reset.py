@@ -1,21 +1,24 @@
 """Arming a barrier again by hand. The plan changes nothing, and shows what the reset would drop and fire."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
+from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.cursor import Completion, Firing
 from airflow_provider_xws.core.errors import AccessError, ArgumentError, HistoryError, NewerFormatError, StateError
+from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.protocol import arming, claiming
 from airflow_provider_xws.core.records import (
     ARMING,
     MARKER,
+    ORDERS,
     PROGRESS,
     REPORT,
     STATE,
     Marker,
+    Orders,
     Progress,
     Published,
     State,
@@ -27,18 +30,10 @@ from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import iso, span_text
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
+from airflow_provider_xws.runtime.ahead import Ahead, ahead_of, check_from, unclaimed
 from airflow_provider_xws.runtime.arming import new_arming_id
 
 KINDS = {STATE: State, ARMING: State, PROGRESS: Progress, MARKER: Marker}
-MAX_FIRINGS_LISTED = 50
-
-
-class Ahead(NamedTuple):
-    """What a cursor has before it."""
-
-    firings: list[Firing]  # the first few
-    total: int
-    held: list[Completion]  # by open groups
 
 
 class Plan(NamedTuple):
@@ -48,13 +43,34 @@ class Plan(NamedTuple):
     before: Ahead | None  # None where the old state cannot tell
     after: Ahead
     loses_claims: bool
+    skipped: list[str]  # periods that are complete, and so do not fire
+    withdrawn: list[Order]  # waivers and redos
+    has_orders: bool
+    loses_orders: bool  # they are corrupt
+
+    @property
+    def dropped_firings(self) -> list[Firing]:
+        kept = {(firing.subject, firing.completions) for firing in self.after.firings}
+        lost = (
+            [each for each in self.before.firings if (each.subject, each.completions) not in kept]
+            if self.before
+            else []
+        )
+        return [each for each in lost if each.orders or each.period or min(each.completions).end_ms < self.since_ms]
+
+    @property
+    def dropped_runs(self) -> list[Completion]:
+        """With `period`, some that ended earlier still count."""
+        kept = {run[:4] for run in (*self.after.held, *(c for each in self.after.firings for c in each.completions))}
+        held = self.before.held if self.before else []
+        return [run for run in held if run.end_ms < self.since_ms and run[:4] not in kept]
 
     def has_fired(self, firing: Firing) -> bool:
         return any(set(claim.firing.completions) == set(firing.completions) for claim in self.state.claims)
 
     def may_have_fired(self, firing: Firing) -> bool:
         """Whether it closed in a time whose claims are no longer kept."""
-        if self.state.forgotten_ms is None:
+        if self.state.forgotten_ms is None or (firing.period and not self.loses_claims):
             return False
         # That is when a DAG run began, and its firing may have closed as late as the next one.
         oldest_kept_ms = self.state.claims[0].firing.closed_ms if self.state.claims else 0
@@ -63,6 +79,8 @@ class Plan(NamedTuple):
     def records(self, *, watched: bool) -> dict[str, object]:
         """What to write, by key, in one transaction."""
         records: dict[str, object] = {STATE: self.state, MARKER: arming.marker_of(self.state)}
+        if self.loses_orders:
+            records[ORDERS] = Orders()
         if watched:
             # A claim that is being written now may replace the state. It cannot outrank this arming.
             records[ARMING] = arming.arming_record(self.state)
@@ -73,19 +91,21 @@ class Plan(NamedTuple):
 def intact(values: Mapping[str, Any]) -> Stored:
     """Without the records that are corrupt. What a later release wrote is not corrupt, and is never overwritten."""
 
-    def record(key: str) -> Any:
-        try:
-            return codec.decode(KINDS[key], values[key])
-        except NewerFormatError:
-            raise
-        except StateError:
-            return None
+    state, armed, progress, marker = (_intact(kind, values[key]) for key, kind in KINDS.items())
+    return Stored(state, armed, progress, marker, _intact(Orders, values.get(ORDERS)) or Orders())
 
-    return Stored(record(STATE), record(ARMING), record(PROGRESS), record(MARKER))
+
+def _intact(kind: type[Any], value: Any) -> Any:
+    try:
+        return codec.decode(kind, value)
+    except NewerFormatError:
+        raise
+    except StateError:
+        return None
 
 
 async def plan_reset(pollers: Pollers, barrier: Barrier, values: Mapping[str, Any], since_ms: int | None) -> Plan:
-    """`values` has each key of KINDS as it is in the store."""
+    """`values` has each key of KINDS as it is in the store, and the orders if there are any."""
     if since_ms is not None and not pollers.now_ms() - HISTORY_MS < since_ms <= pollers.now_ms():
         raise ArgumentError(
             f"--since: {iso(since_ms)} is not in the past {span_text(HISTORY_MS)}, for which Databricks keeps runs."
@@ -99,34 +119,39 @@ async def plan_reset(pollers: Pollers, barrier: Barrier, values: Mapping[str, An
         assert moments is not None
         state = arming.reset(stored, present, moments, new_arming_id(), generation, lost=lost)
         before = await _before(subscription, barrier, stored)
-        after = await _check_from(subscription, barrier, claiming.progress_from(state))
-    return Plan(state, after.report(), min(moments), before, _ahead(after), lost)
+        start = claiming.reconsidered(barrier, state, None, stored.orders)
+        after = _without_trouble(await check_from(subscription, barrier, start))
+    periods, old_periods = after.verdict.cursor.periods, state.cursor.periods
+    skipped = [each for each in periods.skipped if each not in old_periods.skipped] if periods and old_periods else []
+    return Plan(
+        state=state,
+        report=after.report(),
+        since_ms=min(moments),
+        before=before,
+        after=ahead_of(after),
+        loses_claims=lost,
+        skipped=[firing.period for firing in skipped],
+        withdrawn=_unused_orders(barrier, stored),
+        has_orders=bool(stored.orders.orders),
+        loses_orders=values.get(ORDERS) is not None and _intact(Orders, values[ORDERS]) is None,
+    )
 
 
 async def _before(subscription: Subscription, barrier: Barrier, stored: Stored) -> Ahead | None:
     with suppress(StateError, HistoryError):  # these are what a reset is for
-        if (old := arming.state_in_force(stored)) and arming.fits(barrier, old):
-            saved = claiming.progress_from(old, stored.progress)
-            return _ahead(await _check_from(subscription, barrier, saved), [saved.firing] if saved.firing else [])
+        return await unclaimed(subscription, barrier, stored)
     return None
 
 
-async def _check_from(subscription: Subscription, barrier: Barrier, progress: Progress) -> Evaluation:
-    subscription.start(arming.located(barrier, progress.arming), progress.cursor)
-    return _without_trouble(await subscription.check())
+def _unused_orders(barrier: Barrier, stored: Stored) -> list[Order]:
+    with suppress(StateError):
+        if (old := arming.state_in_force(stored)) and arming.fits(barrier, old):
+            saved = claiming.reconsidered(barrier, old, stored.progress, stored.orders)
+            return [*(saved.firing.orders if saved.firing else ()), *saved.cursor.orders.standing]
+    return []
 
 
 def _without_trouble(evaluation: Evaluation) -> Evaluation:
     if evaluation.troubles:
         raise AccessError(f"{evaluation.unreadable}\nNothing was reset.")
     return evaluation
-
-
-def _ahead(evaluation: Evaluation, found: Sequence[Firing] = ()) -> Ahead:
-    verdict, firings = evaluation.verdict, list(found)
-    while verdict.firing and len(firings) < MAX_FIRINGS_LISTED:
-        firings.append(verdict.firing)
-        verdict = evaluate(evaluation.barrier, verdict.cursor, evaluation.snapshots)
-    if verdict.firing:
-        return Ahead(firings, len(firings) + 1 + verdict.backlog, [])
-    return Ahead(firings, len(firings), [c for _, group in verdict.diagnosis.groups for c in group.held.values()])

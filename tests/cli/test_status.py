@@ -142,7 +142,7 @@ def test_more_barriers_take_no_more_queries(run_dag, company):
 
 def test_an_unknown_name_gets_the_nearest(xws, run_dag, company):
     run_dag(sensor_dag())
-    code, _, err = xws("status", "close.wait")
+    code, _, err = xws("status", "clsoe.wait")
     assert code == 2
     assert "The nearest is 'close/wait'" in err
 

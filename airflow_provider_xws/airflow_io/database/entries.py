@@ -8,7 +8,7 @@ from airflow_provider_xws.core.report import JobReport, Report
 from airflow_provider_xws.core.runs import TroubleKind
 from airflow_provider_xws.core.text import one_line
 
-NAME_HELP = "an asset's name, or DAG/TASK for a sensor"
+NAME_HELP = "an asset's name, or DAG/TASK of a sensor or a claim"
 
 Status = Literal["stuck", "blocked", "unwatched", "failed", "waiting", "paused", "skipped", "fired"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -88,7 +88,8 @@ class Entry:
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in NEED_ATTENTION
+        has_lost_alert = self.status == "waiting" and bool(self.report and self.report.alert_failure)
+        return self.status in NEED_ATTENTION or has_lost_alert
 
     @property
     def jobs(self) -> tuple[JobReport, ...]:
@@ -131,4 +132,6 @@ def latest_of(entries: Iterable[Entry]) -> Entry:
 
 def by_urgency(entries: Iterable[Entry]) -> list[Entry]:
     """The longest stuck first."""
-    return sorted(entries, key=lambda e: (STATUSES.index(e.status), e.opened_ms or e.at_ms, e.name))
+    return sorted(
+        entries, key=lambda e: (not e.needs_attention, STATUSES.index(e.status), e.opened_ms or e.at_ms, e.name)
+    )

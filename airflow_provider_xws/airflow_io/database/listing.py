@@ -9,7 +9,7 @@ from airflow.utils.state import State
 from sqlalchemy import and_, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry, Sensor, by_urgency
+from airflow_provider_xws.airflow_io.database.entries import Entry, Sensor, by_urgency
 from airflow_provider_xws.airflow_io.database.store import read_key
 from airflow_provider_xws.airflow_io.database.tables import (
     DAG_EXISTS,
@@ -26,11 +26,10 @@ from airflow_provider_xws.airflow_io.database.tables import (
 )
 from airflow_provider_xws.airflow_io.stores import BARRIER_URI, BARRIER_XCOM, REPORT_XCOM
 from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import ArgumentError, StateError
+from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.records import REPORT, Published
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.times import MINUTE, SECOND, to_ms
-from airflow_provider_xws.core.values import nearest
 
 # Long enough for a triggerer to be restarted, or for another to take over.
 SILENCE_MS = 2 * MINUTE
@@ -48,14 +47,9 @@ def list_barriers(session: Session, name: str | None = None) -> list[Entry]:
     return by_urgency(entry for entry in entries if name in (None, entry.name))
 
 
-def find(session: Session, name: str | None) -> list[Entry]:
-    """As `list_barriers`, for a name that somebody has typed."""
-    entries = list_barriers(session, name and name.strip())
-    if name is None or entries:
-        return entries
-    known = [entry.name for entry in list_barriers(session)]
-    hint = f"The nearest is {nearest(name, known)!r}." if known else "Airflow's database has none."
-    raise ArgumentError(f"There is no barrier {name!r}: give {NAME_HELP}. {hint}")
+def is_triggerer_up(session: Session) -> bool:
+    beat = session.scalar(select(func.max(Job.latest_heartbeat)).filter_by(job_type="TriggererJob", state="running"))
+    return beat is not None and time.time() * SECOND - to_ms(beat) < SILENCE_MS
 
 
 def _watched_triggers(session: Session, now_ms: int) -> set[int]:

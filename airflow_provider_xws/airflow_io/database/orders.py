@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from airflow.models.log import Log
 from airflow.models.variable import Variable
@@ -12,16 +13,19 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.database.entries import Entry, latest_of
 from airflow_provider_xws.airflow_io.database.history import barrier_of
-from airflow_provider_xws.airflow_io.database.store import BarrierStore
+from airflow_provider_xws.airflow_io.database.jobs import job_reports
+from airflow_provider_xws.airflow_io.database.listing import is_triggerer_up
+from airflow_provider_xws.airflow_io.database.store import BarrierStore, read_key, stored_name
 from airflow_provider_xws.airflow_io.variables import ORDER_INDEX_VARIABLE
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.order_request import OrderRequest
-from airflow_provider_xws.core.protocol import planning
+from airflow_provider_xws.core.orders import Order
+from airflow_provider_xws.core.protocol import ordering, planning
 from airflow_provider_xws.core.protocol.fates import OrderFate, fates_of
 from airflow_provider_xws.core.protocol.planning import OrderPlan
-from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, OrderIndex, Orders
+from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, STATE, Claim, OrderIndex, Orders, State
 from airflow_provider_xws.core.times import SECOND, iso
 
 
@@ -35,7 +39,9 @@ def plan(session: Session, entries: Sequence[Entry], request: OrderRequest) -> O
         firings = (receipt.claim.firing for receipt in store.receipts(stored.state.sequence if stored.state else 0))
         return next((firing for firing in firings if firing.subject == subject), None)
 
-    return planning.plan_order(barrier, stored, entry.report, request, round(time.time() * SECOND), last_firing)
+    now_ms, named = round(time.time() * SECOND), job_reports(session, entry)
+    planned = planning.plan_order(barrier, stored, entry.report, request, now_ms, last_firing, named)
+    return planned if planned.is_repeat else planned._replace(follows=[*planned.follows, _when_seen(session, entries)])
 
 
 def give(session: Session, entries: Sequence[Entry], request: OrderRequest, after: str) -> OrderPlan:
@@ -45,7 +51,7 @@ def give(session: Session, entries: Sequence[Entry], request: OrderRequest, afte
     if planned.is_repeat:
         return planned
     if planned.order.after != after:
-        raise StateError("It has fired while this was being asked, so the order was not given. Look at it again.")
+        raise StateError("It has fired while you were being asked, so nothing was stored. Look at it again.")
     store, key = BarrierStore(session, entry), codec.index_key(entry.name)
     index = dict((store.record(ORDER_INDEX, OrderIndex) or OrderIndex(last={})).last)
     order = planned.order._replace(number=max(planned.order.number, index.get(key, 0) + 1))
@@ -66,10 +72,38 @@ def orders_of(session: Session, entry: Entry) -> list[OrderFate]:
     return fates_of(stored, store.receipts(stored.state.sequence if stored.state else 0))
 
 
+def pending_orders(session: Session, entries: Sequence[Entry]) -> dict[str, list[OrderFate]]:
+    """By name, those that have yet to take effect, oldest first. Only a barrier that has had orders is read."""
+    ordered, pending = read_key(session, ORDERS, {stored_name(entry) for entry in entries}), {}
+    for entry in (entry for entry in entries if stored_name(entry) in ordered):
+        with suppress(StateError):  # the barrier's own report says what is wrong
+            pending[entry.name] = [each for each in reversed(orders_of(session, entry)) if each.is_pending]
+    return pending
+
+
+def lost_to(session: Session, entry: Entry, order: Order) -> Claim | None:
+    """The claim that was being written as this order was stored."""
+    state = BarrierStore(session, entry).record(STATE, State)
+    return ordering.lost_to(order, state.claims) if state else None
+
+
 def audit(session: Session, entry: Entry, verb: str, by: str, details: dict[str, str]) -> None:
     task_id = entry.sensor.task_id if entry.sensor else None
     for dag_id in entry.dag_ids:
         session.add(Log(event=f"xws_{verb}", owner=by, dag_id=dag_id, task_id=task_id, extra=json.dumps(details)))
+
+
+def _when_seen(session: Session, entries: Sequence[Entry]) -> str:
+    states = {entry.sensor.state for entry in entries if entry.sensor}
+    if entries[0].paused:
+        return "Its DAG is paused, so nothing follows until that is unpaused."
+    if states & {"running", "up_for_reschedule"}:
+        return "The sensor sees this at its next poke."
+    if states and "deferred" not in states:
+        return "The sensor is not waiting now, so nothing follows until it next runs."
+    if any(entry.unwatched for entry in entries) or not is_triggerer_up(session):
+        return "No triggerer is running this barrier, so nothing follows until one does."
+    return "The barrier sees this within a minute."
 
 
 def _lock(session: Session) -> None:

@@ -10,11 +10,14 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.entries import Entry, latest_of
 from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.orders import audit
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import Trigger
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import ArgumentError, StateError
+from airflow_provider_xws.core.records import ORDERS
 from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.runtime.reset import KINDS, Plan, intact
 
 
@@ -25,9 +28,10 @@ class Resettable(NamedTuple):
 
     @property
     def version(self) -> object:
-        """Changes with a claim, an arming or new arguments, but not as a cursor creeps on."""
+        """Changes with a claim, an arming, an order or new arguments, but not as a cursor creeps on."""
         stored = intact(self.values)
-        return self.barrier, [state and (state.arming.id, state.sequence) for state in (stored.state, stored.arming)]
+        bases = [state and (state.arming.id, state.sequence) for state in (stored.state, stored.arming)]
+        return self.barrier, bases, stored.orders.last
 
 
 def read_resettable(session: Session, entries: Sequence[Entry]) -> Resettable:
@@ -43,10 +47,10 @@ def read_resettable(session: Session, entries: Sequence[Entry]) -> Resettable:
             "ended; in poke mode, mark it failed first."
         )
     store = BarrierStore(session, entry)
-    return Resettable(entry, barrier, {key: store.read(key) for key in KINDS})
+    return Resettable(entry, barrier, {key: store.read(key) for key in (*KINDS, ORDERS)})
 
 
-def apply_reset(session: Session, planned: Resettable, plan: Plan) -> None:
+def apply_reset(session: Session, planned: Resettable, plan: Plan, by: str) -> None:
     entries = [e for e in list_barriers(session, planned.entry.name) if e.kind == planned.entry.kind]
     current = read_resettable(session, entries) if entries else None
     if current is None or current.version != planned.version:
@@ -54,6 +58,7 @@ def apply_reset(session: Session, planned: Resettable, plan: Plan) -> None:
     store = BarrierStore(session, current.entry)
     for key, record in plan.records(watched=current.entry.sensor is None).items():
         store.write(key, codec.encode(record))
+    audit(session, current.entry, "reset", by, {"barrier": current.entry.name, "since": iso(plan.since_ms)})
     waiting = [each.sensor.trigger_id for each in entries if each.sensor and each.sensor.trigger_id]
     for trigger in session.scalars(select(Trigger).where(Trigger.id.in_(waiting))).all():
         # A deferred sensor carries the old cursor. Woken, it takes the new one, and keeps its deadline.

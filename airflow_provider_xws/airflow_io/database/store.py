@@ -73,12 +73,16 @@ def _decoded(text: str | None) -> Any:
         return text
 
 
+def stored_name(entry: Entry) -> str:
+    return codec.sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
+
+
 class BarrierStore:
     def __init__(self, session: Session, entry: Entry) -> None:
         if HAS_STATE_STORES and conf.get("workers", "state_store_backend", fallback=""):
             raise StateError("With [workers] state_store_backend set, only workers can read a barrier's state.")
         self._session = session
-        self._name = codec.sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
+        self._name = stored_name(entry)
 
     def read(self, key: str) -> Any:
         value = read_key(self._session, key, [self._name]).get(self._name)

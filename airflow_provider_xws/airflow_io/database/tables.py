@@ -70,6 +70,15 @@ def scheduling_assets(session: Session, uri_prefix: str) -> list[Any]:
     return list(session.execute(query))
 
 
+def inlet_tasks(session: Session, uri_prefix: str) -> list[Any]:
+    """The name of each asset with such a URI, with the DAG and the task that have it as an inlet."""
+    if AIRFLOW < (3, 1):
+        return []
+    asset, reference = assets.AssetModel, assets.TaskInletAssetReference
+    query = select(asset.name, reference.dag_id, reference.task_id).join(reference, reference.asset_id == asset.id)
+    return list(session.execute(query.where(asset.uri.startswith(uri_prefix))))
+
+
 def watcher_triggers(session: Session) -> list[Any]:
     """Asset names, each with the id of its watcher's trigger."""
     asset = assets.AssetModel

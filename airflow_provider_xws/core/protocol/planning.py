@@ -8,7 +8,7 @@ PLAN     the barrier keeps no state, or is not armed     refuse
          anything else                                   the next order
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 from airflow_provider_xws.core.calendar import ranges
@@ -17,13 +17,13 @@ from airflow_provider_xws.core.cursor import Cursor, Firing
 from airflow_provider_xws.core.errors import ArgumentError, StateError
 from airflow_provider_xws.core.order_request import OrderRequest
 from airflow_provider_xws.core.orders import Order
-from airflow_provider_xws.core.periods.grid import cells_of
+from airflow_provider_xws.core.periods.grid import Cell, cells_of
 from airflow_provider_xws.core.periods.needs import next_expected
 from airflow_provider_xws.core.periods.report import why_not_expected
 from airflow_provider_xws.core.periods.slots import LIFE_MS
 from airflow_provider_xws.core.protocol import arming, claiming, ordering
 from airflow_provider_xws.core.records import Orders, State, Stored
-from airflow_provider_xws.core.report import Report
+from airflow_provider_xws.core.report import JobReport, Report
 from airflow_provider_xws.core.runs import TroubleKind
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import listed, one_line
@@ -41,22 +41,34 @@ class OrderPlan(NamedTuple):
     order: Order
     is_repeat: bool  # `order` was given before
     follows: list[str]
+    is_ready: bool = False  # its firing has been found, so a claim may be under way
 
 
 def plan_order(
-    barrier: Barrier, stored: Stored, report: Report | None, request: OrderRequest, now_ms: int, last_firing: LastFiring
+    barrier: Barrier,
+    stored: Stored,
+    report: Report | None,
+    request: OrderRequest,
+    now_ms: int,
+    last_firing: LastFiring,
+    named: Sequence[JobReport] = (),
 ) -> OrderPlan:
+    """`named` has the jobs' names and ids from earlier reports, in case this one lacks them."""
     state, report = _armed_state(barrier, stored), report or Report(now_ms, "", ())
     barrier = arming.located(barrier, state.arming)
     found = claiming.reconsidered(barrier, state, stored.progress, stored.orders)
-    order = _order(barrier, state, report, request, now_ms)._replace(number=_next_number(found.cursor, stored.orders))
+    if request.group and request.group not in found.cursor.groups:
+        request = request._replace(group=request.group.strip())
+    jobs = [*report.jobs, *named]
+    order = _order(barrier, state, report, request, now_ms, jobs)
+    order = order._replace(number=max(found.cursor.orders.last, stored.orders.last) + 1)
     ready = found.firing if found.firing and found.firing.subject == order.subject else None
     cursor = arming.withdrawn(found).cursor if barrier.periods else found.cursor
     claim = ordering.last_claim(state.claims, order.subject)
     last = claim.firing if claim else last_firing(order.subject)
 
     if earlier := _repeated(order, cursor, stored.orders, ready, last):
-        return OrderPlan(earlier, True, [f"The {earlier.title} was given before, {earlier.signature}"])
+        return OrderPlan(earlier, True, list(_given_before(earlier, last)))
     if ready and order.verb != "drop":
         raise ArgumentError(f"{_name(order)} is ready to fire, and waits only for a DAG run to claim it.")
     if barrier.periods:
@@ -67,7 +79,7 @@ def plan_order(
         raise StateError(
             f"{MOST_ORDERS} orders wait for the barrier's next claim, which is the limit. Let its DAG run."
         )
-    return OrderPlan(order, False, list(_follows(barrier, cursor, report, order)))
+    return OrderPlan(order, False, list(_follows(barrier, cursor, report, order, jobs)), ready is not None)
 
 
 def with_order(orders: Orders, order: Order) -> Orders:
@@ -83,11 +95,9 @@ def _armed_state(barrier: Barrier, stored: Stored) -> State:
     return state
 
 
-def _next_number(cursor: Cursor, orders: Orders) -> int:
-    return max(cursor.orders.last, orders.last) + 1
-
-
-def _order(barrier: Barrier, state: State, report: Report, request: OrderRequest, now_ms: int) -> Order:
+def _order(
+    barrier: Barrier, state: State, report: Report, request: OrderRequest, now_ms: int, jobs: Sequence[JobReport]
+) -> Order:
     period = request.period_in(barrier) if barrier.periods else None
     subject = period.label if period else request.group_in(barrier)
     if period and (why := why_not_expected(barrier, period)):
@@ -107,7 +117,7 @@ def _order(barrier: Barrier, state: State, report: Report, request: OrderRequest
     )
     if request.verb != "waive":
         return order
-    position = request.position_in(barrier, report.jobs)
+    position = request.position_in(barrier, jobs)
     target, slot = barrier.targets[position], request.slot_in(barrier, period, position) if period else ""
     return order._replace(target=target.key, job=target.label, slot=slot)
 
@@ -118,11 +128,17 @@ def _repeated(order: Order, cursor: Cursor, given: Orders, ready: Firing | None,
 
     earlier = [*cursor.orders.about(order.subject), *(ready.orders if ready else ())]
     if order.verb == "drop" and ordering.is_dropped(cursor, order.subject):
-        earlier += [*(each for each in given.orders if each.subject == order.subject), order]
+        earlier += [each for each in given.orders if each.subject == order.subject]
     if order.verb == "waive" and last and not earlier:
         recent = [each for each in last.orders if order.at_ms - each.at_ms < REPEAT_MS]
         earlier += [each for each in recent if each.reason == order.reason]
     return next(filter(is_same, earlier), None)
+
+
+def _given_before(earlier: Order, last: Firing | None) -> Iterator[str]:
+    yield f"The {earlier.title} was given before, {earlier.signature}"
+    if last and earlier in last.orders:
+        yield "A firing has used it." + ("" if last.period else " To waive the job once more, give another reason.")
 
 
 def _refuse_period(barrier: Barrier, cursor: Cursor, report: Report, order: Order, last: Firing | None) -> None:
@@ -177,44 +193,72 @@ def _refuse_group(cursor: Cursor, report: Report, order: Order, ready: Firing | 
         raise ArgumentError(f"{name} has fired, and no run has come since." if last else f"{name} is not open. {hint}")
 
 
-def _follows(barrier: Barrier, cursor: Cursor, report: Report, order: Order) -> Iterator[str]:
-    name = _name(order)
+def _follows(
+    barrier: Barrier, cursor: Cursor, report: Report, order: Order, jobs: Sequence[JobReport]
+) -> Iterator[str]:
+    name, periods = _name(order), cursor.periods
+    names = {target.key: target.label for target in barrier.targets}
+    names |= {
+        t.key: f"{t.label} ({job.name})" for t in barrier.targets for job in jobs if job.label == t.label and job.name
+    }
     if order.verb == "drop":
-        yield f"{name} closes without firing. No later run opens it again, and this cannot be undone."
+        has_fired = periods and ranges.has(periods.fired, labelled(periods.zone, order.subject))
+        closes = "does not fire again" if has_fired else "closes without firing"
+        yield f"{name} {closes}. No later run opens it, and this cannot be undone."
         return
     if order.verb == "redo":
         yield f"{name} fires again, with the newest completion of each job."
+    elif _cells(barrier, report, order).get(order.target) == "done":
+        yield f"{name} has a run of {names[order.target]} already. It keeps that, and waits for no later one."
     else:
-        yield f"{name} goes without {order.job}{order.slot and f' for {order.slot}'}, unless that completes first."
+        slot = order.slot and f" for {order.slot}"
+        yield f"{name} goes without {names[order.target]}{slot}, unless that completes first."
+    if not order.subject:
+        yield "A run of it that ends after the firing counts for the one after."
     waivers = [each for each in (*cursor.orders.about(order.subject), order) if each.verb == "waive"]
-    holders = _holders(barrier, report, order, {each.target for each in waivers if not each.slot})
+    holders = _holders(barrier, report, order, {each.target for each in waivers if not each.slot}, names)
     if holders is None:
         yield "It fires once its other jobs have completed."
     elif holders:
         yield f"It still waits for {listed(holders)}."
     else:
-        yield "Nothing else holds it, so it fires within a minute."
+        yield "Nothing else holds it."
 
 
-def _holders(barrier: Barrier, report: Report, order: Order, waived: set[str]) -> Sequence[str] | None:
-    """The jobs that it still waits for. None if the report does not say."""
+def _cells(barrier: Barrier, report: Report, order: Order) -> dict[str, Cell]:
+    """How each job stands in the order's period or group, by its key. Empty if the report does not say."""
     column, oldest = report.grid.get(order.subject), report.groups[0].name if report.groups else ""
-    is_known = column or order.verb == "redo" or (not barrier.periods and order.subject == oldest)
-    if not is_known or [job.label for job in report.jobs] != [target.label for target in barrier.targets]:
+    keys = [target.key for target in barrier.targets]
+    if [job.label for job in report.jobs] != [target.label for target in barrier.targets]:
+        return {}
+    if column:
+        return dict(zip(keys, cells_of(column), strict=True))
+    if order.verb == "redo":
+        return dict.fromkeys(keys, "done")
+    if barrier.periods or order.subject != oldest:
+        return {}
+    cells: dict[str, Cell] = {"satisfied": "done", "waived": "waived"}
+    return {key: cells.get(job.cause, "missing") for key, job in zip(keys, report.jobs, strict=True)}
+
+
+def _holders(
+    barrier: Barrier, report: Report, order: Order, waived: set[str], names: Mapping[str, str]
+) -> Sequence[str] | None:
+    """The jobs that it still waits for. None if the report does not say."""
+    if not (cells := _cells(barrier, report, order)):
         return None
     rules, holders = barrier.periods, []
     due_ms = rules and rules.due_ms(labelled(rules.zone, order.subject))
-    for position, (target, job) in enumerate(zip(barrier.targets, report.jobs, strict=True)):
-        cell = cells_of(column)[position] if column else "done" if job.cause in ("satisfied", "waived") else "missing"
-        is_past_due = target.optional and order.at_ms > (due_ms or 0)
+    for target, job in zip(barrier.targets, report.jobs, strict=True):
+        cell, is_past_due = cells[target.key], target.optional and order.at_ms > (due_ms or 0)
         if target.key in waived or is_past_due or cell in ("not expected", "waived"):
             continue
         if target.key == order.target:
             holders.append("any other slot of that job which has no run")
         elif job.cause in get_args(TroubleKind):
-            holders.append(f"{target.label}, which cannot be read")
+            holders.append(f"{names[target.key]}, which cannot be read")
         elif order.verb != "redo" and cell in ("failed", "missing", "running"):
-            holders.append(target.label)
+            holders.append(names[target.key])
     return holders
 
 

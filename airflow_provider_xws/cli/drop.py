@@ -1,0 +1,11 @@
+"""Close a period or a group for good, without firing."""
+
+import argparse
+
+from airflow_provider_xws.cli.orders import add_order_arguments, give_order
+
+add_arguments = add_order_arguments
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return give_order(arguments, "drop")

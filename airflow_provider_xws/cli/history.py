@@ -1,0 +1,124 @@
+"""Show a barrier's receipts, the newest first, or the orders that it was given."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, latest_of
+from airflow_provider_xws.cli.orders import fate_json, order_json
+from airflow_provider_xws.cli.output import Exit, add_json_option, print_json, print_table, say, warn, working
+from airflow_provider_xws.core.calendar.periods import local_text
+from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.order_request import subject_in
+from airflow_provider_xws.core.protocol.fates import OrderFate
+from airflow_provider_xws.core.text import listed, one_line
+from airflow_provider_xws.core.times import span_text
+
+if TYPE_CHECKING:
+    from airflow_provider_xws.airflow_io.database.launches import LaunchedRun
+    from airflow_provider_xws.airflow_io.database.receipts import FullReceipt
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("barrier", help=NAME_HELP)
+    parser.add_argument("--period", help="only this period, with every run")
+    parser.add_argument("--group", help="only this value of `group_by`")
+    parser.add_argument("--orders", action="store_true", help="list its waivers, redos and drops instead")
+    parser.add_argument("--page", type=int, default=1, metavar="N", help="20 to a page (default: 1, the newest)")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if (number := arguments.page) < 1:
+        raise ArgumentError(f"--page: {number} is not a page. The newest is 1.")
+    with working("Reading Airflow's database"):
+        from airflow_provider_xws.airflow_io.database.history import barrier_of
+        from airflow_provider_xws.airflow_io.database.names import find_one
+        from airflow_provider_xws.airflow_io.database.orders import orders_of
+        from airflow_provider_xws.airflow_io.database.receipts import PAGE_SIZE, receipts_of
+        from airflow_provider_xws.airflow_io.database.tables import database
+
+        with database() as session:
+            entry = latest_of(find_one(session, arguments.barrier))
+            barrier = barrier_of(session, entry)
+            subject = subject_in(barrier, arguments.period, arguments.group)
+            if arguments.orders:
+                fates = [each for each in orders_of(session, entry) if subject in (None, each.order.subject)]
+                fates, has_older = fates[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], len(fates) > number * PAGE_SIZE
+                listing = {"orders": [fate_json(each) for each in fates]}
+            else:
+                receipts, _, has_older, _ = receipts_of(session, entry, number, subject=subject, former_dags=True)
+                listing = {"receipts": [_as_json(each) for each in receipts]}
+
+    [(kind, items)], zone = listing.items(), barrier.periods.zone if barrier.periods else "UTC"
+    if arguments.json:
+        print_json({"name": entry.name, "page": number, "has_older": has_older, **listing})
+    elif not items:
+        where = (f" for {one_line(subject)}" if subject else "") + (f" on page {number}" if number > 1 else "")
+        say(f"{entry.name} has no {kind}{where}.")
+    elif arguments.orders:
+        print_table(("Order", "Given", "What", "By", "Reason", "Outcome"), map(partial(_order_row, zone), fates))
+    else:
+        say("\n\n".join("\n  ".join(_lines(each, zone, every_run=bool(subject))) for each in receipts))
+    if has_older and not arguments.json:
+        warn(f"Older {kind} are on --page {number + 1}.", "dim")
+    return Exit.OK
+
+
+def _order_row(zone: str, fate: OrderFate) -> Sequence[object]:
+    order = fate.order
+    return order.number, local_text(zone, order.at_ms), order.title, order.by, order.reason, fate.text
+
+
+def _lines(receipt: "FullReceipt", zone: str, *, every_run: bool) -> Iterator[str]:
+    fired = f"{one_line(receipt.subject, 80)} fired" if receipt.subject else "Fired"
+    late_ms = receipt.late_ms
+    verdict = "" if late_ms is None else f", {span_text(late_ms)} late" if late_ms else ", on time"
+    yield f"{fired}{' again' if receipt.again else ''} at {local_text(zone, receipt.closed_ms)}{verdict}."
+    for _, alike in groupby(receipt.runs, key=lambda run: (run.position, run.job)):
+        runs = list(alike)
+        for run in runs if every_run else runs[-1:]:
+            done = run.completion
+            slot = f" for {done.slot}" if done.slot not in ("", receipt.period) else ""
+            count = "" if every_run or len(runs) == 1 else f", the last of {len(runs)},"
+            ended = f"ended {done.code} at {local_text(zone, done.end_ms)}"
+            yield f"{run.job}: run {done.run_id}{slot}{count} {ended}. {run.url}".rstrip()
+    for (job, reason, waiver), gaps in groupby(receipt.missing, key=lambda each: (each.job, each.reason, each.waiver)):
+        slots = [each.slot for each in gaps if each.slot not in ("", receipt.period)]
+        why = f"waived {waiver.signature}" if waiver else f"left out, as it is {reason}."
+        yield f"{job}{f' for {listed(slots)}' if slots else ''}: {why}"
+    for order in receipt.orders:
+        if order.verb == "redo":
+            yield f"Redone {order.signature}"
+    yield f"DAG run {one_line(receipt.run_id)} of {receipt.dag_id} took it."
+    yield from ["Its launch is no longer known."] if receipt.launches is None else map(_launch_line, receipt.launches)
+    if receipt.is_outdated:
+        yield (
+            f"It is outdated since {local_text(zone, receipt.outdated_ms)}."
+            if receipt.outdated_ms
+            else "It is outdated."
+        )
+    if receipt.replaced_by:
+        yield f"It has fired again since, for DAG run {one_line(receipt.replaced_by)}."
+
+
+def _launch_line(launch: "LaunchedRun") -> str:
+    task = launch.task_id + (f"[{launch.map_index}]" if launch.map_index >= 0 else "")
+    no_run = ", and no run of it is known" if launch.outcome == "succeeded" else ""
+    run = f", with run {launch.run_id}" if launch.run_id else no_run
+    return f"Task {task}: {launch.outcome}{run}. {one_line(launch.url, 500)}".rstrip()
+
+
+def _as_json(receipt: "FullReceipt") -> dict[str, object]:
+    return receipt._asdict() | {
+        "late_ms": receipt.late_ms,
+        "runs": [run.completion.native() | {"job": run.job, "url": run.url} for run in receipt.runs],
+        "missing": [
+            {"job": gap.job, "period": gap.slot, "reason": gap.reason, "waiver": gap.waiver and order_json(gap.waiver)}
+            for gap in receipt.missing
+        ],
+        "orders": [order_json(order) for order in receipt.orders],
+        "launches": receipt.launches and [launch._asdict() for launch in receipt.launches],
+    }

@@ -1,0 +1,15 @@
+"""Let a period, a group or the next firing go without one job."""
+
+import argparse
+
+from airflow_provider_xws.cli.orders import add_order_arguments, give_order
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--job", required=True, help="its name or id, or CONN_ID:JOB where that fits several")
+    parser.add_argument("--slot", help="one of the job's slots in the period (default: all that have no run)")
+    add_order_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return give_order(arguments, "waive", arguments.job, arguments.slot)
