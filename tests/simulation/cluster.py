@@ -78,6 +78,7 @@ class Cluster:
         self.launch_timeout_seconds = None  # its `execution_timeout`
         self.retry_seconds = 30
         self.down_until = 0  # on the loop's clock; no process starts before then
+        self.asset_runs_from = 0  # on the loop's clock; until then an asset's DAG has no room for a run
         self.claims = {}  # by claimant
         self.launches_done = 0
         self.tested = []  # the firings that `airflow tasks test` found
@@ -148,7 +149,7 @@ class Cluster:
             tasks.create_task(self.on_triggerer(self.watch_asset))
             while True:
                 await self._rung.wait()
-                await asyncio.sleep(1)
+                await asyncio.sleep(max(1, self.asset_runs_from - self.world.loop.time()))
                 self._rung.clear()  # all the events so far are merged into this run
                 await self.dag_run(self.claim_from_asset)
 

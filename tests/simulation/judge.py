@@ -29,6 +29,7 @@ def faults(plot, cluster, deletion):
         yield from _window_faults(plot, window, began_ms, launched.get(window.run_id))
     if not plot.windows:
         yield from _stuck_faults(plot, cluster)
+        yield from _unclaimed_faults(plot, cluster)
         for arming in deletion.armings():
             yield from _cursor_faults(plot, cluster, arming, list(launched.values())[arming.claims])
         if deletion.warning:
@@ -77,6 +78,18 @@ def _stuck_faults(plot, cluster):
     claimed = [at for at, level, *_ in cluster.log.lines if level == "claim" and is_new_wait]
     if "stuck_after" in plot.arguments and max(warned, default=-1) < max(claimed, default=0):
         yield "It waits for longer than stuck_after, and does not say so."
+
+
+def overdue_seconds(plot):
+    """By when a firing that nobody claims has been reported, with room for a clock that is ahead and a slow ring."""
+    return plot.arguments["stuck_after"] + 1200
+
+
+def _unclaimed_faults(plot, cluster):
+    rung = next((at for at, level, *_ in cluster.log.lines if level == "ring"), FOREVER)
+    is_overdue = cluster.asset_runs_from and rung + overdue_seconds(plot) < cluster.asset_runs_from
+    if is_overdue and not any("has a claim task" in text for text in cluster.log.texts("warning")):
+        yield "Nobody claims its firing for longer than stuck_after, and it does not say so."
 
 
 def _warning_faults(deletion, launched):

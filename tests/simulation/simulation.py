@@ -37,6 +37,8 @@ class Simulation:
         self.cluster.launch_timeout_seconds = rng.choice([None, None, None, 8, 60])
         self.deletion = Deletion(plot, self.cluster)
         self.deletes_dag = plot.form != "window" and rng.random() < 0.2
+        if plot.form == "asset" and "stuck_after" in plot.arguments and not self.deletes_dag and rng.random() < 0.4:
+            self.cluster.asset_runs_from = plot.opening_seconds + plot.span_seconds + 2 * judge.overdue_seconds(plot)
 
     def run(self):
         """What went wrong, if anything."""
@@ -54,6 +56,7 @@ class Simulation:
             dag = {"sensor": cluster.sensor_dag, "asset": cluster.asset_dag, "window": self._backfill}[plot.form]
             running = tasks.create_task(self.deletion.befall(dag) if self.deletes_dag else dag())
             await storm
+            await asyncio.sleep(cluster.asset_runs_from - self.world.loop.time())
             behind_ms = min(workspace.timeline.offset_ms for workspace in plot.workspaces)
             await asyncio.sleep((plot.last_ms - behind_ms) / 1000 - EPOCH - self.world.loop.time())
             faults = await self._settle()
