@@ -26,8 +26,8 @@ class Plot:
         self.rng = rng = Random(f"{world.seed}/plot")
         self.form = rng.choice(["sensor", "sensor", "asset", "asset", "window"])
         self.sweep = rng.choice(["never", "never", "always", "always", "auto"])
-        self._is_long = self.chance(0.025)  # with room for a backlog, and histories that take several turns to read
-        self.poke_seconds = 4 * 3600 if self._is_long else rng.choice([30, 120, 600, 1500])
+        self.is_long = self.chance(0.025)  # with room for a backlog, and histories that take several turns to read
+        self.poke_seconds = 4 * 3600 if self.is_long else rng.choice([30, 120, 600, 1500])
         self.span_seconds = POLLS * self.poke_seconds
         self.opening_seconds = 4 * 3600  # before this, on the loop's clock, there is only history
         tick = tick_near_clock_change(rng) if self.form == "window" and self.chance(0.4) else None
@@ -131,8 +131,8 @@ class Plot:
         self.job_ids.append({job.job_id})
         upstream |= {"job_name": job.name} if self.chance(0.25) else {"job_id": job.job_id}
         times = [self.some_ms(-0.3, 1) if self.chance(0.4) else self.some_ms() for _ in range(rng.randint(4, 8))]
-        if self.chance(0.7 if self._is_long else 0.08):  # more than a cache keeps or a page holds, of which few match
-            for _ in range(rng.choice([60, 140] if self._is_long else [12, 30])):
+        if self.chance(0.7 if self.is_long else 0.08):  # more than a cache keeps or a page holds, of which few match
+            for _ in range(rng.choice([60, 140] if self.is_long else [12, 30])):
                 self._add_run(position, job, self.some_ms(), code="SUCCESS" if self.chance(0.1) else "USER_CANCELED")
         elif "job_name" in upstream and self._twist(0.7):
             self._redeploy(position, job, times)

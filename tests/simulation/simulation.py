@@ -37,7 +37,8 @@ class Simulation:
         self.cluster.launch_timeout_seconds = rng.choice([None, None, None, 8, 60])
         self.deletion = Deletion(plot, self.cluster)
         self.deletes_dag = plot.form != "window" and rng.random() < 0.2
-        if plot.form == "asset" and "stuck_after" in plot.arguments and not self.deletes_dag and rng.random() < 0.4:
+        may_be_stuck = plot.form == "asset" and "stuck_after" in plot.arguments and not self.deletes_dag
+        if may_be_stuck and not plot.is_long and rng.random() < 0.4:  # it rings each minute, which makes a seed slow
             self.cluster.asset_runs_from = plot.opening_seconds + plot.span_seconds + 2 * judge.overdue_seconds(plot)
 
     def run(self):
