@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from airflow_provider_xws.airflow_io.compat import Asset, watched_asset
-from airflow_provider_xws.airflow_io.stores import ASSET_GROUP, BARRIER_URI
+from airflow_provider_xws.airflow_io.state_assets import ASSET_GROUP, BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template, importable_callback
 from airflow_provider_xws.core.arguments import WINDOW_ARGUMENTS, BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError

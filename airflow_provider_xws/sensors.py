@@ -1,48 +1,30 @@
-"""The task that waits for a firing."""
+"""The task that waits for a firing. What runs on a worker is imported there, so that a DAG file parses quickly."""
 
-import asyncio
-import json
-import sys
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from datetime import date, datetime, timedelta, tzinfo
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from airflow_provider_xws.airflow_io.callbacks import task_channel
 from airflow_provider_xws.airflow_io.compat import (
     DAG,
     AirflowFailException,
-    AirflowRescheduleException,
-    AirflowSensorTimeout,
     AirflowSkipException,
-    AirflowTaskTimeout,
     BaseOperator,
     BaseSensorOperator,
     Context,
     is_deferral_timeout,
-    poke_until_done,
-    run_after_ms,
 )
-from airflow_provider_xws.airflow_io.connections import worker_pollers
-from airflow_provider_xws.airflow_io.schedules import cron_of, is_on_a_clock
-from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM, sensor_inlets, task_records, task_store
+from airflow_provider_xws.airflow_io.state_assets import sensor_inlets
 from airflow_provider_xws.airflow_io.tasks import (
-    DEFERRAL_SLACK,
     FiringSource,
     KeepsPlainText,
     as_only_writer,
-    claimant_of,
     failing_at_once,
     has_template,
     importable_callback,
     is_template,
-    push_firing,
-    warn_of_task_test,
     without_defaults,
 )
-from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.callback import OnAlert
 from airflow_provider_xws.core.arguments import (
     WINDOW_ARGUMENTS,
@@ -54,17 +36,11 @@ from airflow_provider_xws.core.arguments import (
 )
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.periods.arguments import PeriodArguments
-from airflow_provider_xws.core.protocol import waiting
-from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import Published, Wait
-from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.spec import Barrier
-from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.core.values import parse, parse_early
-from airflow_provider_xws.runtime.claim import NotFired, check_window, claim_firing, hand_over, resume, with_alerts
-from airflow_provider_xws.runtime.store import BarrierRecords, read
-from airflow_provider_xws.runtime.wait import Timeout
 from airflow_provider_xws.triggers import JobCompletionTrigger
+
+if TYPE_CHECKING:
+    from airflow_provider_xws.airflow_io.sensor_worker import SensorWorker
 
 
 class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
@@ -231,169 +207,48 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         if self.deferrable and self.exponential_backoff:
             raise ArgumentError("exponential_backoff has no meaning with deferrable=True; drop it")
 
+    def _times(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in WINDOW_ARGUMENTS}
+
     def execute(self, context: Context) -> Any:
-        with self._reporting_ending(context), failing_at_once():
-            self._prepare(context)
-            self._warn_of_doubts()
-            context["ti"].xcom_push(key=BARRIER_XCOM, value=self._rendered())
-            if why := waiting.why_skipped(self._barrier):
-                raise AirflowSkipException(why)
-            self._wait = self._remembered_wait(context) or self._new_wait()
-            self._may_hand_over = self.deferrable
-            try:
-                poke_until_done(self, context)
-            except AirflowSensorTimeout:
-                self._time_out(self._timeout)
-            finally:
-                if self._reschedules and not isinstance(sys.exception(), AirflowRescheduleException):
-                    task_store(context).delete(_wait_key(context))
-            return self._completions
+        with self._running(context) as worker:
+            worker.begin()
+        return worker.completions
 
     def poke(self, context: Context) -> bool:
-        outcome = asyncio.run(self._check(context, may_hand_over=self._may_hand_over))
-        if isinstance(outcome, Fired):
-            self._completions = self._push(outcome, context)
-            return True
-
-        self._wait, self._timeout = outcome.wait, outcome.timeout
-        context["ti"].xcom_push(key=REPORT_XCOM, value=codec.encode(Published(report=outcome.report)))
-        if outcome.is_over:
-            self._time_out(outcome.timeout)
-        if self.deferrable:
-            trigger = JobCompletionTrigger(**self._rendered(), resume=codec.to_text(self._wait))
-            left = timedelta(milliseconds=(self._wait.deadline_ms or 0) - outcome.report.at_ms)
-            self.defer(trigger=trigger, method_name="execute_complete", timeout=left + DEFERRAL_SLACK)
-        if self._reschedules:
-            asyncio.run(task_store(context).set(_wait_key(context), codec.encode(self._wait)))
-        return False
+        outcome = self._worker.poke()
+        if not isinstance(outcome, bool):
+            trigger = JobCompletionTrigger(**outcome.trigger_arguments)
+            self.defer(trigger=trigger, method_name="execute_complete", timeout=outcome.timeout)
+        return outcome
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         # The base sensor would let `soft_fail` turn every error into a skip.
         try:
-            with self._reporting_ending(context), failing_at_once():
-                if is_deferral_timeout(next_method, next_kwargs):
-                    return self._last_check(context)
+            if not is_deferral_timeout(next_method, next_kwargs):
                 return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
+            with self._running(context) as worker:
+                worker.last_check()
+            return worker.completions
         except AirflowFailException as error:
             if self.never_fail:
                 raise AirflowSkipException(str(error)) from error
             raise
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
-        self._prepare(context)
         self.deferrable = True  # even if the DAG has been edited meanwhile
-        outcome = asyncio.run(resume(event, self._records(context) if self._keeps_cursor else None))
-        if isinstance(outcome, Timeout):
-            self._time_out(outcome)
-        self._wait, self._may_hand_over = outcome, False
-        self.poke(context)
-        return self._completions
+        with self._running(context) as worker:
+            worker.take_event(event)
+            self.poke(context)
+        return worker.completions
 
     @contextmanager
-    def _reporting_ending(self, context: Context) -> Iterator[None]:
-        """Adds why it failed or skipped to its last report, for the page and `xws status`."""
-        try:
-            yield
-        except (AirflowFailException, AirflowSkipException, AirflowSensorTimeout, AirflowTaskTimeout) as error:
-            with suppress(Exception):  # nothing may take that error's place
-                ti = context["ti"]
-                last = ti.xcom_pull(task_ids=ti.task_id, key=REPORT_XCOM, map_indexes=ti.map_index)
-                report = codec.decode(Published, last).report if last else Report(round(time.time() * SECOND), "", ())
-                ti.xcom_push(key=REPORT_XCOM, value=codec.encode(Published(report=report.ended_by(str(error)))))
-            raise
+    def _running(self, context: Context) -> Iterator["SensorWorker"]:
+        from airflow_provider_xws.airflow_io.sensor_worker import SensorWorker, reporting_ending
 
-    def _last_check(self, context: Context) -> list[dict[str, str]]:
-        """For when Airflow ends the deferral. Perhaps nobody has read the jobs at all."""
-        silence = "with no word from the trigger. Check that a triggerer is running."
-        self._prepare(context)
-        self._wait = replace(self._new_wait(), fail_on_mismatch=False)
-        outcome = asyncio.run(self._check(context))
-        if isinstance(outcome, NotFired):
-            context["ti"].xcom_push(key=REPORT_XCOM, value=codec.encode(Published(report=outcome.report)))
-            self._time_out(Timeout(f"Timed out, {silence} {outcome.report}"))
-        self.log.warning("It found a firing as its time ran out, %s", silence)
-        return self._push(outcome, context)
-
-    def _push(self, fired: Fired, context: Context) -> list[dict[str, str]]:
-        completions = push_firing(context, fired, self.log)
-        if fired.backlog and self._keeps_cursor and not fired.firing.period:
-            self.log.warning(
-                "At least %s more firings are waiting, and each takes a DAG run. If this DAG runs less often than "
-                "its upstreams, give `since` or on_backlog='latest'.",
-                fired.backlog,
-            )
-        return completions
-
-    @property
-    def _reschedules(self) -> bool:
-        return bool(self.reschedule and not self.deferrable)
-
-    def _prepare(self, context: Context) -> None:
-        run = context["dag_run"]
-        anchor_ms = to_ms(run.data_interval_end) if run.data_interval_end else run_after_ms(run)
-        if self.since is None and self.for_date is None and not self._keeps_cursor:
-            name = "for_date" if self._period_arguments["period"] else "since"
-            raise ArgumentError(f"{name} rendered as None. Correct its template.")
-        self._arguments = parse(BarrierArguments, self.given_arguments())
-        window = self._arguments.window(self._times(), anchor_ms, None if self.since is None else cron_of(self.dag))
-        self._barrier: Barrier = self._arguments.barrier(window and window._replace(dag_run=run.run_id))
-
-    def _times(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in WINDOW_ARGUMENTS}
-
-    def _warn_of_doubts(self) -> None:
-        for doubt in self._arguments.doubts():
-            self.log.warning("%s", doubt)
-        bounded = self._barrier.has_groups or any(target.filter.max_age_ms for target in self._barrier.targets)
-        if self._keeps_cursor and is_on_a_clock(self.dag) and not bounded:
-            self.log.warning(
-                "This sensor keeps a cursor on a time schedule. If it arms between two upstreams, it pairs each "
-                "day's run with the day before's for good. Give `since`, `max_age` or `group_by`."
-            )
-        warn_of_task_test(self.log)
-
-    def _remembered_wait(self, context: Context) -> Wait | None:
-        key = _wait_key(context)
-        return asyncio.run(read(task_store(context), {key: Wait}))[key] if self._reschedules else None
-
-    def _new_wait(self) -> Wait:
-        now_ms = round(time.time() * SECOND)
-        limit = self._execution_limit or timedelta(seconds=self.timeout)
-        return waiting.new_wait(self._barrier, now_ms, now_ms + to_ms(limit), fail_on_mismatch=self.fail_on_mismatch)
-
-    @property
-    def _execution_limit(self) -> timedelta | None:
-        """`execution_timeout`, where it comes before `timeout`. Airflow does not apply it to a deferred task."""
-        limit = self.execution_timeout
-        return limit if self.deferrable and limit and limit.total_seconds() < self.timeout else None
-
-    def _records(self, context: Context) -> BarrierRecords:
-        return task_records(context, codec.sensor_name(self.dag_id, self.task_id), watched=False)
-
-    async def _check(self, context: Context, *, may_hand_over: bool = False) -> Fired | NotFired:
-        pollers, barrier, wait = worker_pollers(), self._barrier, self._wait
-        channel = task_channel(self._on_alert, context["ti"], on_triggerer=False)
-        if not self._keeps_cursor:
-            unchecked = await hand_over(pollers, barrier, wait) if may_hand_over else None
-            return unchecked or await check_window(pollers, barrier, wait, self.log, channel)
-        claimant, records = claimant_of(context), self._records(context)
-        wait = await with_alerts(wait, records) if channel else wait
-        unchecked = await hand_over(pollers, barrier, wait, records, claimant) if may_hand_over else None
-        return unchecked or await claim_firing(pollers, barrier, wait, self.log, records, claimant, channel)
-
-    def _rendered(self) -> dict[str, Any]:
-        """The barrier's arguments as plain JSON, with this DAG run's window."""
-        window = self._barrier.window
-        return {**json.loads(self._arguments.as_json()), **(window.as_arguments() if window else {})}
-
-    def _time_out(self, timeout: Timeout) -> NoReturn:
-        if self.soft_fail or self.never_fail:
-            raise AirflowSkipException(timeout.message)
-        if self._execution_limit and not timeout.window_closed:
-            raise AirflowTaskTimeout(f"execution_timeout has passed. {timeout.message}")
-        raise AirflowSensorTimeout(timeout.message)
-
-
-def _wait_key(context: Context) -> str:
-    """The key under which a rescheduled try remembers its wait."""
-    return f"xws_wait_{context['ti'].try_number}"
+        with reporting_ending(context), failing_at_once():
+            if self.since is None and self.for_date is None and not self._keeps_cursor:
+                name = "for_date" if self._period_arguments["period"] else "since"
+                raise ArgumentError(f"{name} rendered as None. Correct its template.")
+            self._worker = SensorWorker(self, context, parse(BarrierArguments, self.given_arguments()), self._times())
+            yield self._worker

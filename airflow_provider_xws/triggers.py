@@ -1,28 +1,19 @@
-"""What runs in the triggerer. Airflow stores these class paths and arguments, so they never change."""
+"""The triggers. Airflow stores these class paths and arguments, so they never change.
 
-import asyncio
+What they run is imported only on the triggerer, so that a DAG file parses quickly.
+"""
+
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from datetime import date, datetime
-from functools import partial
 from typing import Any
 
-from airflow_provider_xws.airflow_io.callbacks import asset_channel, task_channel
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
-from airflow_provider_xws.airflow_io.connections import shared_pollers
-from airflow_provider_xws.airflow_io.run_follower import SHORTEST_DEFERRAL_SECONDS, RunFollower
-from airflow_provider_xws.airflow_io.stores import publish_from_trigger, trigger_inbox, watcher_records
-from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
-from airflow_provider_xws.core.errors import ArgumentError, XwsError
-from airflow_provider_xws.core.protocol import waiting
-from airflow_provider_xws.core.records import Wait
+from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.core.values import moment_ms, parse
-from airflow_provider_xws.runtime.orders import Inbox
-from airflow_provider_xws.runtime.wait import trigger_event
-from airflow_provider_xws.runtime.watcher import watch
 
 
 class JobCompletionTrigger(BaseTrigger):
@@ -76,36 +67,11 @@ class JobCompletionTrigger(BaseTrigger):
         return f"<{type(self).__name__} {self._arguments}>"
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        earliest = asyncio.get_running_loop().time() + SHORTEST_DEFERRAL_SECONDS
-        try:
-            event = await self._outcome()
-        except XwsError as error:
-            event = {"status": "error", "message": str(error)}
-        if self._resume and self.task_instance:
-            await asyncio.sleep(earliest - asyncio.get_running_loop().time())
-        yield TriggerEvent(event)
+        from airflow_provider_xws.airflow_io import triggering
 
-    async def _outcome(self) -> dict[str, Any]:
-        pollers = shared_pollers()
-        await pollers.turn()
-        arguments = parse(BarrierArguments, json.loads(self._arguments))
-        dag_run = self.task_instance.run_id if self.task_instance else ""
-        barrier = arguments.barrier(self._window and self._window._replace(dag_run=dag_run))
-        publish = partial(publish_from_trigger, self.task_instance) if self.task_instance else None
-        channel = task_channel(arguments.on_alert, self.task_instance, on_triggerer=True)
-        if self._resume:
-            wait = codec.from_text(Wait, self._resume)
-            inbox = trigger_inbox(self.task_instance) if self.task_instance and not barrier.window else None
-            return await trigger_event(
-                pollers, barrier, wait, self.log, publish, handed_over=not wait.checked, inbox=inbox, channel=channel
-            )
-        for doubt in arguments.doubts():
-            self.log.warning("%s", doubt)
-        if why := waiting.why_skipped(barrier):
-            return {"status": "skipped", "message": why}
-        wait = waiting.new_wait(barrier, pollers.now_ms(), self._deadline_ms)
-        event = await trigger_event(pollers, barrier, wait, self.log, publish, channel=channel)
-        return {key: value for key, value in event.items() if key != "resume"}
+        yield TriggerEvent(
+            await triggering.wait_event(self, self._arguments, self._window, self._deadline_ms, self._resume)
+        )
 
 
 class JobCompletionWatcher(BaseEventTrigger):
@@ -125,17 +91,14 @@ class JobCompletionWatcher(BaseEventTrigger):
         return f"{__name__}.JobCompletionWatcher", {"asset_name": self.asset_name, "barrier": self.barrier}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        pollers, records = shared_pollers(), watcher_records(self, self.asset_name)
-        await pollers.turn()
-        arguments = parse(BarrierArguments, json.loads(self.barrier))
-        barrier, channel = arguments.barrier(), asset_channel(arguments.on_alert, self.asset_name)
-        log = _NamedLog(self.log, self.asset_name)
-        async with aclosing(watch(pollers, barrier, log, records, Inbox(records), channel)) as events:
+        from airflow_provider_xws.airflow_io import triggering
+
+        async with aclosing(triggering.asset_events(self, self.asset_name, self.barrier)) as events:
             async for event in events:
                 yield TriggerEvent(event)
 
 
-class LaunchedRunTrigger(RunFollower):
+class LaunchedRunTrigger(BaseTrigger):
     """Wakes a `LaunchJobOperator` when it has something to do.
 
     :param databricks_conn_id: the connection to the downstream job's workspace.
@@ -144,16 +107,28 @@ class LaunchedRunTrigger(RunFollower):
     :param resume: for `LaunchJobOperator` alone.
     """
 
+    def __init__(
+        self, *, databricks_conn_id: str, run_id: int | None, poke_interval: float, resume: str | None = None
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.databricks_conn_id = databricks_conn_id
+        self.run_id = run_id
+        self.poke_interval = poke_interval
+        self.resume = resume
 
-class _NamedLog:
-    """Watchers share the triggerer's log, so each line names its asset."""
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        names = ("databricks_conn_id", "run_id", "poke_interval", *(["resume"] if self.resume else []))
+        return f"{__name__}.LaunchedRunTrigger", {name: getattr(self, name) for name in names}
 
-    def __init__(self, log: Any, asset_name: str) -> None:
-        self._log = log
-        self._name = asset_name
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        from airflow_provider_xws.airflow_io import triggering
 
-    def info(self, message: str, /, *args: Any) -> None:
-        self._log.info(f"Asset %r: {message}", self._name, *args)
+        event = await triggering.launch_event(
+            self, self.databricks_conn_id, self.run_id, self.poke_interval, self.resume
+        )
+        yield TriggerEvent(event)
 
-    def warning(self, message: str, /, *args: Any) -> None:
-        self._log.warning(f"Asset %r: {message}", self._name, *args)
+    async def on_kill(self) -> None:
+        from airflow_provider_xws.airflow_io import triggering
+
+        await triggering.cancel_launch(self, self.databricks_conn_id, self.resume)

@@ -91,6 +91,7 @@ __all__ = [
     "XComArg",
     "XComNotFound",
     "conf",
+    "current_context",
     "from_trigger",
     "is_deferral_timeout",
     "poke_until_done",
@@ -129,6 +130,15 @@ def watched_asset(name: str, uri: str, group: str, watcher: BaseEventTrigger) ->
 def run_after_ms(dag_run: Any) -> int:
     """On Airflow 2, the value that its upgrade fills in, so a DAG run still finds its claim afterwards."""
     return to_ms(dag_run.run_after if AIRFLOW >= (3, 0) else dag_run.data_interval_end or dag_run.logical_date)
+
+
+def current_context() -> Context:
+    """For `on_kill`, which is given none."""
+    if TYPE_CHECKING or AIRFLOW >= (3, 0):
+        from airflow.sdk import get_current_context
+    else:
+        from airflow.operators.python import get_current_context
+    return get_current_context()
 
 
 def is_deferral_timeout(next_method: str, next_kwargs: dict[str, Any] | None) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_xws.airflow_io.compat import AIRFLOW, BaseHook, Context, from_trigger
+from airflow_provider_xws.airflow_io.compat import AIRFLOW, BaseHook, from_trigger
 from airflow_provider_xws.jobs_api.errors import LoginError
 
 if TYPE_CHECKING:
@@ -37,15 +37,6 @@ async def cancel_from_trigger(conn_id: str, run_id: int) -> None:
     login = await from_trigger(_look_up, conn_id)
     # Only one thread can reach Airflow from a triggerer, so the request stays off it unless its login has to.
     await (from_trigger(_cancel, login, run_id) if login.calls_back else asyncio.to_thread(_cancel, login, run_id))
-
-
-def current_context() -> Context:
-    """For `on_kill`, which is given none."""
-    if TYPE_CHECKING or AIRFLOW >= (3, 0):
-        from airflow.sdk import get_current_context
-    else:
-        from airflow.operators.python import get_current_context
-    return get_current_context()
 
 
 def _cancel(login: "Login", run_id: int) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import (
     AIRFLOW,
-    HAS_ASSETS,
     HAS_STATE_STORES,
     Asset,
     Context,
@@ -34,16 +33,8 @@ from airflow_provider_xws.runtime.store import BarrierRecords
 
 log = logging.getLogger(__name__)
 
-ASSET_GROUP = "xws"
-BARRIER_URI = "xws://barrier/"
 # For the page and the command line: why a sensor waits, and its arguments as rendered.
 REPORT_XCOM, BARRIER_XCOM = "xws_report", "xws_barrier"
-
-
-def sensor_inlets(dag_id: str, task_id: str) -> list[Asset]:
-    """The asset that holds a sensor's state. Airflow deletes that state once no DAG refers to the asset."""
-    name = codec.sensor_name(dag_id, task_id)
-    return [Asset(name=name, uri=f"xws://sensor/{name.removeprefix('xws/')}", group=ASSET_GROUP)] if HAS_ASSETS else []
 
 
 def is_task_test() -> bool:

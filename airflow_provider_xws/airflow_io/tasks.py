@@ -1,4 +1,4 @@
-"""What the sensor and the operators share: templates, the DAG run, XComs and how errors end a task."""
+"""What the sensor and the operators share: templates, defaults, XCom keys and how errors end a task."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -8,16 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_xws.airflow_io.compat import AIRFLOW, AirflowFailException, Context, conf, run_after_ms
-from airflow_provider_xws.airflow_io.stores import is_task_test
+from airflow_provider_xws.airflow_io.compat import AIRFLOW, AirflowFailException, conf
 from airflow_provider_xws.core.alerts.callback import MOVE_IT, stored_callback
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
-from airflow_provider_xws.core.protocol.arming import Claimant
-from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.runtime.report import Log
 
 COMPLETIONS_XCOM, FIRING_ID_XCOM = "upstream_completions", "firing_id"
+JOB_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM = "job_id", "run_id", "run_page_url"
 # A trigger keeps its deadline, and can say what was missing. Airflow's own is for when no triggerer runs.
 DEFERRAL_SLACK = timedelta(seconds=60)
 
@@ -86,50 +83,6 @@ def as_only_writer(kwargs: dict[str, Any]) -> dict[str, Any]:
     if kwargs.get("max_active_tis_per_dag") not in (None, 1):
         raise ArgumentError("max_active_tis_per_dag must be 1, or two DAG runs could take one firing; drop it")
     return kwargs | {"max_active_tis_per_dag": 1}
-
-
-def claimant_of(context: Context) -> Claimant:
-    ti = context["ti"]
-    if ti.map_index is not None and ti.map_index >= 0:
-        raise ArgumentError(
-            "A mapped task cannot keep a cursor. Use a sensor with `since` or `for_date`, or do not map it."
-        )
-    refuse_loop(context)
-    return Claimant(ti.dag_id, ti.run_id, run_after_ms(context["dag_run"]), ti.try_number > 1)
-
-
-def refuse_loop(context: Context) -> None:
-    """The iterations of a loop (Airflow 3.4) share a run id and a map index, so each would pass for a retry."""
-    if getattr(context["ti"], "loop", None) is not None:
-        raise ArgumentError(
-            "This task is inside a task-group loop, where every iteration would repeat the first one's firing and "
-            "launch. Take it out of the loop, and give each firing a DAG run of its own."
-        )
-
-
-def warn_of_task_test(log: Log) -> None:
-    if is_task_test():
-        log.warning(
-            "This is `airflow tasks test`, so it changes no stored state. A firing that it finds stays for a real "
-            "DAG run, and a run that it launches is not recorded."
-        )
-
-
-def push_firing(context: Context, fired: Fired, log: Log) -> list[dict[str, str]]:
-    """Pushes the firing's XComs, and returns its completions."""
-    outputs, firing = fired.outputs(), fired.firing
-    for key, value in outputs.items():
-        context["ti"].xcom_push(key=key, value=value)
-    runs = ", ".join(f"run {c.run_id} of job {c.job_id}" for c in firing.completions)
-    log.info("Firing %s%s: %s.", fired.firing_id, f" for {firing.period}" if firing.period else "", runs)
-    for slot in firing.missing:
-        log.warning(
-            "It goes without job %s%s, which is %s.", slot.job_id, slot.slot and f" for {slot.slot}", slot.reason
-        )
-    for order in firing.orders:
-        log.warning("It has a %s, %s", order.title, order.signature)
-    completions: list[dict[str, str]] = outputs[COMPLETIONS_XCOM]
-    return completions
 
 
 @contextmanager

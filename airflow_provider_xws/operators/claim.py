@@ -1,27 +1,18 @@
 """The first task of a DAG that is scheduled on a `job_completion_asset`."""
 
-import asyncio
 import json
 from typing import Any
 
-from airflow_provider_xws.airflow_io.compat import AirflowSkipException, Asset, BaseOperator, Context
-from airflow_provider_xws.airflow_io.connections import worker_pollers
+from airflow_provider_xws.airflow_io.compat import Asset, BaseOperator, Context
 from airflow_provider_xws.airflow_io.schedules import is_scheduled_with_others
-from airflow_provider_xws.airflow_io.stores import task_records
 from airflow_provider_xws.airflow_io.tasks import (
     FiringSource,
     as_only_writer,
-    claimant_of,
     failing_at_once,
-    push_firing,
-    warn_of_task_test,
 )
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.protocol import waiting
-from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.values import parse
-from airflow_provider_xws.runtime.claim import NotFired, claim_firing
 from airflow_provider_xws.triggers import JobCompletionWatcher
 
 
@@ -62,19 +53,8 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
             )
 
     def execute(self, context: Context) -> list[dict[str, str]]:
+        from airflow_provider_xws.airflow_io.running import claim_from_asset
+
         with failing_at_once():
             self._refuse_unsound_dag()
-            outcome = asyncio.run(self._claim(context))
-        if not isinstance(outcome, Fired):
-            raise AirflowSkipException("No firing is ready, so this DAG run has nothing to do.")
-        return push_firing(context, outcome, self.log)
-
-    async def _claim(self, context: Context) -> Fired | NotFired:
-        arguments = self.known_arguments()
-        for doubt in arguments.doubts():
-            self.log.warning("%s", doubt)
-        warn_of_task_test(self.log)
-        pollers, barrier, claimant = worker_pollers(), arguments.barrier(), claimant_of(context)
-        records = task_records(context, self.asset.name, watched=True)
-        wait = waiting.new_wait(barrier, pollers.now_ms())
-        return await claim_firing(pollers, barrier, wait, self.log, records, claimant)
+            return claim_from_asset(context, self.asset.name, self.known_arguments(), self.log)

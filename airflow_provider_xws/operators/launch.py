@@ -1,34 +1,25 @@
 """The task that starts the downstream job."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from airflow_provider_xws.airflow_io.compat import (
     AirflowFailException,
-    AirflowTaskTimeout,
     BaseOperator,
     BaseOperatorLink,
     Context,
     XCom,
     XComArg,
+    current_context,
     is_deferral_timeout,
 )
-from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, current_context
-from airflow_provider_xws.airflow_io.stores import task_store
 from airflow_provider_xws.airflow_io.tasks import (
-    COMPLETIONS_XCOM,
-    DEFERRAL_SLACK,
-    refuse_loop,
-    warn_of_task_test,
+    RUN_PAGE_XCOM,
 )
-from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import Duration
-from airflow_provider_xws.core.errors import AccessError, ArgumentError, LaunchError
+from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.launch_request import TASK_PARAMETERS, LaunchArguments, fields_in
-from airflow_provider_xws.core.records import LAUNCH
 from airflow_provider_xws.core.values import parse, parse_early
-from airflow_provider_xws.operators.launch_worker import RUN_PAGE_XCOM, LaunchWorker, time_left
 from airflow_provider_xws.operators.lineage import lineage_of
 from airflow_provider_xws.operators.official import (
     OfficialArguments,
@@ -37,15 +28,13 @@ from airflow_provider_xws.operators.official import (
     outranked_defaults,
 )
 from airflow_provider_xws.operators.sources import (
-    dag_params_of,
-    firing_of,
     link_source,
-    period_of,
     size_doubts,
-    source_of,
 )
-from airflow_provider_xws.runtime.launch import CancelledRunError, Launch, NotDone, resumed_wait
 from airflow_provider_xws.triggers import LaunchedRunTrigger
+
+if TYPE_CHECKING:
+    from airflow_provider_xws.operators.launch_worker import LaunchWorker
 
 
 class DatabricksRunLink(BaseOperatorLink):
@@ -92,8 +81,7 @@ class LaunchJobOperator(OfficialArguments):
     )
     template_fields_renderers = {"job_parameters": "json", "json": "json"}  # noqa: RUF012
     operator_extra_links = (DatabricksRunLink(),)
-    _completions: Sequence[Mapping[str, Any]] = ()
-    _worker: LaunchWorker | None = None
+    _worker: "LaunchWorker | None" = None
 
     def __init__(
         self,
@@ -181,80 +169,27 @@ class LaunchJobOperator(OfficialArguments):
 
     def execute_complete(self, context: Context, event: object = None) -> int:
         """The event only wakes the task. What to do follows from its record and the run."""
-        store = task_store(context)
         try:
-            arguments = self._arguments()
-            worker = self._worker = LaunchWorker(arguments, context, store, self.log)
-            launch = self._launch(arguments, context)
-            new_wait = worker.new_wait(self.execution_timeout, until_started=not self.wait_for_termination)
-            step = asyncio.run(worker.advance(launch, resumed_wait(event, new_wait), defers=self.deferrable))
-            if isinstance(step, NotDone):
-                self._defer(arguments, step)
+            worker = self._worker = self._new_worker(context)
+            step = worker.run(self, self._inherited.intersection(TASK_PARAMETERS), event)
         except ArgumentError as error:
             raise AirflowFailException(str(error)) from error
-        except (AccessError, LaunchError) as error:
-            store.archive(LAUNCH)
-            if isinstance(error, CancelledRunError):
-                raise AirflowFailException(str(error)) from error
-            raise
-        except AirflowTaskTimeout:
-            self.on_kill()  # not every Airflow 3 calls it
-            raise
-        store.archive(LAUNCH)
-        self.log.info("Run %s is %s. %s", step.run_id, step.code or "under way", step.url)
-        return step.run_id
+        if not isinstance(step, int):
+            trigger = LaunchedRunTrigger(**step.trigger_arguments)
+            self.defer(trigger=trigger, method_name="execute_complete", timeout=step.timeout)
+        return step
 
     def on_kill(self) -> None:
         if self._worker is None and self.cancel_on_kill:  # a deferred task whose time is up may never have resumed
-            context = current_context()
-            self._worker = LaunchWorker(self._arguments(), context, task_store(context), self.log)
+            self._worker = self._new_worker(current_context())
         if self._worker:
             self._worker.on_kill()
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
-        return lineage_of(self._completions)
+        return lineage_of(self._worker.completions if self._worker else [])
 
-    def _arguments(self) -> LaunchArguments:
+    def _new_worker(self, context: Context) -> "LaunchWorker":
+        from airflow_provider_xws.operators.launch_worker import LaunchWorker  # so that a DAG file parses quickly
+
         self._drop_outranked_defaults()  # a templated `json` shows its fields only now
-        return parse(LaunchArguments, self._given())
-
-    def _launch(self, arguments: LaunchArguments, context: Context) -> Launch:
-        ti = context["ti"]
-        refuse_loop(context)
-        warn_of_task_test(self.log)
-        source = source_of(self, self.completions_from)
-        completions, firing_id = firing_of(source, context)
-        dag_params = dag_params_of(context)
-        period = period_of(source, context) if arguments.period_parameter else None
-        request = arguments.request(completions, period, dag_params)
-        own = arguments.model_copy(update=dict.fromkeys(self._inherited.intersection(TASK_PARAMETERS)))
-        for doubt in own.doubts(has_completions=bool(completions), has_dag_params=bool(dag_params)):
-            self.log.warning("%s", doubt)
-        self._completions = completions
-        ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
-        return Launch(
-            conn_id=arguments.databricks_conn_id,
-            job=arguments.job,
-            request=request,
-            firing_id=firing_id,
-            task=(ti.dag_id, ti.task_id, -1 if ti.map_index is None else ti.map_index),
-            clears=ti.max_tries,
-            policy=arguments.policy,
-            dag_params=frozenset(dag_params),
-            own_request=None if own == arguments else own.request(completions, period, dag_params),
-        )
-
-    def _defer(self, arguments: LaunchArguments, step: NotDone) -> NoReturn:
-        if arguments.cancel_on_kill and not TRIGGERS_KNOW_A_KILL:
-            self.log.warning(
-                "Before Airflow 3.4 a deferred task cannot know that it was killed, so cancel_on_kill acts only on "
-                "execution_timeout. Give deferrable=False to cancel on a kill too."
-            )
-        trigger = LaunchedRunTrigger(
-            databricks_conn_id=arguments.databricks_conn_id,
-            run_id=step.run_id,
-            poke_interval=arguments.poke_seconds,
-            resume=codec.to_text(step.wait),
-        )
-        left = time_left(step.wait)
-        self.defer(trigger=trigger, method_name="execute_complete", timeout=left and left + DEFERRAL_SLACK)
+        return LaunchWorker(parse(LaunchArguments, self._given()), context, self.log)

@@ -3,52 +3,123 @@
 import asyncio
 import threading
 import time
+from collections.abc import Set
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
-from airflow_provider_xws.airflow_io.compat import AirflowTaskTimeout, Context
+from airflow_provider_xws.airflow_io.compat import AirflowFailException, AirflowTaskTimeout, Context
 from airflow_provider_xws.airflow_io.connections import run_now, worker_pollers
-from airflow_provider_xws.airflow_io.run_changes import RunChanger
-from airflow_provider_xws.core.errors import LaunchError
+from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, RunChanger
+from airflow_provider_xws.airflow_io.running import Deferral, refuse_loop, warn_of_task_test
+from airflow_provider_xws.airflow_io.stores import task_store
+from airflow_provider_xws.airflow_io.tasks import (
+    COMPLETIONS_XCOM,
+    DEFERRAL_SLACK,
+    JOB_ID_XCOM,
+    RUN_ID_XCOM,
+    RUN_PAGE_XCOM,
+)
+from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.errors import AccessError, LaunchError
 from airflow_provider_xws.core.launch_request import LaunchArguments
-from airflow_provider_xws.core.records import LaunchWait
+from airflow_provider_xws.core.records import LAUNCH, LaunchWait
 from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.times import SECOND, to_ms
+from airflow_provider_xws.operators.sources import dag_params_of, firing_of, period_of, source_of
 from airflow_provider_xws.runtime.cancel import cancel_and_record
-from airflow_provider_xws.runtime.launch import Launch, Launcher, NotDone, follow
+from airflow_provider_xws.runtime.launch import CancelledRunError, Launch, Launcher, NotDone, follow, resumed_wait
 from airflow_provider_xws.runtime.report import Log
-from airflow_provider_xws.runtime.store import Store
 
-JOB_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM = "job_id", "run_id", "run_page_url"
 # The signal may have come while the task held a lock that the cancelling needs.
 KILL_PATIENCE_SECONDS = 60
 
 
 class LaunchWorker:
-    def __init__(self, arguments: LaunchArguments, context: Context, store: Store, log: Log) -> None:
+    def __init__(self, arguments: LaunchArguments, context: Context, log: Log) -> None:
         self._arguments = arguments
-        self._ti = context["ti"]
-        self._store = store
+        self.completions: list[dict[str, str]] = []
+        self._context, self._ti = context, context["ti"]
+        self._store = task_store(context)
         self._log = log
         self._changer = RunChanger()
         self._launcher: Launcher | None = None
         self._is_killed = False
         self._has_cancelled = False
 
-    def new_wait(self, timeout: timedelta | None, *, until_started: bool) -> LaunchWait:
-        return LaunchWait(
+    def run(self, task: Any, inherited: Set[str], event: object) -> int | Deferral:
+        """The run's id, once the task is done. `inherited` has its task parameters that came from `default_args`."""
+        timeout = task.execution_timeout
+        wait = LaunchWait(
             deadline_ms=_now_ms() + to_ms(timeout) if timeout else None,
-            until_started=until_started,
+            until_started=not task.wait_for_termination,
             cancel_on_kill=self._arguments.cancel_on_kill,
         )
+        try:
+            launch = self._launch(task, inherited)
+            step = asyncio.run(self._advance(launch, resumed_wait(event, wait), defers=task.deferrable))
+            if isinstance(step, NotDone):
+                return self._deferral(step)
+        except (AccessError, LaunchError) as error:
+            self._store.archive(LAUNCH)
+            if isinstance(error, CancelledRunError):
+                raise AirflowFailException(str(error)) from error
+            raise
+        except AirflowTaskTimeout:
+            self.on_kill()  # not every Airflow 3 calls it
+            raise
+        self._store.archive(LAUNCH)
+        self._log.info("Run %s is %s. %s", step.run_id, step.code or "under way", step.url)
+        return step.run_id
 
-    async def advance(self, launch: Launch, wait: LaunchWait, *, defers: bool) -> Run | NotDone:
+    def _launch(self, task: Any, inherited: Set[str]) -> Launch:
+        arguments, context, ti = self._arguments, self._context, self._ti
+        refuse_loop(context)
+        warn_of_task_test(self._log)
+        source = source_of(task, task.completions_from)
+        completions, firing_id = firing_of(source, context)
+        dag_params = dag_params_of(context)
+        period = period_of(source, context) if arguments.period_parameter else None
+        request = arguments.request(completions, period, dag_params)
+        own = arguments.model_copy(update=dict.fromkeys(inherited))
+        for doubt in own.doubts(has_completions=bool(completions), has_dag_params=bool(dag_params)):
+            self._log.warning("%s", doubt)
+        self.completions = completions
+        ti.xcom_push(key=COMPLETIONS_XCOM, value=completions)
+        return Launch(
+            conn_id=arguments.databricks_conn_id,
+            job=arguments.job,
+            request=request,
+            firing_id=firing_id,
+            task=(ti.dag_id, ti.task_id, -1 if ti.map_index is None else ti.map_index),
+            clears=ti.max_tries,
+            policy=arguments.policy,
+            dag_params=frozenset(dag_params),
+            own_request=None if own == arguments else own.request(completions, period, dag_params),
+        )
+
+    def _deferral(self, step: NotDone) -> Deferral:
+        if self._arguments.cancel_on_kill and not TRIGGERS_KNOW_A_KILL:
+            self._log.warning(
+                "Before Airflow 3.4 a deferred task cannot know that it was killed, so cancel_on_kill acts only on "
+                "execution_timeout. Give deferrable=False to cancel on a kill too."
+            )
+        arguments = {
+            "databricks_conn_id": self._arguments.databricks_conn_id,
+            "run_id": step.run_id,
+            "poke_interval": self._arguments.poke_seconds,
+            "resume": codec.to_text(step.wait),
+        }
+        left = _time_left(step.wait)
+        return Deferral(arguments, left and left + DEFERRAL_SLACK)
+
+    async def _advance(self, launch: Launch, wait: LaunchWait, *, defers: bool) -> Run | NotDone:
         """Goes on until the task is done or, if it defers, until it has to wait."""
         repair = self._changer.repair if self._arguments.repair_run else None
         async with worker_pollers(self._changer.keep_login) as pollers:
             while True:
                 self._stop_if_killed()
-                time_left(wait)
+                _time_left(wait)
                 self._launcher = Launcher(launch, wait, self._store, run_now, self._log, repair)
                 step = await self._launcher.advance(pollers, self._push)
                 self._stop_if_killed()
@@ -84,7 +155,7 @@ def _now_ms() -> int:
     return round(time.time() * SECOND)
 
 
-def time_left(wait: LaunchWait) -> timedelta | None:
+def _time_left(wait: LaunchWait) -> timedelta | None:
     """Raises if there is none. Airflow 3 does not apply `execution_timeout` to a deferred task."""
     if wait.deadline_ms is None:
         return None

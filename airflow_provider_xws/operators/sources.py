@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import Context, XComArg, XComNotFound
 from airflow_provider_xws.airflow_io.schedules import scheduling_uris
-from airflow_provider_xws.airflow_io.stores import BARRIER_URI
+from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FIRING_ID_XCOM, FiringSource
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError
 from airflow_provider_xws.core.launch_request import size_doubt

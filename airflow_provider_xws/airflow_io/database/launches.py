@@ -9,10 +9,9 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.database.history import stored_dag_parts
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, XComRow, is_xcom_of, xcom_value
-from airflow_provider_xws.airflow_io.tasks import FIRING_ID_XCOM
+from airflow_provider_xws.airflow_io.tasks import FIRING_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM
 
 # The official operators push these two as well.
-_RUN_ID_XCOM, _RUN_PAGE_XCOM = "run_id", "run_page_url"
 _LAUNCH_CLASS = "LaunchJobOperator"
 _SOURCE_CLASSES = ("JobCompletionSensor", "ClaimCompletionsOperator")
 
@@ -57,7 +56,7 @@ def launches_of(
 
 
 def _tasks(session: Session, dag_id: str, run_ids: Collection[str]) -> dict[str, list[_Task]]:
-    ti, is_wanted = TaskInstance, XComRow.key.in_((FIRING_ID_XCOM, _RUN_ID_XCOM, _RUN_PAGE_XCOM))
+    ti, is_wanted = TaskInstance, XComRow.key.in_((FIRING_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM))
     query = (
         select(ti.run_id, ti.task_id, ti.map_index, ti.state, ti.operator, XComRow.key, XComRow.value)
         .select_from(ti)
@@ -85,11 +84,11 @@ def _downstream(graph: Mapping[str, Any], source: str) -> set[str]:
 
 
 def _is_launch(task: _Task) -> bool:
-    return task.row.operator == _LAUNCH_CLASS or _RUN_PAGE_XCOM in task.xcoms
+    return task.row.operator == _LAUNCH_CLASS or RUN_PAGE_XCOM in task.xcoms
 
 
 def _launched(task: _Task) -> LaunchedRun:
-    run_id, url = task.xcoms.get(_RUN_ID_XCOM), str(task.xcoms.get(_RUN_PAGE_XCOM) or "")
+    run_id, url = task.xcoms.get(RUN_ID_XCOM), str(task.xcoms.get(RUN_PAGE_XCOM) or "")
     return LaunchedRun(
         task_id=task.row.task_id,
         map_index=task.row.map_index,

@@ -24,7 +24,8 @@ from airflow_provider_xws.airflow_io.database.tables import (
     watcher_triggers,
     xcom_value,
 )
-from airflow_provider_xws.airflow_io.stores import BARRIER_URI, BARRIER_XCOM, REPORT_XCOM
+from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
+from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.records import REPORT, Published
