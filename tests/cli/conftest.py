@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from tests.cli.scene import Scene
@@ -6,3 +8,11 @@ from tests.cli.scene import Scene
 @pytest.fixture
 def scene(databricks_emulator, tmp_path):
     return Scene(databricks_emulator, tmp_path)
+
+
+@pytest.fixture
+def desk_for(xws, run_dag, company):
+    """`desk_for(kind, **options)` makes a barrier, and arms it."""
+    from tests.cli.desk import Desk
+
+    return partial(Desk, xws, run_dag, company)

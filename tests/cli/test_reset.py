@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import select, update
 
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, Trigger, create_session
+from tests.cli.desk import DAYS, GROUPS, KINDS, TODAY, YESTERDAY, audit_log
 from tests.support.barriers import Keys, asset_dag, change_dag, parse, sensor_dag, watch
 from tests.support.company import EU, run_ids
 
@@ -239,3 +240,35 @@ def test_it_wakes_the_sensor_in_every_dag_run(xws, run_dag, company):
     assert xws("reset", "close/wait", "--yes").code == 0
     with create_session() as session:
         assert session.scalars(select(TaskInstance.state)).all() == ["scheduled"] * 2
+
+
+@KINDS
+@pytest.mark.parametrize(("options", "option"), [(DAYS, "--period"), (GROUPS, "--group")], ids=["period", "group"])
+def test_it_keeps_drops_and_withdraws_waivers(desk_for, xws, kind, options, option):
+    desk = desk_for(kind, **options)
+    for day in (YESTERDAY, TODAY):
+        desk.complete("sales", day=day)
+    desk.look()
+    desk.order("drop", option, YESTERDAY)
+    desk.order("waive", "--job", "sales", option, TODAY)
+    desk.complete("rates", day=YESTERDAY)
+    argv = "reset", desk.name, "--since", ago(hours=1)
+    assert "It withdraws:\n  the waiver of job 11" in xws(*argv, "--dry-run").out
+
+    done = xws(*argv, "--yes", "--json").json
+    assert (done["outcome"], done["fires"], [each["number"] for each in done["withdraws"]]) == ("stored", [], [2])
+    assert desk.run() is None
+    assert desk.fates() == ["dropped", "had no effect"]
+    assert [entry[0] for entry in audit_log()] == ["xws_drop", "xws_waive", "xws_reset"]
+
+
+def test_it_says_which_periods_it_skips_and_a_redo_fires_them(desk_for, xws):
+    desk = desk_for(**DAYS)
+    complete = desk.complete("sales", "rates", day=YESTERDAY)
+    desk.complete("sales")
+    shown = xws("reset", desk.name, "--yes").out
+    assert f"which `xws redo` can fire:\n  {YESTERDAY}\n" in shown
+    assert "which ended at" not in shown, "today's run still counts"
+    assert desk.run() is None
+    assert desk.order("redo", "--period", YESTERDAY).code == 0
+    assert desk.run() == complete

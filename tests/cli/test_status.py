@@ -1,6 +1,7 @@
 """`xws status`, and with it the list that the page shows."""
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,7 +12,10 @@ from airflow_provider_xws import JobCompletionSensor
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, Trigger, create_session
+from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.records import Published
 from benchmarks.listing import filled_database
+from tests.cli.desk import DAYS, KINDS, TODAY, YESTERDAY
 from tests.support.barriers import Keys, asset_dag, change_dag, sensor_dag, watch
 from tests.support.company import EU, US
 
@@ -211,3 +215,65 @@ def test_a_sensor_that_has_ended_says_why(xws, run_dag, company, options, status
     assert entry["status"] == status
     assert reason in entry["note"]
     assert "has no runs" not in entry["note"]
+
+
+@KINDS
+def test_each_spelling_of_a_name_finds_the_barrier(desk_for, xws, kind):
+    desk = desk_for(kind)
+    for name in (desk.name, f"close/{desk.task_id}", f" close.{desk.task_id} "):
+        assert xws("status", name, "--json").json[0]["name"] == desk.name
+        for argv in (["history"], ["reset", "--dry-run"], ["waive", "--job", "11", "--reason", "x", "--dry-run"]):
+            assert xws(*argv, name, "--json").json["name"] == desk.name
+    assert f"The nearest is {desk.name!r}" in xws("history", f"close/{desk.task_id}s").err
+
+
+def test_a_dotted_name_that_fits_two_barriers_is_refused(xws, run_dag, company):
+    run_dag(sensor_dag("a.b", "c"))
+    assert xws("status", "a.b.c", "--json").json[0]["name"] == "a.b/c"
+    run_dag(sensor_dag("a", "b.c"))
+    assert "names 2 barriers: 'a.b/c' and 'a/b.c'" in xws("status", "a.b.c").err
+
+
+@KINDS
+def test_it_shows_periods_and_the_orders_that_stand(desk_for, xws, kind):
+    desk = desk_for(kind, **DAYS)
+    desk.order("waive", "--job", "rates", "--period", TODAY)
+    assert f"Order 1, a waiver of job 22 on connection 'us' for {TODAY}, is waiting." in xws("status").out
+    desk.look()
+    full = xws("status", desk.name).out
+    assert (f"{TODAY} is open" in full, "Order 1 is standing" in full) == (True, True)
+    assert [each["fate"] for each in xws("status", "--json").json[0]["orders"]] == ["standing"]
+
+
+@KINDS
+def test_on_a_paused_dag_it_lists_the_firings_that_wait(desk_for, xws, company, kind):
+    desk = desk_for(kind, **DAYS)
+    change_dag("close", is_paused=True)
+    assert "No firing waits." in xws("status", desk.name).out
+    sales, rates = desk.complete("sales", "rates", day=YESTERDAY)
+    desk.complete("sales")
+    desk.order("waive", "--job", "rates", "--period", TODAY)
+    shown = xws("status", desk.name).out
+    assert "2 firings wait:" in shown
+    assert f"for {YESTERDAY}: run {sales} of job 11, run {rates} of job 22" in shown
+
+    company.sales.delete()
+    assert "Cannot read job 11" in xws("status", desk.name, "--json").json[0]["waiting"]["unreadable"]
+    requests = len(company.eu.requests)
+    assert (xws("status", "--json").json[0]["waiting"], len(company.eu.requests)) == (None, requests)
+
+
+@assets
+def test_an_alert_that_cannot_be_sent_needs_attention(xws, company):
+    for name in ("calm", "mute"):
+        asset_dag(name, name)
+        watch(name)
+    keys, failure = Keys("mute"), "The alert was not sent."
+    report = codec.decode(Published, keys["report"]).report
+    keys["report"] = codec.encode(Published(report=replace(report, alert_failure=failure)))
+    assert [(e["name"], e["needs_attention"]) for e in xws("status", "--json").json] == [
+        ("mute", True),
+        ("calm", False),
+    ]
+    for shown in (xws("status"), xws("status", "mute")):
+        assert (shown.code, shown.out.count(failure)) == (1, 1)
