@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from collections.abc import Sequence
 
 from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry
 from airflow_provider_xws.cli.consent import add_consent_options, is_agreed, who
@@ -10,7 +9,6 @@ from airflow_provider_xws.cli.output import Exit, print_json, say, warn, working
 from airflow_provider_xws.core.order_request import OrderRequest
 from airflow_provider_xws.core.orders import MAX_REASON_CHARACTERS, Order, Verb
 from airflow_provider_xws.core.protocol.fates import OrderFate
-from airflow_provider_xws.core.protocol.planning import OrderPlan
 from airflow_provider_xws.core.text import one_line
 
 # A claim reads the orders just before its two writes. This is ample for those.
@@ -45,7 +43,7 @@ def give_order(arguments: argparse.Namespace, verb: Verb, job: str | None = None
             with database() as session:
                 entries = find_one(session, name)
                 plan = orders.give(session, entries, request, plan.order.after)
-            winner = _winner(entries, plan) if verb == "drop" and not plan.is_repeat else None
+            winner = _winner(entries[0], plan.order) if verb == "drop" and not plan.is_repeat else None
         outcome = "lost" if winner else "repeat" if plan.is_repeat else "stored"
     else:
         outcome = "dry run" if arguments.dry_run else "declined"
@@ -72,13 +70,12 @@ def fate_json(fate: OrderFate) -> dict[str, object]:
     return order_json(fate.order) | {"fate": fate.fate, "why": fate.why, "run_id": fate.run_id or None}
 
 
-def _winner(entries: Sequence[Entry], plan: OrderPlan) -> str | None:
-    """The DAG run whose claim was being written as the drop was stored. A sensor stores no firing before that."""
+def _winner(entry: Entry, drop: Order) -> str | None:
+    """The DAG run whose claim was being written as the drop was stored. Nothing shows such a claim beforehand."""
     from airflow_provider_xws.airflow_io.database.orders import lost_to
     from airflow_provider_xws.airflow_io.database.tables import database
 
-    if plan.is_ready or any(entry.sensor and entry.sensor.state == "running" for entry in entries):
-        time.sleep(CLAIM_SECONDS)
+    time.sleep(CLAIM_SECONDS)
     with database() as session:
-        claim = lost_to(session, entries[0], plan.order)
+        claim = lost_to(session, entry, drop)
     return claim.run_id if claim else None

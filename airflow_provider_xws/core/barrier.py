@@ -5,6 +5,7 @@ makes no difference how often anyone evaluates, or which of the cursors survives
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, missing_from, present_ms
@@ -48,6 +49,7 @@ class Evaluation(NamedTuple):
         report = report_of(
             barrier, diagnosis, self.snapshots, now_ms=self.at_ms, stuck_ms=self.stuck_ms, notices=cursor.notices
         )
+        report = replace(report, last_order=cursor.orders.last)
         return with_periods(report, barrier, cursor, diagnosis, self.snapshots) if barrier.periods else report
 
     @property

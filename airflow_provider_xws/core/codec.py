@@ -97,7 +97,7 @@ _FORMAT_2: dict[type, tuple[str, ...]] = {
     Orders: ("orders",),
     Alerts: ("since_ms", "periods", "conditions", "outages", "outbox", "failure", "failed_ms"),
     Wait: ("alerts",),
-    Report: ("periods", "grid", "alert_failure", "ending"),
+    Report: ("periods", "grid", "alert_failure", "ending", "last_order"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target"),
     Cursor: ("periods", "orders"),

@@ -67,6 +67,7 @@ class Report:
     grid: Mapping[str, str] = field(default_factory=dict)  # see `periods.grid`
     alert_failure: str = ""  # why an alert has not been delivered
     ending: str = ""  # why the sensor failed or skipped
+    last_order: int = 0  # that has been taken up. A deferred sensor stores that nowhere else
 
     @property
     def missing(self) -> list[JobReport]:

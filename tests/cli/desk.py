@@ -44,7 +44,12 @@ class Desk:
 
     def look(self):
         """Has the barrier read its jobs and report. A sensor also takes a firing that is ready."""
-        watch() if self.kind == "asset" else self.run()
+        if self.kind == "sensor":
+            self.run()
+        elif last := len(self.fates()):
+            watch(until=lambda progress: progress.cursor.orders.last == last)
+        else:
+            watch()
 
     def run(self):
         """A DAG run. It returns what its firing had, or None."""
@@ -58,7 +63,10 @@ class Desk:
         return [run.run_id for run in runs]
 
     def order(self, verb, *argv, reason="it is down"):
-        return self.xws(verb, self.name, *argv, "--reason", reason, "--yes")
+        outcome = self.xws(verb, self.name, *argv, "--reason", reason, "--yes")
+        # It takes effect once the workspaces have been read after it was given.
+        self.company.advance(max(datetime.now(UTC) - self.company.eu.now() + timedelta(seconds=2), timedelta()))
+        return outcome
 
     def refusal(self, verb, *argv, code=2, **options):
         before = Keys(self.name)["orders"], audit_log()

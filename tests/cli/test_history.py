@@ -14,7 +14,7 @@ from airflow_provider_xws.airflow_io.database.tables import TaskInstance, create
 from airflow_provider_xws.core import codec, receipts
 from airflow_provider_xws.core.records import Receipts, State
 from tests.cli.desk import DAYS, KINDS, TODAY, YESTERDAY
-from tests.support.barriers import Keys
+from tests.support.barriers import Keys, watch
 from tests.support.company import EU, US
 
 
@@ -32,7 +32,7 @@ def test_a_receipt_has_names_links_the_launch_and_its_timeliness(desk_for, xws, 
         desk.run()
     launched, taken_by = company.close.launched[-1], desk.last.run_id
     desk.complete("rates", day=YESTERDAY)
-    desk.look()
+    watch(until=lambda progress: progress.cursor.periods.outdated) if kind == "asset" else desk.run()
     requests = len(company.eu.requests)
 
     today, yesterday = desk.receipts()

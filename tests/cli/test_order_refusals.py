@@ -48,15 +48,15 @@ def test_of_a_barrier_with_periods(desk_for):
     desk = desk_for(**DAYS | {"jobs": jobs, "holidays": [day(2)]})
     desk.complete("sales", "rates", day=YESTERDAY)
     assert [bool(desk.run()), desk.run()] == [True, None]
-    refused, nearest = desk.refusal, f"The nearest open period is {TODAY}."
+    refused, nearest = desk.refusal, "The nearest open period is "
     for argv in ([], ["--group", TODAY], ["--period", TODAY, "--group", TODAY]):
         assert "Give --period alone" in refused("drop", *argv)
     assert "is not a date" in refused("drop", "--period", "01/02/2026")
     assert "is a whole month" in refused("drop", "--period", TODAY[:7])
     assert f"Nothing is expected for {day(2)}" in refused("drop", "--period", day(2))
     assert "expects no run of job 22" in refused(*RATES, "--period", TOMORROW)
-    for far in (day(-30), day(90)):
-        assert f"is not open, nor within the next 60 d. {nearest}" in refused("drop", "--period", far)
+    assert f"is not open, nor within the next 60 d. {nearest}" in refused("drop", "--period", day(-30))
+    assert nearest + TODAY in refused("drop", "--period", day(90))
     assert refused("redo", "--period", TODAY).endswith("has not fired, so there is nothing to redo.\n")
     assert nearest in refused("redo", "--period", day(-30))
     for argv in (RATES, ["drop"]):

@@ -5,7 +5,7 @@ import io
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from sqlalchemy import update
@@ -16,10 +16,16 @@ from airflow_provider_xws.airflow_io.database.tables import Job, TaskInstance, c
 from airflow_provider_xws.core.order_request import OrderRequest
 from tests.cli.desk import ASSETS, DAYS, GROUP, KINDS, NEITHER, PERIOD, TODAY, YESTERDAY, audit_log, day
 from tests.cli.scene import HOSTILE
-from tests.support.barriers import Keys, change_dag
-from tests.support.company import EU
+from tests.support.barriers import Keys, change_dag, sensor_dag, watch
+from tests.support.company import EU, Company
 
 ME = f"{getpass.getuser()}@{socket.gethostname()}"
+
+
+@pytest.fixture
+def company(databricks_emulator):
+    """Behind the host's clock, so that what a test completes before its first order has ended before that."""
+    return Company(databricks_emulator, clock_offset=timedelta(minutes=-5))
 
 
 @KINDS
@@ -86,11 +92,35 @@ def test_a_waiver_needs_no_workspace_and_the_waived_jobs_late_run_counts_for_the
     assert "counts for the one after" in desk.order("waive", "--job", " RATES ").out
     assert (len(company.eu.requests), len(company.us.requests)) == requests
     assert desk.run() == first
+    assert "give another reason" in desk.order("waive", "--job", "rates").out
     rates, sales = desk.complete("rates", "sales")
     assert desk.run() == [sales, rates]
-
-    assert "give another reason" in desk.order("waive", "--job", "rates").out
     assert "stored, as order 2" in desk.order("waive", "--job", "rates", reason="down again").out
+
+
+def test_a_deferred_sensor_takes_up_orders_in_its_trigger(desk_for, run_dag, company):
+    desk = desk_for(**DAYS)
+    sales = desk.complete("sales")
+
+    def step_in(_trigger):
+        desk.order("drop", "--period", YESTERDAY)
+        desk.order("waive", "--job", "rates", "--period", TODAY)
+
+    result = run_dag(sensor_dag(**DAYS, timeout=120, poke_interval=0.2), on_defer=step_in)
+    assert [int(each["run_id"]) for each in result.xcom("wait")] == sales
+    assert (len(result.triggers("wait")), desk.fates()) == (1, ["dropped", "used"])
+
+
+def test_an_order_that_only_the_report_knows_of_no_longer_waits(desk_for):
+    """A trigger stores no cursor."""
+    desk = desk_for(**DAYS)
+    keys = Keys(desk.name)
+    before = keys["state"]
+    desk.order("drop", "--period", YESTERDAY)
+    desk.order("waive", "--job", "rates", "--period", TODAY)
+    desk.look()
+    keys["state"] = before
+    assert desk.fates() == ["dropped", "standing"]
 
 
 def test_a_real_completion_beats_a_waiver(desk_for):
@@ -129,7 +159,6 @@ def test_with_every_job_waived_it_fires_with_no_runs(desk_for, xws, company):
     for job in ("sales", "rates"):
         desk.order("waive", "--job", job)
     assert "the waiver of job 11" in xws("reset", desk.name, "--dry-run").out
-    company.advance(30)
     assert desk.run() == []
     assert company.received() == [[]]
     assert xws("history", desk.name).out.count("waived by") == 2
@@ -168,14 +197,12 @@ def test_an_order_is_not_stored_for_a_firing_that_came_while_it_asked(desk_for, 
 def test_a_drop_takes_back_a_ready_firing_or_says_that_it_lost(desk_for, monkeypatch):
     desk = desk_for("asset", **DAYS)
     desk.complete("sales", "rates", day=YESTERDAY)
-    desk.look()
+    watch(until=lambda progress: progress.firing)
     assert "is ready to fire" in desk.refusal("waive", "--job", "rates", "--period", YESTERDAY)
-    monkeypatch.setattr("airflow_provider_xws.cli.orders.CLAIM_SECONDS", 0)
     assert desk.order("drop", "--period", YESTERDAY).code == 0
     assert desk.run() is None
 
     desk.complete("sales", "rates")
-    desk.look()
     keys = Keys(desk.name)
     before = keys["state"]
     assert desk.run()

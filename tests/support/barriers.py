@@ -12,8 +12,10 @@ from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import DagModel, create_session
-from airflow_provider_xws.core.records import REPORT
+from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.records import REPORT, Progress
 from airflow_provider_xws.runtime import watcher
+from airflow_provider_xws.runtime.orders import Inbox
 from airflow_provider_xws.runtime.store import BarrierRecords
 from tests.support.company import EU, US
 from tests.support.dag_runs import _register
@@ -71,20 +73,23 @@ class Keys:
             self.published.set()
 
 
-def watch(name="inputs"):
-    """Runs the asset's watcher until it has published a report."""
+def watch(name="inputs", until=None):
+    """Runs the asset's watcher until it has published a report, and has stored progress that `until` accepts."""
     keys = Keys(name)
     with create_session() as session:
         barrier = barrier_of(session, keys.entry)
 
     async def listen():
         records = BarrierRecords(keys, name, watched=True)
-        async for _ in watcher.watch(worker_pollers(), barrier, _Quiet(), records):
+        async for _ in watcher.watch(worker_pollers(), barrier, _Quiet(), records, Inbox(records)):
             pass
 
     async def run():
         task = asyncio.create_task(listen())
         await asyncio.wait_for(keys.published.wait(), 60)
+        async with asyncio.timeout(60):
+            while until and not (keys["progress"] and until(codec.decode(Progress, keys["progress"]))):
+                await asyncio.sleep(0.05)
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task

@@ -69,7 +69,8 @@ def orders_of(session: Session, entry: Entry) -> list[OrderFate]:
     if (store.record(ORDERS, Orders) or Orders()).last == 0:
         return []
     stored = store.stored()
-    return fates_of(stored, store.receipts(stored.state.sequence if stored.state else 0))
+    receipts = store.receipts(stored.state.sequence if stored.state else 0)
+    return fates_of(stored, receipts, entry.report.last_order if entry.report else 0)
 
 
 def pending_orders(session: Session, entries: Sequence[Entry]) -> dict[str, list[OrderFate]]:

@@ -30,15 +30,20 @@ class OrderFate(NamedTuple):
         return f"{self.fate}: {self.why}" if self.why else self.fate
 
 
-def fates_of(stored: Stored, receipts: Iterable[Receipt]) -> list[OrderFate]:
-    """Both are newest first."""
+def fates_of(stored: Stored, receipts: Iterable[Receipt], reported: int = 0) -> list[OrderFate]:
+    """Both are newest first. `reported` is the last order that the barrier's report has taken up."""
     orders, state = stored.orders.orders[::-1], arming.state_in_force(stored)
     if state is None or not orders:
         return [OrderFate(order, "no longer known") for order in orders]
     oldest = min(order.sequence for order in orders)
     since = list(takewhile(lambda receipt: receipt.sequence > oldest, receipts))[::-1]
     progress = claiming.progress_from(state, stored.progress)
-    return [_fate(order, progress, [r.claim for r in since if r.sequence > order.sequence]) for order in orders]
+    fates = [_fate(order, progress, [r.claim for r in since if r.sequence > order.sequence]) for order in orders]
+    return [_as_reported(each) if each.fate == "waiting" and each.order.number <= reported else each for each in fates]
+
+
+def _as_reported(waiting: OrderFate) -> OrderFate:
+    return waiting._replace(fate="dropped" if waiting.order.verb == "drop" else "standing")
 
 
 def _fate(order: Order, progress: Progress, later: Sequence[Claim]) -> OrderFate:

@@ -41,7 +41,6 @@ class OrderPlan(NamedTuple):
     order: Order
     is_repeat: bool  # `order` was given before
     follows: list[str]
-    is_ready: bool = False  # its firing has been found, so a claim may be under way
 
 
 def plan_order(
@@ -79,7 +78,7 @@ def plan_order(
         raise StateError(
             f"{MOST_ORDERS} orders wait for the barrier's next claim, which is the limit. Let its DAG run."
         )
-    return OrderPlan(order, False, list(_follows(barrier, cursor, report, order, jobs)), ready is not None)
+    return OrderPlan(order, False, list(_follows(barrier, cursor, report, order, jobs)))
 
 
 def with_order(orders: Orders, order: Order) -> Orders:
