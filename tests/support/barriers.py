@@ -52,7 +52,7 @@ class Keys:
     is_reliable = True
 
     def __init__(self, name):
-        self.published = asyncio.Event()
+        self.published, self.saved = asyncio.Event(), asyncio.Event()
         with create_session() as session:
             self.entry = list_barriers(session, name)[-1]
 
@@ -69,6 +69,7 @@ class Keys:
 
     async def set(self, key, value):
         self[key] = value
+        self.saved.set()
         if key == REPORT:
             self.published.set()
 
@@ -89,7 +90,8 @@ def watch(name="inputs", until=None):
         await asyncio.wait_for(keys.published.wait(), 60)
         async with asyncio.timeout(60):
             while until and not (keys["progress"] and until(codec.decode(Progress, keys["progress"]))):
-                await asyncio.sleep(0.05)
+                keys.saved.clear()
+                await keys.saved.wait()
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
