@@ -25,7 +25,6 @@ from airflow_provider_xws.airflow_io.tasks import (
     is_template,
     without_defaults,
 )
-from airflow_provider_xws.core.alerts.callback import OnAlert
 from airflow_provider_xws.core.arguments import (
     WINDOW_ARGUMENTS,
     BarrierArguments,
@@ -34,6 +33,7 @@ from airflow_provider_xws.core.arguments import (
     Upstream,
     WindowArguments,
 )
+from airflow_provider_xws.core.callback import OnAlert
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.periods.arguments import PeriodArguments
 from airflow_provider_xws.core.values import parse, parse_early

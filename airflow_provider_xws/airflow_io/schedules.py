@@ -2,27 +2,11 @@
 
 from typing import Any
 
-import pendulum
-from airflow.utils.dates import cron_presets
-
-from airflow_provider_xws.core.cron import Cron
-
 _NOT_ON_A_CLOCK = {"ContinuousTimetable", "OnceTimetable", "AssetTriggeredTimetable", "DatasetTriggeredTimetable"}
 
 
 def is_on_a_clock(dag: Any) -> bool:
     return bool(dag.timetable.can_be_scheduled) and type(dag.timetable).__name__ not in _NOT_ON_A_CLOCK
-
-
-def cron_of(dag: Any) -> Cron | None:
-    """None for any other schedule, a timedelta included."""
-    timetable = _part(dag.timetable, "timetable") or dag.timetable  # as in a schedule on assets or a time
-    crons = [each for each in _part(timetable, "timetables") or [timetable] if _part(each, "expression")]
-    if not crons:
-        return None
-    zone = _part(crons[0], "timezone")
-    expressions = tuple(cron_presets.get(text, text) for text in (_part(each, "expression") for each in crons))
-    return Cron(expressions, pendulum.timezone(zone) if isinstance(zone, str | int) else zone)
 
 
 def scheduling_uris(dag: Any) -> list[str]:
@@ -43,7 +27,3 @@ def _assets(dag: Any) -> list[tuple[Any, bool]]:
         return [leaf for part in parts for leaf in leaves(part, joined)]
 
     return leaves(getattr(dag.timetable, "asset_condition", None), False)
-
-
-def _part(timetable: Any, name: str) -> Any:
-    return getattr(timetable, name, None) or getattr(timetable, f"_{name}", None)

@@ -22,11 +22,12 @@ from airflow_provider_xws.airflow_io.compat import (
     run_after_ms,
 )
 from airflow_provider_xws.airflow_io.connections import worker_pollers
+from airflow_provider_xws.airflow_io.cron import cron_of
 from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, push_firing, warn_of_task_test
-from airflow_provider_xws.airflow_io.schedules import cron_of, is_on_a_clock
+from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM, task_records, task_store
 from airflow_provider_xws.airflow_io.tasks import DEFERRAL_SLACK
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
@@ -157,7 +158,7 @@ class SensorWorker:
         return limit if self._sensor.deferrable and limit and limit.total_seconds() < self._sensor.timeout else None
 
     def _records(self) -> BarrierRecords:
-        return task_records(self._context, codec.sensor_name(self._sensor.dag_id, self._sensor.task_id), watched=False)
+        return task_records(self._context, keys.sensor_name(self._sensor.dag_id, self._sensor.task_id), watched=False)
 
     def _rendered(self) -> dict[str, Any]:
         """The barrier's arguments as plain JSON, with this DAG run's window."""

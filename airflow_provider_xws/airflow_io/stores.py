@@ -24,7 +24,7 @@ from airflow_provider_xws.airflow_io.variables import (
     TaskVariables,
     Upgraded,
 )
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.errors import StateError, StoreDownError
 from airflow_provider_xws.core.records import LAUNCH, STATE, Published
 from airflow_provider_xws.core.text import one_line
@@ -177,7 +177,7 @@ def watcher_records(watcher: Any, name: str) -> BarrierRecords:
 
 def trigger_inbox(ti: Any) -> Inbox:
     """The orders of the sensor that this trigger waits for."""
-    store = AirflowStore(BarrierVariables(codec.sensor_name(ti.dag_id, ti.task_id)), on_triggerer=True)
+    store = AirflowStore(BarrierVariables(keys.sensor_name(ti.dag_id, ti.task_id)), on_triggerer=True)
     return Inbox(BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False))
 
 

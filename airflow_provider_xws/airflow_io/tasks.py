@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, AirflowFailException, conf
-from airflow_provider_xws.core.alerts.callback import MOVE_IT, stored_callback
 from airflow_provider_xws.core.arguments import BarrierArguments
+from airflow_provider_xws.core.callback import MOVE_IT, stored_callback
 from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
 
 COMPLETIONS_XCOM, FIRING_ID_XCOM = "upstream_completions", "firing_id"

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import keys
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.records import MARKER, ORDER_INDEX, ORDERS
 
@@ -41,14 +41,14 @@ class BarrierVariables:
     """One Variable for each of a barrier's few keys. Its description is the barrier's name."""
 
     def __init__(self, name: str) -> None:
-        self.prefix = codec.variable_prefix("barrier", name)
+        self.prefix = keys.variable_prefix("barrier", name)
         self._name = name
 
     def variable(self, key: str) -> str:
         if key == ORDER_INDEX:
             return ORDER_INDEX_VARIABLE
         # The name of one that stays a Variable must not pass for one that has yet to move.
-        return (codec.variable_prefix(key, self._name) if key in ALWAYS_VARIABLES else self.prefix) + key
+        return (keys.variable_prefix(key, self._name) if key in ALWAYS_VARIABLES else self.prefix) + key
 
     def get(self, key: str) -> Any:
         return _read(self.variable(key))
@@ -69,8 +69,8 @@ class TaskVariables:
     """
 
     def __init__(self, dag_id: str, task_id: str, run_id: str, map_index: int) -> None:
-        self.prefix = codec.variable_prefix("task", dag_id, task_id)
-        self._instance = codec.task_instance_name(run_id, map_index)
+        self.prefix = keys.variable_prefix("task", dag_id, task_id)
+        self._instance = keys.task_instance_name(run_id, map_index)
         self._description = f"Records of the task {dag_id}.{task_id}"
 
     def get(self, key: str) -> Any:

@@ -10,10 +10,10 @@ from pathlib import Path
 from jinja2 import TemplateError
 
 from airflow_provider_xws.airflow_io.compat import DAG
+from airflow_provider_xws.airflow_io.cron import cron_of
 from airflow_provider_xws.airflow_io.dag_files import dags_in, file_of, rendered
 from airflow_provider_xws.airflow_io.dag_folders import dag_files_in
 from airflow_provider_xws.airflow_io.database.tables import database, scheduling_assets
-from airflow_provider_xws.airflow_io.schedules import cron_of
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template
 from airflow_provider_xws.cli.subjects import Launcher, Name, Schedule, Subjects, Waiter

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
-from typing import Annotated, Literal, Self, TypedDict
+from typing import TYPE_CHECKING, Annotated, Literal, Self, TypedDict
 
 from pydantic import field_validator, model_validator
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.alerts.callback import StoredCallback
+from airflow_provider_xws.core import keys
+from airflow_provider_xws.core.callback import StoredCallback
 from airflow_provider_xws.core.codes import KNOWN_CODES, SUCCESS_CODES
-from airflow_provider_xws.core.cron import Cron
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.periods.arguments import PeriodArguments, SlotArguments
 from airflow_provider_xws.core.spec import Barrier, Filter, Target, Window
@@ -27,6 +26,9 @@ from airflow_provider_xws.core.values import (
     nearest,
     parse,
 )
+
+if TYPE_CHECKING:  # croniter takes a while to import
+    from airflow_provider_xws.core.cron import Cron
 
 MAX_JOBS = 100
 WINDOW_ARGUMENTS = ("since", "until", "for_date")
@@ -231,10 +233,10 @@ class BarrierArguments(PeriodArguments):
             window=window,
             periods=self.period_rules(),
         )
-        return codec.located(barrier, {})
+        return keys.located(barrier, {})
 
     def window(
-        self, given: Mapping[str, object], anchor_ms: int | None = None, cron: Cron | None = None
+        self, given: Mapping[str, object], anchor_ms: int | None = None, cron: "Cron | None" = None
     ) -> Window | None:
         """From the arguments in WINDOW_ARGUMENTS. Durations count from `anchor_ms`."""
         times = {name: given.get(name) for name in ("since", "until")}
@@ -281,7 +283,7 @@ class WindowArguments(Arguments):
             self.window(0)
         return self
 
-    def window(self, anchor_ms: int | None, cron: Cron | None = None) -> Window | None:
+    def window(self, anchor_ms: int | None, cron: "Cron | None" = None) -> Window | None:
         """The window of a DAG run, with durations counted from `anchor_ms`."""
 
         def resolve(value: datetime | timedelta, direction: int) -> int:

@@ -1,4 +1,4 @@
-"""The only place that knows stored bytes, and what goes into each hash.
+"""The only place that knows stored bytes and, with `keys`, what goes into each hash.
 
 Users have all of this in their databases. A changed hash re-arms their barriers or launches a firing again, and
 tests/formats holds each value to what a release wrote. A new stored field that decides anything raises the format,
@@ -6,19 +6,17 @@ since older code would drop it in silence.
 """
 
 import json
-import re
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
-from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
 
 from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, Missing, Outdated, Periods
 from airflow_provider_xws.core.diagnosis import Diagnosis
 from airflow_provider_xws.core.errors import NewerFormatError, StateError
+from airflow_provider_xws.core.keys import rule_of
 from airflow_provider_xws.core.orders import Applied, Order
 from airflow_provider_xws.core.records import (
     Alert,
@@ -38,7 +36,7 @@ from airflow_provider_xws.core.records import (
     Wait,
 )
 from airflow_provider_xws.core.report import GroupReport, JobReport, PeriodReport, Report
-from airflow_provider_xws.core.spec import Barrier, Filter, Target
+from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import digest
 
 FORMAT = 2  # the newest that this release reads
@@ -187,35 +185,6 @@ def _by_name(hint: Any, value: Any) -> Any:
 
 # Hashes
 
-_FIRST_FILTER_FIELDS = ("if_status", "codes", "ignored", "parameters", "max_age_ms", "reusable")
-
-
-def _hashed(rule: Filter) -> list[object]:
-    """A field that came later goes in by its name, and only where it is set, so it re-arms nobody who leaves it out."""
-    later = {
-        name: value
-        for name, value in rule._asdict().items()
-        if name not in _FIRST_FILTER_FIELDS and value != Filter._field_defaults[name]
-    }
-    return [*(getattr(rule, name) for name in _FIRST_FILTER_FIELDS), *([later] if later else [])]
-
-
-def _rule_of(target: Target) -> list[object]:
-    dating = target.dating
-    dated = [[dating.every, dating.parameter, dating.format, dating.offset_ms]] if dating else []
-    return [target.job, target.task_key, _hashed(target.filter), *dated]
-
-
-def located(barrier: Barrier, workspace_ids: Mapping[str, str]) -> Barrier:
-    """The barrier with each target in the workspace that its connection leads to, where known, and with its key."""
-
-    def keyed(target: Target) -> Target:
-        workspace_id = target.workspace_id or workspace_ids.get(target.conn_id)
-        key = digest(workspace_id or target.conn_id, *_rule_of(target))[:10]
-        return replace(target, workspace_id=workspace_id, key=key)
-
-    return replace(barrier, targets=tuple(map(keyed, barrier.targets)))
-
 
 def fingerprint(barrier: Barrier) -> str:
     """Changes exactly when progress has to start again."""
@@ -227,13 +196,13 @@ def terms(barrier: Barrier) -> str:
     """Changes with the options that keep a barrier's progress, but can undo a firing that nobody has claimed."""
     if (rules := barrier.periods) is None:
         return ""
-    jobs = sorted(digest(_rule_of(t), t.workdays.days, t.workdays.holidays, t.optional) for t in barrier.targets)
+    jobs = sorted(digest(rule_of(t), t.workdays.days, t.workdays.holidays, t.optional) for t in barrier.targets)
     return digest(jobs, rules.workdays.days, rules.workdays.holidays, rules.due, rules.refires)[:16]
 
 
 def window_id(barrier: Barrier) -> str:
     """Stands in for an arming's id. It leaves out the workspaces, which a firing's completions name."""
-    rules = sorted(digest(*_rule_of(target)) for target in barrier.targets)
+    rules = sorted(digest(*rule_of(target)) for target in barrier.targets)
     window = barrier.window and (barrier.window.since_ms, barrier.window.until_ms)
     return digest(rules, barrier.joins, barrier.group_by, window)
 
@@ -265,26 +234,3 @@ def report_digest(diagnosis: Diagnosis) -> str:
     causes = [(r.cause, r.run.run_id if r.run and r.cause != "satisfied" else 0) for r in diagnosis.reasons]
     periods = [(each.period.label, [slot.reason.cause for slot in each.empty]) for each in diagnosis.periods]
     return digest(causes, diagnosis.group, len(diagnosis.groups), diagnosis.confirm_ms, *periods)
-
-
-# The names that state is stored under
-
-
-def sensor_name(dag_id: str, task_id: str) -> str:
-    """The name of a sensor's barrier. That of an asset's is the asset's own."""
-    path = f"{quote(dag_id, safe='')}/{quote(task_id, safe='')}"
-    return f"xws/{path if len(path) <= 1000 else digest(path)}"  # names and URIs must be ASCII, and fit their column
-
-
-def variable_prefix(kind: str, *names: str) -> str:
-    """Readable, yet short, free of slashes (which 3.0 cannot route) and distinct whatever the database's collation."""
-    readable = re.sub(r"[^\w-]+", ".", ".".join(names).removeprefix("xws/"), flags=re.ASCII)[:120]
-    return f"xws.{kind}.{readable}.{digest(*names)[:12]}."
-
-
-def index_key(name: str) -> str:
-    return digest(name)[:12]
-
-
-def task_instance_name(run_id: str, map_index: int) -> str:
-    return digest(run_id, map_index)[:16]

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from airflow_provider_xws.core.arguments import JobArguments
 from airflow_provider_xws.core.cursor import Completion
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.protocol.launching import Policy
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.values import (
     Arguments,
@@ -52,6 +51,14 @@ def fields_in(given_json: object) -> dict[str, Any]:
         if isinstance(fields := from_text(given_json), Mapping):
             return dict(fields)
     return {}
+
+
+class Policy(NamedTuple):
+    """The operator's arguments of the same names."""
+
+    retry_cancelled: bool = True
+    cancel_on_kill: bool = False
+    fail_on_success_with_failures: bool = False
 
 
 class LaunchArguments(JobArguments):

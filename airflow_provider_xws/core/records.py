@@ -69,7 +69,7 @@ class Orders:
 class OrderIndex:
     """Tells a triggerer in one read which of its barriers have new orders."""
 
-    last: Mapping[str, int]  # by `codec.index_key`
+    last: Mapping[str, int]  # by `keys.index_key`
 
 
 @dataclass(frozen=True, kw_only=True)

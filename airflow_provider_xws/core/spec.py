@@ -52,7 +52,7 @@ class Target:
     workspace_id: str | None = None
     task_key: str | None = None
     filter: Filter = Filter()  # noqa: RUF009
-    key: str = ""  # names it in a cursor; `codec.located` sets it
+    key: str = ""  # names it in a cursor; `keys.located` sets it
     # With `period`:
     dating: Dating | None = None
     workdays: Workdays = Workdays()  # noqa: RUF009

@@ -18,7 +18,7 @@ from airflow_provider_xws.core.alerts.owed import Outlook, Situation
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import ALERTS, Alert, Alerts
+from airflow_provider_xws.core.records import ALERTS, Alert, Alerts, Claim
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
@@ -58,8 +58,8 @@ class Alerter:
         self, pollers: Pollers, channel: Channel, log: Log, record: Alerts | None, *, on_triggerer: bool
     ) -> None:
         self.record = record or Alerts(since_ms=pollers.now_ms())
-        self.claimed: Sequence[Firing] = ()
-        self.on_failure: Callable[[], None] = lambda: None  # called when `record.failure` changes
+        self._claimed: Sequence[Firing] = ()
+        self._on_failure: Callable[[], None] = lambda: None
         self._pollers, self._channel, self._log = pollers, channel, log
         self._on_triggerer = on_triggerer
         self._shared = _shared.setdefault(pollers, _Shared())
@@ -78,8 +78,15 @@ class Alerter:
             await records.write(ALERTS, self.record)
         self._records, self._saved = records, stored or self.record
 
+    def call_on_failure(self, call: Callable[[], None]) -> None:
+        """It is called whenever `record.failure` changes."""
+        self._on_failure = call
+
+    def take_claims(self, claims: Sequence[Claim]) -> None:
+        self._claimed = [claim.firing for claim in claims]
+
     def observe(self, situation: Situation) -> Outlook:
-        record, outlook = owed.with_owed(self.record, situation._replace(claimed=self.claimed), self._channel.words)
+        record, outlook = owed.with_owed(self.record, situation._replace(claimed=self._claimed), self._channel.words)
         self._take(record)
         return outlook
 
@@ -116,7 +123,7 @@ class Alerter:
                 self._log.warning("Alert: %s", alert.title)
                 self._found.set()
         if record.failure != before.failure:
-            self.on_failure()
+            self._on_failure()
         if self._records and record != self._saved:
             self._shared.writes.put(self, partial(self._save, self._records))
         if self._on_triggerer and record.outbox and (self._sender is None or self._sender.done()):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import AccessError, LaunchError
+from airflow_provider_xws.core.launch_request import Policy
 from airflow_provider_xws.core.protocol import launching
 from airflow_provider_xws.core.records import LAUNCH, Attempt, LaunchWait
 from airflow_provider_xws.core.runs import Run
@@ -48,7 +49,7 @@ class Launch(NamedTuple):
     firing_id: str
     task: tuple[str, str, int]  # DAG id, task id and map index
     clears: int  # any number that a clear changes and a retry does not
-    policy: launching.Policy = launching.Policy()
+    policy: Policy = Policy()
     dag_params: frozenset[str] = frozenset()  # their names
     own_request: Mapping[str, Any] | None = None  # the request without the task parameters of `default_args`, if any
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from weakref import WeakKeyDictionary
 
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import keys
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.records import Orders, Progress
 from airflow_provider_xws.polling.pollers import Pollers
@@ -23,7 +23,7 @@ class Inbox:
 
     def __init__(self, records: BarrierRecords) -> None:
         self.records = records
-        self.key = codec.index_key(records.name)
+        self.key = keys.index_key(records.name)
         self.announced = 0
         self._fetched = 0  # what had been announced when they were last read
         self._orders = Orders()

@@ -52,7 +52,7 @@ class Reporter:
         self._published = ""  # what the last published report was about
         self._published_ms = 0
         self._stuck = False
-        self.alert_failure = ""
+        self._alert_failure = ""
 
     async def __aenter__(self) -> Self:
         self._pollers.count_barriers("waiting", +1)
@@ -109,6 +109,10 @@ class Reporter:
         self._count_stuck(evaluation.at_ms >= stuck_ms)
         self._post(fired.firing_id, report)
 
+    def show_alert_failure(self, text: str) -> None:
+        """In the reports from now on."""
+        self._alert_failure = text
+
     def tell_error(self, text: str) -> None:
         """For a watcher, which has no task to fail."""
         if not self._published.startswith(text):
@@ -128,7 +132,7 @@ class Reporter:
         self._stuck = stuck
 
     def _post(self, about: str, report: Callable[[], Report], *, anyway: bool = False) -> None:
-        now_ms, failure = self._pollers.now_ms(), self.alert_failure
+        now_ms, failure = self._pollers.now_ms(), self._alert_failure
         about += failure
         if anyway or about != self._published or now_ms - self._published_ms > REPUBLISH_MS:
             self._published, self._published_ms = about, now_ms

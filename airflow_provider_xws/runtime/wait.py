@@ -53,7 +53,7 @@ class Waiter:
         self._may_fail = may_fail
         self._outlook = Outlook()
         if alerter:
-            alerter.on_failure = self.subscription.wake  # so that the report says so
+            alerter.call_on_failure(self.subscription.wake)  # so that the report says so
 
     async def __aenter__(self) -> Self:
         await self.subscription.__aenter__()
@@ -88,7 +88,7 @@ class Waiter:
             grace_ms = self.pollers.settings.error_grace_ms
             self._outlook = self.alerter.observe(Situation(evaluation, self.wait, grace_ms, (), unclaimed, is_failing))
             self.subscription.read_after(self._outlook.read_after_ms)
-            self.reporter.alert_failure = failure_shown(self.alerter.record, evaluation.at_ms)
+            self.reporter.show_alert_failure(failure_shown(self.alerter.record, evaluation.at_ms))
 
     def subscribe(self) -> None:
         """Has the subscription go on from the wait's progress."""

@@ -74,7 +74,7 @@ async def _armed(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> t
         arming.refuse_contradiction(stored, waiter.wait)
         state = arming.state_in_force(stored)
         if state and waiter.alerter:
-            waiter.alerter.claimed = [claim.firing for claim in state.claims]
+            waiter.alerter.take_claims(state.claims)
         if state and may_be_outdated:
             if arming.fits(waiter.barrier, state):
                 return state, stored

@@ -14,7 +14,7 @@ from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, job_com
 from airflow_provider_xws.airflow_io import stores, variables
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.airflow_io.variables import BarrierVariables
-from airflow_provider_xws.core.codec import sensor_name
+from airflow_provider_xws.core.keys import sensor_name
 from tests.support.company import EU, US, run_ids
 
 in_variables = pytest.mark.needs_airflow(before="3.3", reason="state is kept in Variables")

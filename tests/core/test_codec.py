@@ -6,7 +6,7 @@ from typing import get_type_hints
 
 import pytest
 
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.errors import NewerFormatError
 from airflow_provider_xws.core.records import State
 from airflow_provider_xws.core.spec import Filter
@@ -24,7 +24,7 @@ def test_a_new_filter_option_changes_a_hash_only_where_it_is_set(monkeypatch):
 
     def hashes(**option):
         targets = tuple(replace(target, filter=later(*target.filter, **option)) for target in barrier.targets)
-        changed = codec.located(replace(barrier, targets=targets), {})
+        changed = keys.located(replace(barrier, targets=targets), {})
         return codec.fingerprint(changed), codec.window_id(changed)
 
     before = codec.fingerprint(barrier), codec.window_id(barrier)

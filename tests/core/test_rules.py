@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.barrier import evaluate
 from airflow_provider_xws.core.errors import HistoryError
 from airflow_provider_xws.core.replay import MAX_OPEN_GROUPS
@@ -149,7 +149,7 @@ def test_reusable_jobs_alone_fire_only_on_something_new():
 )
 def test_what_resets_progress(change, resets):
     workspaces = {"c": "1", "renamed": "1", "elsewhere": "2"}
-    before, after = (codec.located(barrier_of(**{"jobs": "AB"} | given), workspaces) for given in ({}, change))
+    before, after = (keys.located(barrier_of(**{"jobs": "AB"} | given), workspaces) for given in ({}, change))
     assert (codec.fingerprint(before) != codec.fingerprint(after)) is resets
 
 

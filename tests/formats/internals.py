@@ -3,7 +3,7 @@
 from airflow_provider_xws import cli, provider_info
 from airflow_provider_xws.airflow_io import stores
 from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
 from airflow_provider_xws.core.codec import FORMAT
 from airflow_provider_xws.core.records import Attempt, Progress, Published, State, Wait
@@ -27,7 +27,7 @@ def hashes(arguments, workspace_ids):
     arguments = dict(arguments)
     window = parse(WindowArguments, {name: arguments.pop(name, None) for name in ("since", "until")}).window(None)
     barrier = parse(BarrierArguments, arguments).barrier(window)
-    located = codec.located(barrier, workspace_ids)
+    located = keys.located(barrier, workspace_ids)
     return {
         "target_keys": [target.key for target in located.targets],
         "keys_by_connection": [target.key for target in barrier.targets],

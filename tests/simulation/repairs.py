@@ -17,7 +17,7 @@ from random import Random
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import LaunchError, StoreDownError, XwsError
-from airflow_provider_xws.core.protocol.launching import Policy
+from airflow_provider_xws.core.launch_request import Policy
 from airflow_provider_xws.core.records import LaunchWait
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.runtime.cancel import cancel_and_record, cancel_attempt

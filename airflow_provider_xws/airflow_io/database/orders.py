@@ -17,7 +17,7 @@ from airflow_provider_xws.airflow_io.database.jobs import job_reports
 from airflow_provider_xws.airflow_io.database.listing import is_triggerer_up
 from airflow_provider_xws.airflow_io.database.store import BarrierStore, read_key, stored_name
 from airflow_provider_xws.airflow_io.variables import ORDER_INDEX_VARIABLE
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.order_request import OrderRequest
@@ -52,7 +52,7 @@ def give(session: Session, entries: Sequence[Entry], request: OrderRequest, afte
         return planned
     if planned.order.after != after:
         raise StateError("It has fired while you were being asked, so nothing was stored. Look at it again.")
-    store, key = BarrierStore(session, entry), codec.index_key(entry.name)
+    store, key = BarrierStore(session, entry), keys.index_key(entry.name)
     index = dict((store.record(ORDER_INDEX, OrderIndex) or OrderIndex(last={})).last)
     order = planned.order._replace(number=max(planned.order.number, index.get(key, 0) + 1))
     store.write(ORDERS, codec.encode(planning.with_order(store.stored().orders, order)))

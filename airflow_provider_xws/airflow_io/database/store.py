@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.compat import HAS_STATE_STORES, conf
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.variables import ALWAYS_VARIABLES, BarrierVariables
-from airflow_provider_xws.core import codec, receipts
+from airflow_provider_xws.core import codec, keys, receipts
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.records import (
     ARMING,
@@ -74,7 +74,7 @@ def _decoded(text: str | None) -> Any:
 
 
 def stored_name(entry: Entry) -> str:
-    return codec.sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
+    return keys.sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
 
 
 class BarrierStore:

@@ -17,7 +17,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.calendar.periods import local_text
 from airflow_provider_xws.core.cursor import Cursor, Periods, cursor_from
@@ -89,7 +89,7 @@ def withdrawn(found: Progress) -> Progress:
 
 
 def located(barrier: Barrier, arming: Arming | None) -> Barrier:
-    return codec.located(barrier, arming.workspace_ids) if arming else barrier
+    return keys.located(barrier, arming.workspace_ids) if arming else barrier
 
 
 def fits(barrier: Barrier, state: State) -> bool:
@@ -129,7 +129,7 @@ def arm(
         )
     earlier = old and old.arming, stored.progress and stored.progress.arming, marker
     generation = 1 + max((record.generation for record in earlier if record), default=0)
-    barrier = codec.located(present.barrier, present.workspace_ids)
+    barrier = keys.located(present.barrier, present.workspace_ids)
     if barrier.periods and not old and marker and marker.periods and marker.periods.is_skipping:
         moments_ms = [max(marker.since_ms, ms - HISTORY_MS + DAY) for ms in moments_ms]  # as the lost arming did
     cursor = _cursor(barrier, present, moments_ms)
@@ -160,7 +160,7 @@ def reset(
     stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int, *, lost: bool
 ) -> State:
     """`generation` is the highest in any record, since a running watcher may still remember it."""
-    barrier = codec.located(present.barrier, present.workspace_ids)
+    barrier = keys.located(present.barrier, present.workspace_ids)
     cursor = _cursor(barrier, present, moments_ms)
     if barrier.periods:
         last = _last_cursor(Stored(marker=stored.marker) if lost else stored)
@@ -187,7 +187,7 @@ def _last_cursor(stored: Stored) -> Cursor:
 
 def _armed(old: State | None, present: Evaluation, cursor: Cursor, arming_id: str, generation: int) -> State:
     """Old claims stay, so that their DAG runs can still be cleared. So do drops, but no waiver or redo."""
-    fingerprint = codec.fingerprint(codec.located(present.barrier, present.workspace_ids))
+    fingerprint = codec.fingerprint(keys.located(present.barrier, present.workspace_ids))
     arming = Arming(arming_id, generation, fingerprint, present.at_ms, present.workspace_ids)
     if old is None:
         return State(arming=arming, cursor=cursor)

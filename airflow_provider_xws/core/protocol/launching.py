@@ -21,9 +21,10 @@ A repair has no token. So the task records the end that it replaces before askin
 """
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
+from airflow_provider_xws.core.launch_request import Policy
 from airflow_provider_xws.core.records import Attempt, LaunchWait
 from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.times import MINUTE, SECOND
@@ -35,14 +36,6 @@ CANCELLED = "USER_CANCELED"
 # Databricks does not say who cancelled a run. One that ends this soon after the task's own request is the task's.
 CANCELLING_MS = 5 * MINUTE
 CLOCK_SKEW_MS = 5 * SECOND
-
-
-class Policy(NamedTuple):
-    """The operator's arguments of the same names."""
-
-    retry_cancelled: bool = True
-    cancel_on_kill: bool = False
-    fail_on_success_with_failures: bool = False
 
 
 def current_attempt(launch_id: str, stored: Attempt | None, wait: LaunchWait) -> Attempt:
