@@ -24,7 +24,7 @@ class Paged(Stage):
         self.cluster.on_alert = self.receive
 
     async def receive(self, alert):
-        self.alerts.append(alert | {"at": datetime.fromtimestamp(self.world.clock(), UTC)})
+        self.alerts.append(alert | {"at": datetime.fromtimestamp(self.world.now_ms() / 1000, UTC)})
 
     async def until(self, time):
         await sleep(datetime.fromisoformat(f"{TODAY}T{time}Z").timestamp() - self.world.clock())
