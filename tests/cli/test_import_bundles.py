@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from tests.cli.dag_source import calls
 from tests.cli.scene import JOB_JSON, SAMPLES
 
@@ -75,8 +76,10 @@ def refusal(outcome):
 
 @pytest.mark.parametrize("source", ["files", "validated"])
 def test_the_dag_runs(xws, scene, run_dag, pipe, source):
-    name = "[prod] Ingest {{ 7 * 7 }}"
-    edit(INGEST, "name: Ingest", "name: Ingest {{ 7 * 7 }}")
+    # The dag.test() of Airflow 2 renders a task again as it resumes, which no worker does.
+    written = "Ingest {{ 7 * 7 }}" if AIRFLOW >= (3, 0) else "Ingest"
+    name = f"[prod] {written}"
+    edit(INGEST, "name: Ingest", f"name: {written}")
     if source == "validated":
         pipe(VALIDATED.replace("[prod] Ingest", name))
     jobs = [scene.finance.job(70, name=name), scene.eu_sales, scene.finance.job(77, name="Exchange rates")]
