@@ -1,17 +1,21 @@
 """All that the tests of formats and upgrades know of the package's insides. When those move, change this file alone."""
 
+from types import SimpleNamespace
+
 from airflow_provider_xws import cli, provider_info
 from airflow_provider_xws.airflow_io import stores
+from airflow_provider_xws.airflow_io.database import orders
 from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
 from airflow_provider_xws.core.codec import FORMAT
-from airflow_provider_xws.core.records import Attempt, Progress, Published, State, Wait
+from airflow_provider_xws.core.records import Alerts, Attempt, Orders, Progress, Published, Receipts, State, Wait
 from airflow_provider_xws.core.values import parse
 
 __all__ = ["FORMAT", "LocalAirflow"]
 
 _KINDS = {"state": State, "arming": State, "progress": Progress, "report": Published, "wait": Wait, "launch": Attempt}
+_KINDS |= {"orders": Orders, "receipts": Receipts, "alerts": Alerts}
 
 
 def decode(kind, value):
@@ -39,6 +43,10 @@ def hashes(arguments, workspace_ids):
 def store_in_variables(monkeypatch):
     """As before Airflow 3.3."""
     monkeypatch.setattr(stores, "HAS_STATE_STORES", False)
+
+
+def stop_the_clock_of_orders(monkeypatch, moment):
+    monkeypatch.setattr(orders, "time", SimpleNamespace(time=moment.timestamp))
 
 
 def command_line():

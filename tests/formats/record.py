@@ -1,8 +1,12 @@
-"""Records the installed release into releases/<version>/: on its commit, run `pytest tests/formats/record.py`."""
+"""Records the installed release into releases/<version>/: on its commit, run `pytest tests/formats/record.py`.
+
+With `-k`, leave out the cases that it still writes as an earlier release did.
+"""
 
 import json
 import time
 from contextlib import suppress
+from datetime import timedelta
 from importlib.metadata import version
 from threading import Thread
 
@@ -140,6 +144,27 @@ def test_trigger_in_an_own_operator(scene):
     window = stage.hashed_arguments("sensor group_by")
     trigger = JobCompletionTrigger(**window, deadline=stage.START.replace(year=2126)).serialize()
     save("stored.json", "own trigger", {"trigger": trigger, "event": first_event(*trigger)})
+
+
+def test_dated_close(run_dag, scene, xws, monkeypatch):
+    internals.stop_the_clock_of_orders(monkeypatch, stage.START + timedelta(minutes=100))
+
+    def order(verb, period, *more):
+        assert xws(verb, "close/take", "--period", period, *more, "--reason", "Zürich is down", "--yes").code == 0
+
+    run_dag(stage.dated_closing())  # arms
+    scene.complete(scene.sales, 101, hour=1)
+    scene.advance(hours=2)
+    order("waive", "2026-01-01", "--job", "rates")
+    assert run_dag(stage.dated_closing(), **FIRST_RUN).state == "success"
+    order("waive", "2026-01-02", "--job", "rates")
+    order("drop", "2026-01-03")
+    waiting = run_dag(stage.dated_closing())
+    order("redo", "2026-01-01")
+    found = {"report": waiting.xcom("take", "xws_report"), "variables": variables("barrier") | variables("orders")}
+    stage.run_sales_for_the_next_day(scene)
+    found["next_firings"] = [xcoms(run_dag(stage.dated_closing()), "take") for _ in range(2)]
+    save("stored.json", "dated close", found)
 
 
 def test_public_names():

@@ -165,9 +165,22 @@ def inlets(dag):
 
 def xcoms(result, task_id):
     """What the task pushed for other tasks to read."""
-    keys = ("upstream_completions", "firing_id", "group", "run_id")
+    keys = ("upstream_completions", "firing_id", "group", "run_id", "period", "missing")
     return {key: value for key in keys if (value := result.xcom(task_id, key)) is not None}
 
 
 def recordings(name):
     return {folder.name: json.loads((folder / name).read_text()) for folder in sorted(RELEASES.iterdir())}
+
+
+def dated_closing():
+    """Format 2's case: periods, orders, receipts and alerts."""
+    jobs = [SALES | {"date_from": "date"}, RATES | {"date_from": "date"}]
+    options = {"period": "day", "timezone": "UTC", "due": "01:15", "on_alert": "builtins.dict"}
+    with DAG("close", schedule=None) as dag:
+        JobCompletionSensor(task_id="take", jobs=jobs, poke_interval=0.2, timeout=0, retries=0, **options)
+    return dag
+
+
+def run_sales_for_the_next_day(scene):
+    scene.sales.complete(end=START + timedelta(minutes=179), run_id=104, parameters={"date": "2026-01-02"})

@@ -55,7 +55,7 @@ def restore(variables, kind="xws."):
 def records(old):
     """Each record of the recording, with its kind."""
     for key, value in [*old.get("variables", {}).items(), *old.get("launch_variables", {}).items()]:
-        kind = re.search(r"\.(?:xws_)?([a-z]+)(?:_\d+)?$", key)[1]
+        kind = re.search(r"\.(?:xws_)?([a-z]+)(?:[_.]\d+)?$", key)[1]
         if kind == "ledger":
             yield from (("launch", attempt) for attempt in value["finished"].values())
         else:
@@ -276,3 +276,18 @@ def test_each_attempt_of_a_launch_with_no_firing_has_the_same_token(run_dag, sce
     scene.close.run_outcome = "RUN_EXECUTION_ERROR"
     run_dag(stage.retried_launch(), **FIRST_RUN)
     assert scene.tokens() == old["tokens"]
+
+
+@each(cases=["dated close"])
+def test_a_close_keeps_its_periods_orders_and_receipts(run_dag, databricks_emulator, xws, old):
+    scene = stage.Scene(databricks_emulator)
+    scene.complete(scene.sales, 101, hour=1)
+    scene.advance(hours=2)
+    restore(old["variables"])
+    stage.run_sales_for_the_next_day(scene)
+
+    firings = [xcoms(run_dag(stage.dated_closing()), "take") for _ in range(2)]
+
+    assert firings == old["next_firings"]
+    assert [firing["period"] for firing in firings] == ["2026-01-01", "2026-01-02"]
+    assert xws("history", "close/take").out.count("Zürich is down") >= 4

@@ -52,7 +52,7 @@ def test_the_sensor_refuses(options, message):
         ({"job_id": None}, "one of job_id and job_name"),
         ({"job_id": "sales"}, "job_id: 'sales' is not a positive integer"),
         ({"json": {"idempotency_token": "x"}}, "may not hold idempotency_token"),
-        ({"json": {"notebook_params": {"a": "1"}}}, "cannot mix json's notebook_params"),
+        ({"json": {"notebook_params": {"a": "1"}}, "job_parameters": {"b": "2"}}, "cannot mix json's notebook_params"),
         ({"job_parameters": {"upstream_completions": "[]"}}, "both parameter_name and in job_parameters"),
         ({"completions_from": 3}, "is not a task"),
     ],
