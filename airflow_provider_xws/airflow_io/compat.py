@@ -10,6 +10,7 @@ from airflow.exceptions import AirflowRescheduleException
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
+from airflow_provider_xws.airflow_io.thread_lock import keep_loop_off_thread_lock
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.times import to_ms
 
@@ -158,4 +159,6 @@ async def from_trigger(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwarg
     Before 3.2, only a thread of asgiref's finds its way back to the supervisor's socket, and a call that is
     cancelled half-way leaves its reply there, which ends the triggerer.
     """
+    if AIRFLOW == (3, 2):
+        keep_loop_off_thread_lock()
     return await asyncio.shield(sync_to_async(call)(*args, **kwargs))
