@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.core import keys
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import MARKER, ORDER_INDEX, ORDERS
+from airflow_provider_xws.core.records import MARKER, ORDER_INDEX, ORDERS, OrderIndex
 
 # How many of a task's finished records are kept, for DAG runs that are cleared later.
 ARCHIVED_RECORDS = 200
@@ -21,6 +21,9 @@ ARCHIVED_RECORDS = 200
 ABANDONED_SECONDS = 60 * 24 * 3600
 CANARY = "xws.probe"
 ORDER_INDEX_VARIABLE = "xws.orders"
+ORDER_INDEX_DESCRIPTION = "airflow-provider-xws: which barriers have new orders."
+# These log an error for each read of a missing Variable. A triggerer keeps reading the index, so it makes an empty one.
+LOGS_EACH_ABSENCE = (3, 0) <= AIRFLOW < (3, 2)
 # These stay Variables on 3.3. The marker outlives the state store's keys, and a sensor's trigger reads the others.
 ALWAYS_VARIABLES = (MARKER, ORDERS, ORDER_INDEX)
 # On 3.0 to 3.2, a Variable counts as missing once this many further reads agree.
@@ -51,7 +54,10 @@ class BarrierVariables:
         return (keys.variable_prefix(key, self._name) if key in ALWAYS_VARIABLES else self.prefix) + key
 
     def get(self, key: str) -> Any:
-        return _read(self.variable(key))
+        value = _read(self.variable(key))
+        if value is None and key == ORDER_INDEX and LOGS_EACH_ABSENCE:
+            _write(ORDER_INDEX_VARIABLE, json.dumps(codec.encode(OrderIndex(last={}))), ORDER_INDEX_DESCRIPTION)
+        return value
 
     def set(self, key: str, value: Any) -> None:
         _write(self.variable(key), json.dumps(value), self._name)

@@ -107,7 +107,7 @@ def stored():
     with create_session() as session:
         tables = {"variable", "asset_state_store", "task_state_store"} & set(inspect(session.bind).get_table_names())
         rows = [tuple(row) for table in sorted(tables) for row in session.execute(text(f"select * from {table}"))]
-        return [row for row in rows if "xws.probe" not in row]
+        return [row for row in rows if "xws.probe" not in row and "xws.orders" not in row]
 
 
 @both_forms

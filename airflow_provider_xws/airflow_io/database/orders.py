@@ -16,7 +16,7 @@ from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.jobs import job_reports
 from airflow_provider_xws.airflow_io.database.listing import is_triggerer_up
 from airflow_provider_xws.airflow_io.database.store import BarrierStore, read_key, stored_name
-from airflow_provider_xws.airflow_io.variables import ORDER_INDEX_VARIABLE
+from airflow_provider_xws.airflow_io.variables import ORDER_INDEX_DESCRIPTION, ORDER_INDEX_VARIABLE
 from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StateError
@@ -109,10 +109,9 @@ def _when_seen(session: Session, entries: Sequence[Entry]) -> str:
 
 def _lock(session: Session) -> None:
     """All orders take turns on the index's row. An UPDATE locks it in every database, SQLite included."""
-    description = "airflow-provider-xws: which barriers have new orders."
     session.commit()
     session.expire_all()  # what was read before the lock may be out of date
-    locking = update(Variable).where(Variable.key == ORDER_INDEX_VARIABLE).values(description=description)
+    locking = update(Variable).where(Variable.key == ORDER_INDEX_VARIABLE).values(description=ORDER_INDEX_DESCRIPTION)
     if session.execute(locking).rowcount:  # type: ignore[attr-defined]
         return
     try:
