@@ -56,6 +56,8 @@ class BarrierVariables:
     def get(self, key: str) -> Any:
         value = _read(self.variable(key))
         if value is None and key == ORDER_INDEX and LOGS_EACH_ABSENCE:
+            from airflow_provider_xws.core import codec  # not while a DAG file is parsed
+
             _write(ORDER_INDEX_VARIABLE, json.dumps(codec.encode(OrderIndex(last={}))), ORDER_INDEX_DESCRIPTION)
         return value
 
