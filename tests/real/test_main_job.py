@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
+from airflow_provider_xws.cli.demo.airflow_api import task_path
 from airflow_provider_xws.testing import Emulator
 from tests.support.local_airflow import LocalAirflow
 
@@ -137,6 +138,11 @@ def test_clearing_a_launch_in_mid_run_cancels_its_run_and_starts_one_more(worksp
     for job in (on_worker, deferred):
         wait_for_reads(job)
         job.run_duration = 0
+    if AIRFLOW < (3, 0):  # its REST API leaves a running task as it is when asked to clear it
+        api.request("PATCH", task_path("killed", run, "on_worker"), {"new_state": "failed", "dry_run": False})
+        api.wait_until(
+            lambda: "terminated with exit code" in api.task_log("killed", run, "on_worker"), "the worker to end"
+        )
     api.clear("killed", run, ["on_worker", "deferred"])
     if AIRFLOW < (3, 4):  # the trigger cannot tell, so the next try attaches
         api.wait_until(lambda: api.task_instance("killed", run, "deferred")["try_number"] == 2, "the second try")
