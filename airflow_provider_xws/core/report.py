@@ -46,6 +46,10 @@ class PeriodReport:
     needed: int = 0
     due_ms: int | None = None
 
+    def is_overdue(self, now_ms: int) -> bool:
+        """Its `due` may have passed since it was reported."""
+        return self.filled < self.needed and self.due_ms is not None and self.due_ms < now_ms
+
     @property
     def title(self) -> str:
         return f"{self.label} is {self.state}" + (

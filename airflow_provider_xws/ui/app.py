@@ -4,69 +4,62 @@ import asyncio
 from collections import Counter
 from math import ceil
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user
+from airflow.models.asset import AssetModel
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import FileResponse, Response
+from sqlalchemy import String, cast, select
 from sqlalchemy.orm import Session
 
-from airflow_provider_xws.airflow_io.database.entries import STATUSES, Entry
+from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.history import history_of
-from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.airflow_io.database.tables import database
-from airflow_provider_xws.core.errors import XwsError
+from airflow_provider_xws.core.errors import StateError, XwsError
+from airflow_provider_xws.ui import errors, stepping_in
+from airflow_provider_xws.ui.access import Chosen, may_order, visible
+from airflow_provider_xws.ui.clock import Clock, zone_of
 from airflow_provider_xws.ui.logins import timeline_pollers
 from airflow_provider_xws.ui.rendering import render
-from airflow_provider_xws.ui.timeline import SPANS, Axis, fitting_span, read_lanes
+from airflow_provider_xws.ui.rows import ROW_STATUSES, rows_of
+from airflow_provider_xws.ui.search import search
+from airflow_provider_xws.ui.stored import details_of
+from airflow_provider_xws.ui.timeline import MAX_MARKS, SPANS, Axis, fitting_span, read_lanes
 
 PAGE_SIZE = 50
 
-app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None)
-
-
-class NoSuchBarrierError(Exception):
-    """It does not exist, or the user may not know that it does."""
-
-
-@app.exception_handler(NoSuchBarrierError)
-def not_found(request: Request, error: NoSuchBarrierError) -> Response:
-    return render("missing.html", 404)
-
-
-def _visible(session: Session, user: GetUserDep, name: str | None = None) -> list[Entry]:
-    readable = get_auth_manager().get_authorized_dag_ids(user=user, method="GET")
-    return [entry for entry in list_barriers(session, name) if readable.issuperset(entry.dag_ids)]
-
-
-def _chosen(user: GetUserDep, name: str, run: str | None = None) -> Entry:
-    """A link to a sensor outlives its DAG run: it then leads to the run that waits now."""
-    with database() as session:
-        entries = _visible(session, user, name)
-    if not entries:
-        raise NoSuchBarrierError
-    return next((entry for entry in entries if (entry.sensor and entry.sensor.run_id) == run), entries[0])
-
-
-Chosen = Annotated[Entry, Depends(_chosen)]
+app = FastAPI(dependencies=[Depends(get_user)], exception_handlers=errors.HANDLERS, openapi_url=None)
+app.include_router(stepping_in.router)
 
 
 @app.get("/")
-def barriers(user: GetUserDep, q: str = "", status: str = "", page: int = 1) -> Response:
+def barriers(
+    request: Request,
+    user: GetUserDep,
+    q: str = "",
+    status: str = "",
+    page: int = 1,
+    dag: str = "",
+    task: str = "",
+    asset: int | None = None,
+) -> Response:
+    """The last three are for the tabs on Airflow's own screens."""
     with database() as session:
-        entries = _visible(session, user)
-    found = [entry for entry in entries if entry.mentions(q.split())] if q else entries
-    counts = Counter(entry.status for entry in found)
-    chosen = [entry for entry in found if entry.status == status] if status else found
+        rows = rows_of(session, _within(session, visible(session, user), dag, task, asset))
+        found = search(session, rows, q) if q.strip() else rows
+    counts = Counter(row.status for row in found)
+    chosen = [row for row in found if row.status == status] if status else found
     pages = max(ceil(len(chosen) / PAGE_SIZE), 1)
     page = min(max(page, 1), pages)
     return render(
         "list.html",
-        entries=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
-        counts={each: counts[each] for each in STATUSES if counts[each] or each == status},
-        any_exist=bool(entries),
+        rows=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
+        counts={each: counts[each] for each in ROW_STATUSES if counts[each] or each == status},
+        clock=Clock(zone_of(request), rows[0].entry.at_ms if rows else 0),
+        any_exist=bool(rows),
+        scope={name: value for name, value in {"dag": dag, "task": task, "asset": asset}.items() if value},
         q=q,
         status=status,
         page=page,
@@ -74,27 +67,61 @@ def barriers(user: GetUserDep, q: str = "", status: str = "", page: int = 1) -> 
     )
 
 
+def _within(session: Session, entries: list[Entry], dag: str, task: str, asset: int | None) -> list[Entry]:
+    """A task that is no sensor, such as a claim or a launch, gets all of its DAG's."""
+    if asset:
+        name = session.scalar(select(AssetModel.name).where(cast(AssetModel.id, String) == str(asset)))
+        return [entry for entry in entries if entry.name == name and not entry.sensor]
+    entries = [entry for entry in entries if not dag or dag in entry.dag_ids]
+    return [entry for entry in entries if entry.sensor and entry.sensor.task_id == task] or entries
+
+
 @app.get("/barrier")
-def barrier(entry: Chosen, span: str = "") -> Response:
-    """The diagnosis comes from the database and shows at once. The page then fetches its timeline."""
-    return render("barrier.html", entry=entry, span=span)
+def barrier(
+    request: Request, user: GetUserDep, chosen: Chosen, span: str = "", page: int = 1, period: str = "", to: str = ""
+) -> Response:
+    """All of it comes from the database and shows at once. The page then fetches its timeline."""
+    entry, details, fault = chosen.entry, None, ""
+    with database() as session:
+        [row] = rows_of(session, [entry])
+        try:
+            details = details_of(session, entry, page, period, to)
+        except StateError as error:
+            fault = str(error)
+    return render(
+        "barrier.html",
+        row=row,
+        entry=entry,
+        other_run=chosen.other_run,
+        details=details,
+        fault=fault,
+        clock=Clock(zone_of(request, details.barrier if details else None), entry.at_ms),
+        has_buttons=bool(details and details.takes_orders and may_order(user, entry)),
+        view={"span": span, "page": page if page > 1 else None, "period": period, "to": to},
+    )
 
 
 @app.get("/timeline")
-def timeline(entry: Chosen, span: str = "") -> Response:
+def timeline(request: Request, chosen: Chosen, span: str = "", period: str = "", to: str = "") -> Response:
+    """The last two only go into its links."""
+    entry = chosen.entry
     try:
         pollers = timeline_pollers()
         with database() as session:
             spec, armed_ms = history_of(session, entry)
-            firings = receipts_of(session, entry, size=200).receipts
+            firings = receipts_of(session, entry, size=MAX_MARKS).receipts
         began_ms = firings[0].closed_ms if firings and not spec.window else armed_ms
         span = span if span in SPANS else fitting_span(entry.at_ms, entry.opened_ms, began_ms)
-        axis = Axis(entry.at_ms - SPANS[span].length_ms, entry.at_ms, SPANS[span].tick_ms)
+        clock = Clock(zone_of(request, spec), entry.at_ms)
+        axis = Axis(entry.at_ms - SPANS[span].length_ms, entry.at_ms, SPANS[span].tick_ms, clock.zone)
         lanes = asyncio.run(read_lanes(pollers, spec, axis.from_ms))
     except XwsError as error:
         return render("timeline.html", error=error)
-    shown = {"lanes": lanes, "axis": axis, "armed_ms": armed_ms, "window": spec.window, "firings": firings}
-    return render("timeline.html", error=None, entry=entry, span=span, spans=SPANS, **shown)
+    window = spec.window if spec.window and not spec.window.period else None
+    shown = {"lanes": lanes, "axis": axis, "window": window, "firings": firings, "clock": clock, "spans": SPANS}
+    view = {"span": span, "period": period, "to": to}
+    armed_ms = None if spec.window and not window else armed_ms
+    return render("timeline.html", error=None, entry=entry, view=view, armed_ms=armed_ms, **shown)
 
 
 @app.get("/page.{suffix}")

@@ -1,9 +1,20 @@
 """Adds the page to Airflow. Every task loads plugins, so the page itself is imported at its first request."""
 
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import quote
 
+from airflow import plugins_manager
 from airflow.plugins_manager import AirflowPlugin
+
+# The screens that get a tab, each with the query of its list. Airflow fills in what stands in braces.
+_TABS = {
+    "dag": "dag={DAG_ID}",
+    "dag_run": "dag={DAG_ID}",
+    "task": "dag={DAG_ID}&task={TASK_ID}",
+    "task_instance": "dag={DAG_ID}&task={TASK_ID}",
+}
+if "asset" in get_args(getattr(plugins_manager, "BaseDestinationLiteral", None)):  # from Airflow 3.4
+    _TABS["asset"] = "asset={ASSET_ID}"
 
 
 async def page(scope: Any, receive: Any, send: Any) -> None:
@@ -33,5 +44,9 @@ class BarriersPlugin(AirflowPlugin):
                 "href": "xws/",  # relative, so that it holds under any base URL
                 "icon": _icon("#7d8fae"),  # an image has one colour, whether its button is selected or not
                 "icon_dark_mode": _icon("#c5cedd"),
-            }
+            },
+            *(
+                {"name": "Barriers", "destination": screen, "url_route": f"{screen}_barriers", "href": f"xws/?{query}"}
+                for screen, query in _TABS.items()
+            ),
         ]

@@ -1,13 +1,17 @@
 """Templates, in which all that is passed stays text, and the addresses that they link to."""
 
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from typing import get_args
 from urllib.parse import quote, urlencode
 
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from airflow_provider_xws.airflow_io.database.entries import CAUSES, Entry
-from airflow_provider_xws.core.times import SECOND, span_text
+from airflow_provider_xws.core.advice import next_step
+from airflow_provider_xws.core.runs import TroubleKind
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import span_text
 from airflow_provider_xws.ui.timeline import outcome
 
 _HEADERS = {
@@ -16,6 +20,7 @@ _HEADERS = {
         "connect-src 'self'; form-action 'self'; frame-ancestors 'self'; base-uri 'none'"
     ),
     "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",  # under a stricter one, a browser would send its own form's Origin as "null"
 }
 
 
@@ -23,21 +28,17 @@ def render(template: str, status_code: int = 200, /, **values: object) -> HTMLRe
     return HTMLResponse(_templates.get_template(template).render(values), status_code, _HEADERS)
 
 
-def _url(path: str, **query: object) -> str:
+def url(path: str, **query: object) -> str:
     return f"{path}?{urlencode({name: value for name, value in query.items() if value})}".removesuffix("?")
 
 
-def _entry_url(path: str, entry: Entry, span: str = "") -> str:
-    return _url(path, name=entry.name, run=entry.sensor and entry.sensor.run_id, span=span)
+def _entry_url(path: str, entry: Entry, view: Mapping[str, object] | None = None, **changes: object) -> str:
+    return url(path, name=entry.name, run=entry.sensor and entry.sensor.run_id, **{**(view or {}), **changes})
 
 
 def _airflow_url(dag_id: str, run_id: str = "", task_id: str = "", map_index: int = -1) -> str:
     parts = {"dags": dag_id, "runs": run_id, "tasks": task_id, "mapped": str(map_index) if map_index >= 0 else ""}
     return ".." + "".join(f"/{kind}/{quote(part, safe='')}" for kind, part in parts.items() if part)
-
-
-def _clock(moment_ms: int, pattern: str = "%d %b %H:%M:%S") -> str:
-    return datetime.fromtimestamp(moment_ms / SECOND, UTC).strftime(pattern)
 
 
 _templates = Environment(
@@ -47,7 +48,8 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"url": _url, "entry_url": _entry_url, "airflow_url": _airflow_url, "CAUSES": CAUSES}
-_templates.filters |= {"span": span_text, "clock": _clock, "outcome": outcome}
+_templates.globals |= {"url": url, "entry_url": _entry_url, "airflow_url": _airflow_url}
+_templates.globals |= {"CAUSES": CAUSES, "TROUBLES": get_args(TroubleKind)}
+_templates.filters |= {"span": span_text, "outcome": outcome, "next_step": next_step, "one_line": one_line}
 # A run's address is the workspace's to choose, and must not be a script.
 _templates.tests["web_address"] = lambda text: text.startswith(("https://", "http://"))

@@ -2,19 +2,22 @@
 
 import asyncio
 from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
 
+from airflow_provider_xws.core.calendar.periods import wall_clock
 from airflow_provider_xws.core.codes import SUCCESS_CODES
 from airflow_provider_xws.core.cursor import cursor_from
 from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.spec import Barrier, Filter, Target
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.times import DAY, HOUR, MINUTE
+from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, to_ms
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 
 PATIENCE_SECONDS = 20
 MAX_BARS = 500  # in a lane; more could not be told apart
+MAX_MARKS = 200
 
 
 class Span(NamedTuple):
@@ -36,6 +39,7 @@ class Axis(NamedTuple):
     from_ms: int
     to_ms: int
     tick_ms: int
+    zone: str
 
     def shows(self, moment_ms: int | None) -> bool:
         return moment_ms is not None and self.from_ms <= moment_ms <= self.to_ms
@@ -45,8 +49,11 @@ class Axis(NamedTuple):
 
     def ticks(self) -> list[tuple[int, str]]:
         """Moments, each with the pattern of its label."""
-        first_ms = self.from_ms - self.from_ms % self.tick_ms + self.tick_ms
-        return [(ms, "%H:%M" if ms % DAY else "%d %b") for ms in range(first_ms, self.to_ms, self.tick_ms)]
+        first = wall_clock(self.zone, self.from_ms).replace(hour=0, minute=0, second=0, microsecond=0)
+        count = (self.to_ms - to_ms(first)) // self.tick_ms + 2
+        ticks = (first + timedelta(milliseconds=n * self.tick_ms) for n in range(count))  # on the wall clock
+        labelled = {to_ms(tick): "%H:%M" if tick.hour or tick.minute else "%d %b" for tick in ticks}
+        return [(ms, pattern) for ms, pattern in labelled.items() if self.shows(ms)]
 
 
 class Lane(NamedTuple):
@@ -74,7 +81,8 @@ async def read_lanes(pollers: Pollers, barrier: Barrier, from_ms: int) -> list[L
 
 async def _read_lane(pollers: Pollers, barrier: Barrier, target: Target, from_ms: int) -> Lane:
     lookback_ms = min(barrier.lookback_ms, pollers.now_ms() - from_ms)
-    alone = replace(barrier, targets=(replace(target, filter=Filter()),), window=None, lookback_ms=lookback_ms)
+    plain = replace(target, filter=Filter(), dating=None, optional=False)
+    alone = replace(barrier, targets=(plain,), window=None, periods=None, lookback_ms=lookback_ms)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS), Subscription(pollers, alone) as subscription:
             subscription.start(alone, cursor_from(alone, [from_ms]))

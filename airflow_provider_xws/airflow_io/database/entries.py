@@ -10,9 +10,9 @@ from airflow_provider_xws.core.text import one_line
 
 NAME_HELP = "an asset's name, or DAG/TASK of a sensor or a claim"
 
-Status = Literal["stuck", "blocked", "unwatched", "failed", "waiting", "paused", "skipped", "fired"]
+Status = Literal["stuck", "blocked", "unwatched", "failed", "late", "outdated", "waiting", "paused", "skipped", "fired"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-NEED_ATTENTION: tuple[Status, ...] = ("stuck", "blocked", "unwatched", "failed")
+NEED_ATTENTION: tuple[Status, ...] = ("stuck", "blocked", "unwatched", "failed", "late", "outdated")
 
 # Each cause in a word or two. Of several missing jobs, the one whose cause comes first holds the barrier up.
 CAUSES = {
@@ -84,7 +84,12 @@ class Entry:
         if self.report.is_stuck(self.at_ms):
             return "stuck"
         troubled = any(job.cause in get_args(TroubleKind) for job in self.jobs)
-        return "blocked" if troubled or not self.jobs else "waiting"  # a watcher's own error names no job
+        if troubled or not self.jobs:  # a watcher's own error names no job
+            return "blocked"
+        periods = self.report.periods
+        if any(each.state == "late" or each.is_overdue(self.at_ms) for each in periods):
+            return "late"
+        return "outdated" if any(each.state == "outdated" for each in periods) else "waiting"
 
     @property
     def needs_attention(self) -> bool:
@@ -118,11 +123,6 @@ class Entry:
         silent = "It has not reported yet." if self.report is None and self.status == "waiting" else ""
         ending = self.report.ending if self.report and self.status in ("failed", "skipped") else ""
         return self.fault or ending or _NOTES.get(self.status) or one_line(headline, 500) or silent
-
-    def mentions(self, words: Iterable[str]) -> bool:
-        jobs = (f"{job} {CAUSES[job.cause]}" for job in self.jobs)
-        text = " ".join([self.name, *self.dag_ids, self.status, self.note, *jobs]).casefold()
-        return all(word.casefold() in text for word in words)
 
 
 def latest_of(entries: Iterable[Entry]) -> Entry:

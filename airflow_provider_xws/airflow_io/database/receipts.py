@@ -1,6 +1,6 @@
 """A barrier's receipts, joined on reading with what others have written. Only Airflow's database is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -86,9 +86,10 @@ def receipts_of(
     size: int = PAGE_SIZE,
     subject: str | None = None,
     *,
+    among: Container[str] | None = None,
     former_dags: bool = False,
 ) -> ReceiptPage:
-    """One page of the last 500, or of those among them that are for one period or group.
+    """One page of the last 500, or of those among them that are for one period or group, or `among` several.
 
     Those of a DAG that no longer uses the barrier need `former_dags`, since its readers may be other people.
     """
@@ -102,6 +103,7 @@ def receipts_of(
     state = arming.state_in_force(stored)
     jobs = known_jobs(session, entry, arming.located(barrier, state.arming if state else None))
     shown = (each for each in islice(found, MOST_RECEIPTS) if former_dags or each.dag_id in entry.dag_ids)
+    shown = (each for each in shown if among is None or each.claim.firing.subject in among)
     wanted = (pair for pair in _with_successors(shown) if subject in (None, pair[0].claim.firing.subject))
     start = min((page - 1) * size, MOST_RECEIPTS)
     pairs = list(islice(wanted, start, start + min(size, MOST_RECEIPTS) + 1))

@@ -1,0 +1,93 @@
+"""Who may see a barrier, who may give it orders, and whether a request to do so comes from this page."""
+
+from typing import Annotated, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.api_fastapi.core_api.security import GetUserDep
+from fastapi import Depends, Request
+from sqlalchemy.orm import Session
+
+from airflow_provider_xws.airflow_io.compat import conf
+from airflow_provider_xws.airflow_io.database.entries import Entry
+from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.tables import DagModel, database
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.values import nearest
+
+
+class RefusedError(Exception):
+    def __init__(self, status_code: int, message: str, nearest_name: str = "") -> None:
+        super().__init__(message)
+        self.status_code = status_code
+        self.nearest_name = nearest_name
+
+
+class Choice(NamedTuple):
+    entry: Entry
+    entries: list[Entry]  # a sensor has one for each DAG run in which it waits
+    other_run: str  # the DAG run that the address names, if `entry` is not of that one
+
+
+def visible(session: Session, user: GetUserDep, name: str | None = None) -> list[Entry]:
+    readable = get_auth_manager().get_authorized_dag_ids(user=user, method="GET")
+    return [entry for entry in list_barriers(session, name) if readable.issuperset(entry.dag_ids)]
+
+
+def _choose(user: GetUserDep, name: str, run: str | None = None) -> Choice:
+    """A link to a sensor outlives its DAG run: it then leads to the run that waits now."""
+    with database() as session:
+        entries = ("\0" not in name and visible(session, user, name)) or _respelt(visible(session, user), name)
+    entry = next((entry for entry in entries if (entry.sensor and entry.sensor.run_id) == run), entries[0])
+    other_run = run if run and entry.sensor and entry.sensor.run_id != run else ""
+    return Choice(entry, [each for each in entries if each.kind == entry.kind], other_run)
+
+
+Chosen = Annotated[Choice, Depends(_choose)]
+
+
+def _respelt(entries: list[Entry], name: str) -> list[Entry]:
+    """The refusal is the same for a barrier that the user may not see, and suggests only those that they may."""
+
+    def plain(text: str) -> str:
+        return text.strip().casefold().replace("/", ".")
+
+    found = [entry for entry in entries if plain(entry.name) == plain(name)]
+    if len({entry.name for entry in found}) == 1:
+        return found
+    near = nearest(one_line(name), {entry.name for entry in entries}) if entries else ""
+    raise RefusedError(404, "There is no such barrier, or you may not read its DAG.", near)
+
+
+def may_order(user: GetUserDep, entry: Entry) -> bool:
+    """An order can start a run of each of its DAGs."""
+    details = (DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id)) for dag_id in entry.dag_ids)
+    is_authorized = get_auth_manager().is_authorized_dag
+    return all(is_authorized(method="POST", access_entity=DagAccessEntity.RUN, details=d, user=user) for d in details)
+
+
+def require_trigger_permission(user: GetUserDep, chosen: Chosen) -> None:
+    if not may_order(user, chosen.entry):
+        raise RefusedError(403, "To waive, redo or drop, you need permission to trigger each of the barrier's DAGs.")
+
+
+def require_same_origin(request: Request) -> None:
+    """The login is a cookie, which another site's form would carry too. No site can set these two headers.
+
+    Over plain HTTP a browser sends only Origin. A proxy may have changed Host, so `base_url` counts as well.
+    """
+    site, origin = request.headers.get("sec-fetch-site"), urlsplit(request.headers.get("origin", "")).netloc
+    own_hosts = {request.headers.get("host"), urlsplit(_base_url()).netloc} - {""}
+    if not (site == "same-origin" if site else origin in own_hosts):
+        raise RefusedError(403, "This request did not come from the Barriers page, so nothing was changed.")
+
+
+def login_url(path: str) -> str:
+    """Airflow's login, which then leads to that address of the page."""
+    page = f"{urlsplit(_base_url()).path.rstrip('/')}/xws/{path}"
+    return f"{get_auth_manager().get_url_login()}?{urlencode({'next': page})}"
+
+
+def _base_url() -> str:
+    return conf.get("api", "base_url", fallback="") or ""

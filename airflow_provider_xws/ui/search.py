@@ -1,0 +1,65 @@
+"""The list's search: names, DAGs, causes, jobs, and the ids of runs that a barrier holds or has lately taken."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from airflow_provider_xws.airflow_io.database.entries import CAUSES, Entry
+from airflow_provider_xws.airflow_io.database.store import read_key
+from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM
+from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
+from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.errors import StateError
+from airflow_provider_xws.core.records import STATE, Published, State
+from airflow_provider_xws.core.report import Report
+from airflow_provider_xws.ui.rows import Row, pushed_by
+
+_TIME = re.compile(r"\S+T\d\d:\d\d:\d\dZ")
+
+
+def search(session: Session, rows: Sequence[Row], query: str) -> list[Row]:
+    """The rows that have all of its words. A number has to be a whole id."""
+    words = query.casefold().split()
+    patterns = [re.compile(rf"(?<!\d){word}(?!\d)" if word.isdecimal() else re.escape(word)) for word in words]
+    unreported = [row.entry.sensor for row in rows if row.entry.sensor and not row.entry.jobs]
+    xcoms = {key: pushed_by(session, unreported, key) for key in (BARRIER_XCOM, REPORT_XCOM, COMPLETIONS_XCOM)}
+    states = read_key(session, STATE, {_store_name(row.entry) for row in rows}) if re.search(r"\d{3}", query) else {}
+
+    def text(row: Row) -> str:
+        entry, sensor = row.entry, row.entry.sensor
+        pushed = {key: values[sensor] for key, values in xcoms.items() if sensor and sensor in values}
+        parts = [entry.name, *entry.dag_ids, sensor and sensor.run_id, row.status, _TIME.sub("", row.note)]
+        parts += [*_reported(entry.report), *_pushed(pushed), *_claimed(states.get(_store_name(entry)))]
+        return " ".join(map(str, filter(None, parts))).casefold()
+
+    return [row for row in rows for its in [text(row)] if all(pattern.search(its) for pattern in patterns)]
+
+
+def _store_name(entry: Entry) -> str:
+    return codec.sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
+
+
+def _reported(report: Report | None) -> Iterator[Any]:
+    for job in report.jobs if report else ():
+        yield from (job.label, job.name, job.job_id, CAUSES[job.cause], _TIME.sub("", job.text))
+    for period in report.periods if report else ():
+        yield from (period.label, *(_TIME.sub("", line) for line in period.lines))
+
+
+def _pushed(xcoms: dict[str, Any]) -> Iterator[Any]:
+    """A sensor that has fired shows no report, but its last one still names its jobs."""
+    with suppress(StateError):
+        for job in codec.decode(Published, xcoms.get(REPORT_XCOM)).report.jobs:
+            yield from (job.label, job.name, job.job_id)
+    with suppress(AttributeError, TypeError):  # anybody may have edited an XCom
+        for entry in (*xcoms.get(BARRIER_XCOM, {}).get("jobs", ()), *xcoms.get(COMPLETIONS_XCOM, ())):
+            yield from map(entry.get, ("job_id", "job_name", "run_id"))
+
+
+def _claimed(state: object) -> Iterator[Any]:
+    with suppress(StateError):
+        for claim in codec.decode(State, state).claims:
+            yield from (claim.run_id, claim.firing.subject, *(run.run_id for run in claim.firing.completions))

@@ -1,0 +1,66 @@
+"""The routes behind the buttons: one shows what an order will do and asks why, and the other gives it."""
+
+from typing import Annotated
+
+from airflow.api_fastapi.core_api.security import GetUserDep
+from fastapi import APIRouter, Depends, Form
+from fastapi.responses import RedirectResponse, Response
+
+from airflow_provider_xws.airflow_io.database import orders
+from airflow_provider_xws.airflow_io.database.entries import latest_of
+from airflow_provider_xws.airflow_io.database.history import barrier_of
+from airflow_provider_xws.airflow_io.database.jobs import known_jobs
+from airflow_provider_xws.airflow_io.database.tables import database
+from airflow_provider_xws.core.calendar.periods import labelled
+from airflow_provider_xws.core.errors import XwsError
+from airflow_provider_xws.core.order_request import OrderRequest
+from airflow_provider_xws.core.orders import MAX_REASON_CHARACTERS, Verb
+from airflow_provider_xws.core.periods.needs import needs_of
+from airflow_provider_xws.ui.access import Choice, Chosen, require_same_origin, require_trigger_permission
+from airflow_provider_xws.ui.rendering import render, url
+
+router = APIRouter(dependencies=[Depends(require_trigger_permission)])
+
+
+def _asked(
+    user: GetUserDep, verb: Verb, period: str = "", group: str = "", job: str = "", slot: str = ""
+) -> OrderRequest:
+    """The reason is asked for after the plan has been shown."""
+    return OrderRequest(verb, user.get_name(), "not given yet", *(part or None for part in (period, group, job, slot)))
+
+
+Asked = Annotated[OrderRequest, Depends(_asked)]
+
+
+@router.get("/order")
+def ask(chosen: Chosen, asked: Asked) -> Response:
+    return _form(chosen, asked)
+
+
+@router.post("/order", dependencies=[Depends(require_same_origin)])
+def give(
+    chosen: Chosen, asked: Asked, reason: Annotated[str, Form()] = "", after: Annotated[str, Form()] = ""
+) -> Response:
+    try:
+        with database() as session:
+            order = orders.give(session, chosen.entries, asked._replace(reason=reason), after).order
+    except XwsError as error:
+        return _form(chosen, asked, reason, str(error))
+    return RedirectResponse(url("barrier", name=chosen.entry.name, period=asked.period and order.subject), 303)
+
+
+def _form(chosen: Choice, asked: OrderRequest, reason: str = "", refusal: str = "") -> Response:
+    entry, plan = latest_of(chosen.entries), None
+    with database() as session:
+        barrier = barrier_of(session, entry)
+        jobs = known_jobs(session, entry, barrier)
+        try:
+            if asked.job or asked.verb != "waive":
+                plan = orders.plan(session, chosen.entries, asked)
+        except XwsError as error:
+            refusal = refusal or str(error)
+    job = next((each for each in jobs if plan and each.target.label == plan.order.job), None)
+    period = labelled(barrier.period_rules.zone, plan.order.subject) if plan and barrier.periods else None
+    slots = [slot.label for at, slot in needs_of(barrier, period) if at == job.position] if job and period else []
+    shown = {"entry": entry, "asked": asked, "plan": plan, "jobs": jobs, "job": job, "slots": slots, "reason": reason}
+    return render("order.html", 400 if refusal else 200, refusal=refusal, limit=MAX_REASON_CHARACTERS, **shown)

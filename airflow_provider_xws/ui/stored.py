@@ -1,0 +1,53 @@
+"""All that a barrier's page shows beyond its report. It comes from Airflow's database, so no workspace delays it."""
+
+from typing import NamedTuple
+
+from sqlalchemy.orm import Session
+
+from airflow_provider_xws.airflow_io.database.entries import Entry
+from airflow_provider_xws.airflow_io.database.history import barrier_of
+from airflow_provider_xws.airflow_io.database.orders import orders_of
+from airflow_provider_xws.airflow_io.database.receipts import ReceiptPage, receipts_of
+from airflow_provider_xws.airflow_io.database.store import BarrierStore
+from airflow_provider_xws.core.protocol import arming, claiming
+from airflow_provider_xws.core.protocol.fates import OrderFate
+from airflow_provider_xws.core.records import Progress, Stored
+from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.ui.dates import Dates, dates_of
+
+RECEIPTS_PER_PAGE = 10
+
+
+class Details(NamedTuple):
+    barrier: Barrier
+    history: ReceiptPage
+    orders: list[OrderFate]
+    dates: Dates | None
+    groups: dict[str, str]  # the whole value of each group, by the name that the report has for it
+    takes_orders: bool
+
+
+def details_of(session: Session, entry: Entry, page: int, period: str, to: str) -> Details:
+    barrier = barrier_of(session, entry)
+    stored = Stored() if barrier.window else BarrierStore(session, entry).stored()
+    progress = None
+    if state := arming.state_in_force(stored):
+        barrier = arming.located(barrier, state.arming)
+        progress = claiming.reconsidered(barrier, state, stored.progress, stored.orders)
+    return Details(
+        barrier=barrier,
+        history=receipts_of(session, entry, max(page, 1), RECEIPTS_PER_PAGE),
+        orders=[] if barrier.window else orders_of(session, entry),
+        dates=dates_of(session, entry, barrier, progress, period, to) if barrier.periods else None,
+        groups=_groups(entry, progress),
+        takes_orders=state is not None,
+    )
+
+
+def _groups(entry: Entry, progress: Progress | None) -> dict[str, str]:
+    """The report cuts a long value short. An order for such a group needs the cursor to have it."""
+    names = [group.name for group in entry.report.groups] if entry.report else []
+    held = list(progress.cursor.groups) if progress else []
+    meant = {name: [value for value in held if one_line(value, 60) == name] or [name] for name in names}
+    return {name: values[0] for name, values in meant.items() if len(values) == 1 and not values[0].endswith("...")}
