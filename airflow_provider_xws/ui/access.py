@@ -7,12 +7,13 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep
 from fastapi import Depends, Request
-from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.compat import conf
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.names import find
 from airflow_provider_xws.airflow_io.database.tables import DagModel, database
+from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.values import nearest
 
@@ -30,34 +31,28 @@ class Choice(NamedTuple):
     other_run: str  # the DAG run that the address names, if `entry` is not of that one
 
 
-def visible(session: Session, user: GetUserDep, name: str | None = None) -> list[Entry]:
+def visible(user: GetUserDep, entries: list[Entry]) -> list[Entry]:
     readable = get_auth_manager().get_authorized_dag_ids(user=user, method="GET")
-    return [entry for entry in list_barriers(session, name) if readable.issuperset(entry.dag_ids)]
+    return [entry for entry in entries if readable.issuperset(entry.dag_ids)]
 
 
 def _choose(user: GetUserDep, name: str, run: str | None = None) -> Choice:
     """A link to a sensor outlives its DAG run: it then leads to the run that waits now."""
     with database() as session:
-        entries = ("\0" not in name and visible(session, user, name)) or _respelt(visible(session, user), name)
+        try:
+            entries = visible(user, find(session, name.replace("\0", " ")))  # PostgreSQL takes no NUL
+        except ArgumentError:  # its text can name a barrier that this user may not see
+            entries = []
+        if not entries:
+            known = {entry.name for entry in visible(user, list_barriers(session))}
+            near = nearest(one_line(name), known) if known else ""
+            raise RefusedError(404, "There is no such barrier, or you may not read its DAG.", near)
     entry = next((entry for entry in entries if (entry.sensor and entry.sensor.run_id) == run), entries[0])
     other_run = run if run and entry.sensor and entry.sensor.run_id != run else ""
     return Choice(entry, [each for each in entries if each.kind == entry.kind], other_run)
 
 
 Chosen = Annotated[Choice, Depends(_choose)]
-
-
-def _respelt(entries: list[Entry], name: str) -> list[Entry]:
-    """The refusal is the same for a barrier that the user may not see, and suggests only those that they may."""
-
-    def plain(text: str) -> str:
-        return text.strip().casefold().replace("/", ".")
-
-    found = [entry for entry in entries if plain(entry.name) == plain(name)]
-    if len({entry.name for entry in found}) == 1:
-        return found
-    near = nearest(one_line(name), {entry.name for entry in entries}) if entries else ""
-    raise RefusedError(404, "There is no such barrier, or you may not read its DAG.", near)
 
 
 def may_order(user: GetUserDep, entry: Entry) -> bool:

@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.history import history_of
+from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.airflow_io.database.tables import database
 from airflow_provider_xws.core.errors import StateError, XwsError
@@ -47,7 +48,7 @@ def barriers(
 ) -> Response:
     """The last three are for the tabs on Airflow's own screens."""
     with database() as session:
-        rows = rows_of(session, _within(session, visible(session, user), dag, task, asset))
+        rows = rows_of(session, _within(session, visible(user, list_barriers(session)), dag, task, asset))
         found = search(session, rows, q) if q.strip() else rows
     counts = Counter(row.status for row in found)
     chosen = [row for row in found if row.status == status] if status else found

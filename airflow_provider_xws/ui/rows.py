@@ -11,8 +11,7 @@ from airflow_provider_xws.airflow_io.database.launches import launches_of
 from airflow_provider_xws.airflow_io.database.tables import DagRun, TaskInstance, XComRow, is_xcom_of, xcom_value
 from airflow_provider_xws.airflow_io.tasks import FIRING_ID_XCOM
 
-_URGENT = (*NEED_ATTENTION, "launch failed")
-ROW_STATUSES = tuple(dict.fromkeys([*_URGENT, *STATUSES, "marked success"]))
+ROW_STATUSES = tuple(dict.fromkeys([*NEED_ATTENTION, "launch failed", *STATUSES, "marked success"]))
 _NOTES = {
     "launch failed": "It fired, but its launch failed. Clear the launch task to try again.",
     "marked success": "Somebody marked the sensor as a success. It took no firing.",
@@ -25,7 +24,7 @@ class Row(NamedTuple):
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in _URGENT
+        return self.entry.needs_attention or self.status == "launch failed"
 
     @property
     def note(self) -> str:
@@ -49,7 +48,8 @@ def rows_of(session: Session, entries: Sequence[Entry]) -> list[Row]:
         found = launches_of(session, sensor.dag_id, {sensor.run_id: str(firing_ids[sensor])}, sensor.task_id)
         return "launch failed" if any(each.outcome == "failed" for each in found.get(sensor.run_id, ())) else "fired"
 
-    return sorted((Row(entry, status(entry)) for entry in entries), key=lambda row: ROW_STATUSES.index(row.status))
+    rows = [Row(entry, status(entry)) for entry in entries]
+    return sorted(rows, key=lambda row: (not row.needs_attention, ROW_STATUSES.index(row.status)))
 
 
 def pushed_by(session: Session, sensors: Sequence[Sensor], key: str) -> dict[Sensor, object]:

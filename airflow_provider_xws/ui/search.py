@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from airflow_provider_xws.airflow_io.database.entries import CAUSES, Entry
-from airflow_provider_xws.airflow_io.database.store import read_key
+from airflow_provider_xws.airflow_io.database.entries import CAUSES
+from airflow_provider_xws.airflow_io.database.store import read_key, stored_name
 from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
 from airflow_provider_xws.core import codec
@@ -26,20 +26,16 @@ def search(session: Session, rows: Sequence[Row], query: str) -> list[Row]:
     patterns = [re.compile(rf"(?<!\d){word}(?!\d)" if word.isdecimal() else re.escape(word)) for word in words]
     unreported = [row.entry.sensor for row in rows if row.entry.sensor and not row.entry.jobs]
     xcoms = {key: pushed_by(session, unreported, key) for key in (BARRIER_XCOM, REPORT_XCOM, COMPLETIONS_XCOM)}
-    states = read_key(session, STATE, {_store_name(row.entry) for row in rows}) if re.search(r"\d{3}", query) else {}
+    states = read_key(session, STATE, {stored_name(row.entry) for row in rows}) if re.search(r"\d{3}", query) else {}
 
     def text(row: Row) -> str:
         entry, sensor = row.entry, row.entry.sensor
         pushed = {key: values[sensor] for key, values in xcoms.items() if sensor and sensor in values}
         parts = [entry.name, *entry.dag_ids, sensor and sensor.run_id, row.status, _TIME.sub("", row.note)]
-        parts += [*_reported(entry.report), *_pushed(pushed), *_claimed(states.get(_store_name(entry)))]
+        parts += [*_reported(entry.report), *_pushed(pushed), *_claimed(states.get(stored_name(entry)))]
         return " ".join(map(str, filter(None, parts))).casefold()
 
     return [row for row in rows for its in [text(row)] if all(pattern.search(its) for pattern in patterns)]
-
-
-def _store_name(entry: Entry) -> str:
-    return codec.sensor_name(entry.sensor.dag_id, entry.sensor.task_id) if entry.sensor else entry.name
 
 
 def _reported(report: Report | None) -> Iterator[Any]:

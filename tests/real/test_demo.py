@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,9 @@ def test_the_demo_shows_both_forms_keeps_the_ui_and_cleans_up(tmp_path, monkeypa
             api = AirflowApi(url, check_alive=lambda: None, log_tails=str)
             api.log_in(username, password)
             assert len(api.runs("with_sensor")) == 1
+            [first, *_] = api.wait_until(lambda: api.runs("daily_close"), "the close to catch up")
+            api.wait_for_task("daily_close", first["dag_run_id"], "claim", "success")
+            oldest = date.fromisoformat(api.xcom("daily_close", first["dag_run_id"], "claim", "period"))
         finally:
             demo.send_signal(signal.SIGTERM)
             demo.communicate()
@@ -37,4 +41,6 @@ def test_the_demo_shows_both_forms_keeps_the_ui_and_cleans_up(tmp_path, monkeypa
     assert output.count("Nothing fires") == 3
     assert re.search(r"It is stuck. 2 of 3 .*\(fx_rates\): run \d+ ended RUN_EXECUTION_ERROR", output)
     assert re.findall(r"(\w+) launched \w+ once", output) == ["with_sensor", "with_asset"]
+    waiting = date.fromisoformat(re.search(r"(\S+) is late: fx_rates failed", output)[1])
+    assert (waiting - oldest).days >= 14
     assert not list(tmp_path.iterdir())

@@ -1,11 +1,11 @@
 """The page's routes, on the test's database and behind Airflow's own check of the token."""
 
-import html
 import json
 import re
 import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -13,40 +13,9 @@ from airflow_provider_xws.testing import Fault
 from tests.jobs_api.clouds import LACKING
 from tests.support.barriers import Keys, asset_dag, parse, sensor_dag, watch
 from tests.support.company import EU, US, Company
+from tests.ui.pages import HOSTILE, names, text
 
 pytestmark = [pytest.mark.needs_airflow("3.1", reason="plugin pages"), pytest.mark.usefixtures("run_dag")]
-
-HOSTILE = '"><img src=x onerror=alert(1)>'
-
-
-@pytest.fixture
-def get(run_dag, monkeypatch):
-    from airflow.api_fastapi import app as api
-    from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
-    from fastapi.testclient import TestClient
-
-    from airflow_provider_xws.ui.plugin import page
-
-    monkeypatch.setenv("AIRFLOW__CORE__AUTH_MANAGER", "tests.support.auth_manager.GuestAuthManager")
-    monkeypatch.setenv("AIRFLOW__API_AUTH__JWT_SECRET", "s" * 64)
-    api.purge_cached_app()
-    manager = api.create_auth_manager()
-
-    def get(path, user="admin", **query):
-        token = user and manager.generate_jwt(SimpleAuthManagerUser(username=user, role="viewer"))
-        return TestClient(page).get(path, params=query, headers={"Authorization": f"Bearer {token}"} if user else {})
-
-    yield get
-    api.purge_cached_app()
-
-
-def text(reply):
-    assert reply.status_code == 200
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", reply.text)).split())
-
-
-def names(reply):
-    return re.findall(r'class="name"[^>]*>([^<]*)<', reply.text)
 
 
 def bars(reply):
@@ -56,8 +25,30 @@ def bars(reply):
 def test_every_route_refuses_without_a_login(get):
     from airflow_provider_xws.ui.app import app
 
-    paths = [route.path.format(suffix="css") for route in app.routes]
-    assert {get(path, user=None, name="inputs").status_code for path in paths} == {401}
+    for path, methods in app.openapi()["paths"].items():
+        for method in methods:
+            reply = get(path.format(suffix="css"), user=None, method=method, name="inputs", verb="drop")
+            assert "You are not logged in" in text(reply, 401)
+
+
+@pytest.mark.parametrize("token", [None, "not-signed-by-airflow"])
+def test_a_browser_with_no_login_is_led_to_it_and_back(get, monkeypatch, token):
+    monkeypatch.setenv("AIRFLOW__API__BASE_URL", "http://127.0.0.1/airflow/")
+    headers = {"Accept": "text/html"} | ({"Cookie": f"_token={token}"} if token else {})
+    login = urlsplit(get("/barrier", user=None, headers=headers, name="a/b", span="1h").headers["Location"])
+    assert login.path.endswith("/auth/login")
+    assert parse_qs(login.query) == {"next": ["/airflow/xws/barrier?name=a%2Fb&span=1h"]}
+
+
+def test_a_bad_address_gets_a_plain_message(get, company):
+    asset_dag()
+    assert "In this address, page is wrong: it should be a valid integer" in text(get("/", page="two"), 422)
+    assert "In this address, name is missing." in text(get("/barrier"), 422)
+    assert "has no such address" in text(get("/nowhere"), 404)
+    for name in ("Inptus", "inputs\0x"):
+        assert "The nearest is inputs" in text(get("/barrier", name=name), 404)
+    assert "There are none this far back" in text(get("/barrier", name="inputs", page=10**30))
+    assert names(get("/", asset=10**30)) == []
 
 
 def test_a_user_sees_only_barriers_whose_every_dag_they_may_read(get, run_dag, company):
@@ -127,7 +118,7 @@ def test_the_timeline_has_runs_the_arming_and_firings_with_their_links(get, run_
     assert re.search(rf'href="http://127\.0\.0\.1[^"]*{fired_by[0]}', reply.text)
     marks = dict(re.findall(r'class="mark (\w+)" style="left: ([\d.]+)%', reply.text))
     assert 70 < float(marks["armed"]) < float(marks["firing"]) < 80
-    assert f"{fired.run_id} {', '.join(fired_by)}" in text(reply)
+    assert f"rates {fired_by[1]} sales {fired_by[0]} {fired.run_id}" in text(get("/barrier", name="close/wait"))
     assert 'href="../dags/close/runs/manual__' in reply.text
 
 
@@ -142,7 +133,7 @@ def test_a_window_shows_its_firing_and_open_groups(get, run_dag, company):
 
     complete(company.rates, "monday", 1)
     fired = run_dag(dag)
-    assert fired.run_id in text(get("/timeline", name="close/wait"))
+    assert re.search(rf"Receipts .* monday .* {re.escape(fired.run_id)}", text(get("/barrier", name="close/wait")))
     assert len(bars(get("/timeline", name="close/wait"))) == 2
     assert bars(get("/timeline", name="close/wait", span="1h")) == []
 
@@ -160,7 +151,8 @@ def test_a_workspace_that_is_down_costs_only_its_own_lane(get, run_dag, company,
 def test_corrupt_state_is_named_in_place_of_the_timeline(get, run_dag, company):
     run_dag(sensor_dag())
     Keys("close/wait")["state"] = [1]
-    assert "xws reset" in text(get("/timeline", name="close/wait"))
+    for path in ("/barrier", "/timeline"):
+        assert "xws reset" in text(get(path, name="close/wait"))
 
 
 def test_foreign_text_stays_text(get, company):

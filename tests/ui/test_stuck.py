@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.barriers import asset_dag, watch
 from tests.support.company import EU, US
-from tests.ui.test_routes import get, names  # noqa: F401
+from tests.ui.pages import names
 
 pytestmark = [pytest.mark.needs_airflow("3.1", reason="plugin pages"), pytest.mark.usefixtures("run_dag")]
 
@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.needs_airflow("3.1", reason="plugin pages"), pytest.ma
     [([EU, US], None), ([EU, US], "RUN_EXECUTION_ERROR"), ([EU], None), ([EU, US], "SUCCESS")],
     ids=["no job ran", "all failed", "one job", "nobody claims"],
 )
-def test_with_stuck_after_it_is_listed_as_stuck(get, xws, company, jobs, code):  # noqa: F811
+def test_with_stuck_after_it_is_listed_as_stuck(get, xws, company, jobs, code):
     asset_dag(jobs=jobs, stuck_after=0.1)
     watch()
     if code:

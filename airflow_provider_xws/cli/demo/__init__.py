@@ -15,14 +15,17 @@ from pathlib import Path
 from rich.console import Console
 
 from airflow_provider_xws.cli.demo.airflow_api import LocalAirflowError
+from airflow_provider_xws.cli.demo.close_past import ClosePast
 from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.records import ARMING, Published
+from airflow_provider_xws.core.periods.grid import cells_of
+from airflow_provider_xws.core.records import ARMING, REPORT, Published
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.testing import Emulator, Job, Run
 
 SENSOR_DAG, ASSET_DAG, STUCK_DAG = "with_sensor", "with_asset", "stuck"
+CLOSE_DAG, CLOSE_ASSET = "daily_close", "daily_close_inputs"
 # Enough reads of each workspace that a barrier which was going to fire would have done so.
 _READS_TO_SETTLE = 8
 
@@ -62,7 +65,7 @@ class Demo:
     def __init__(self, console: Console, cleanup: ExitStack) -> None:
         self._console = console
         self._step("Starting three emulated Databricks workspaces and a real Airflow")
-        emulator = cleanup.enter_context(Emulator())
+        emulator = self._emulator = cleanup.enter_context(Emulator())
         eu, us, finance = emulator.workspace(111), emulator.workspace(222), emulator.workspace(333)
         self._eu_sales = eu.job(11, name="eu_sales")
         self._us_sales = us.job(22, name="us_sales")
@@ -103,10 +106,14 @@ class Demo:
     def keep_ui(self) -> None:
         self._step("A third DAG waits for three nightly jobs, and one of them failed last night")
         self._get_stuck()
+        self._step("A fourth DAG closes the books for each working day, and has weeks of dates to catch up on")
+        waiting = self._fill_close()
         self._step(f"Airflow's UI is at {self._airflow.url}")
         self._console.print(f"  Log in as {self._airflow.username} with the password {self._airflow.password}")
         with suppress(KeyboardInterrupt):
-            self._console.print(f"  Click Barriers to see why {STUCK_DAG}/wait is waiting. Press Ctrl-C to stop.")
+            self._console.print(f"  Click Barriers to see why {STUCK_DAG}/wait is waiting.")
+            self._console.print(f"  In {CLOSE_ASSET}, watch the dates fire, and waive fx_rates for {waiting}.")
+            self._console.print("  Press Ctrl-C to stop.")
             signal.pause()
 
     def _arm(self) -> None:
@@ -116,14 +123,34 @@ class Demo:
         self._api.wait_for_task(SENSOR_DAG, self._sensor_run, "wait", "deferred")
         self._result(f"{SENSOR_DAG}: its JobCompletionSensor is deferred, and holds no worker")
 
-        [asset] = self._api.request("GET", "/api/v2/assets", name_pattern="close_inputs")["assets"]
-
-        def stored_keys() -> list[str]:
-            reply = self._api.request("GET", f"/api/v2/assets/{asset['id']}/state-store")
-            return [entry["key"] for entry in reply["asset_state_store"]]
-
-        self._api.wait_until(lambda: ARMING in stored_keys(), "the watcher to arm")
+        self._api.wait_until(lambda: ARMING in self._stored("close_inputs"), "the watcher to arm")
         self._result(f"{ASSET_DAG}: its job_completion_asset is armed, and needs no DAG run to wait")
+
+    def _stored(self, asset_name: str) -> dict[str, object]:
+        assets = self._api.request("GET", "/api/v2/assets", name_pattern=asset_name)["assets"]
+        [asset_id] = [asset["id"] for asset in assets if asset["name"] == asset_name]
+        reply = self._api.request("GET", f"/api/v2/assets/{asset_id}/state-store")
+        return {entry["key"]: entry["value"] for entry in reply["asset_state_store"]}
+
+    def _fill_close(self) -> str:
+        """Returns the date that waits for a waiver."""
+        past = ClosePast(self._emulator)
+        self._closes[ASSET_DAG].workspace.job(97, name="close_books", run_duration=0)
+        for conn_id, workspace in past.workspaces.items():
+            self._api.request("POST", "/api/v2/connections", {"connection_id": conn_id, **workspace.connection()})
+        self._api.unpause(CLOSE_DAG)
+        self._api.wait_until(lambda: ARMING in self._stored(CLOSE_ASSET), "the close to arm")
+        waiting = past.play().isoformat()
+
+        def has_failed() -> bool:
+            value = self._stored(CLOSE_ASSET).get(REPORT)
+            return value is not None and "failed" in cells_of(
+                codec.decode(Published, value).report.grid.get(waiting, "")
+            )
+
+        self._api.wait_until(has_failed, f"the close to report {waiting}")
+        self._result(f"{waiting} is late: fx_rates failed, so it waits for a rerun or a waiver")
+        return waiting
 
     def _get_stuck(self) -> None:
         eu, us = self._eu_sales.workspace, self._us_sales.workspace

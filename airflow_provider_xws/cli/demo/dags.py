@@ -1,4 +1,4 @@
-"""The DAGs of `xws demo`: one barrier over two workspaces, in both of its forms, and one that is stuck."""
+"""The DAGs of `xws demo`: one barrier over two workspaces, in both of its forms, and two for the Barriers page."""
 
 from datetime import timedelta
 
@@ -39,4 +39,25 @@ with DAG("stuck", schedule=None):
         ],
         since=timedelta(hours=16),
         stuck_after=timedelta(hours=3),
+    )
+
+# Also under --keep-ui: a close with weeks of dates behind it. The last one that was due waits for a waiver.
+books = job_completion_asset(
+    "daily_close_inputs",
+    period="day",
+    timezone="Europe/Berlin",
+    days="MON-FRI",
+    due="D+1 07:00",
+    jobs=[
+        Upstream(databricks_conn_id="emea", job_name="sales", date_from="business_date"),
+        Upstream(databricks_conn_id="americas", job_name="ledger", date_from="business_date"),
+        Upstream(databricks_conn_id="americas", job_name="fx_rates", date_from="business_date"),
+        Upstream(databricks_conn_id="emea", job_name="web_clicks", date_from="business_date", optional=True),
+    ],
+    lookback=timedelta(hours=12),
+    poke_interval=2,
+)
+with DAG("daily_close", schedule=[books], max_active_runs=1):
+    ClaimCompletionsOperator(task_id="claim", asset=books) >> LaunchJobOperator(
+        task_id="launch", databricks_conn_id="finance", job_id=97, period_parameter="business_date", poke_interval=1
     )
