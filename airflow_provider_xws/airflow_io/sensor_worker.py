@@ -52,6 +52,7 @@ class SensorWorker:
         self._barrier = arguments.barrier(window and window._replace(dag_run=run.run_id))
         self._wait = self._new_wait()
         self._may_hand_over = False
+        self._reported: object = None  # what its trigger saw as it found a firing
 
     def begin(self) -> None:
         """Has the base sensor poke until there is a firing, or the task defers or ends."""
@@ -92,7 +93,7 @@ class SensorWorker:
         outcome = asyncio.run(resume(event, None if self._barrier.window else self._records()))
         if isinstance(outcome, Timeout):
             self._time_out(outcome)
-        self._wait = outcome
+        self._wait, self._reported = outcome, event.get("report")
 
     def last_check(self) -> None:
         """For when Airflow ends the deferral. Perhaps nobody has read the jobs at all."""
@@ -118,6 +119,10 @@ class SensorWorker:
 
     def _push(self, fired: Fired) -> None:
         self.completions = push_firing(self._context, fired, self._log)
+        if fired.report:
+            _push_report(self._context, fired.report)
+        elif self._reported:
+            self._context["ti"].xcom_push(key=REPORT_XCOM, value=self._reported)
         if fired.backlog and not self._barrier.window and not fired.firing.period:
             self._log.warning(
                 "At least %s more firings are waiting, and each takes a DAG run. If this DAG runs less often than "

@@ -64,7 +64,7 @@ async def _wait(
         return {"status": "skipped", "message": why}
     wait = waiting.new_wait(barrier, pollers.now_ms(), deadline_ms)
     event = await trigger_event(pollers, barrier, wait, log, publish, channel=channel)
-    return {key: value for key, value in event.items() if key != "resume"}
+    return {key: value for key, value in event.items() if key not in ("resume", "report")}
 
 
 async def asset_events(watcher: BaseTrigger, name: str, given: str) -> AsyncGenerator[Event, None]:

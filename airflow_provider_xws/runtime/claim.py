@@ -132,7 +132,9 @@ async def _on_worker(
         await send_alerts()
         raise
     await send_alerts()
-    if alerter is None or isinstance(outcome, Fired):
+    if isinstance(outcome, Fired):
+        return outcome._replace(report=waiter.latest and waiter.latest.report())
+    if alerter is None:
         return outcome
     report = replace(outcome.report, alert_failure=failure_shown(alerter.record, pollers.now_ms()))
     return outcome._replace(wait=replace(outcome.wait, alerts=alerter.record), report=report)

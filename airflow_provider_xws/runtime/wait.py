@@ -11,7 +11,7 @@ from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import AccessError, StateError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import Progress, Wait
+from airflow_provider_xws.core.records import Progress, Published, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
@@ -50,6 +50,7 @@ class Waiter:
         self.reporter = reporter
         self.subscription = Subscription(pollers, barrier)
         self.alerter = alerter
+        self.latest: Evaluation | None = None
         self._may_fail = may_fail
         self._outlook = Outlook()
         if alerter:
@@ -71,6 +72,7 @@ class Waiter:
         self.wait = Wait(started_ms=self.pollers.now_ms(), told=self.wait.told)
 
     def observe(self, evaluation: Evaluation) -> Evaluation:
+        self.latest = evaluation
         try:
             if self._may_fail:
                 waiting.refuse_waiting(self.wait, evaluation, self.pollers.settings.error_grace_ms)
@@ -183,6 +185,8 @@ async def trigger_event(
             waiter.wait = replace(waiter.wait, alerts=await alerter.leave_behind())
     if event["status"] == "fired" and (fired := claiming.fired_in(barrier, waiter.wait.progress)):
         event |= {"group": None} | fired.outputs()
+        if waiter.latest:  # the worker stores it, so that no firing waits for a write
+            event["report"] = codec.encode(Published(report=waiter.latest.report()))
     return event | {"resume": codec.to_text(waiter.wait)}
 
 

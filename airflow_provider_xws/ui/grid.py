@@ -150,5 +150,5 @@ class Calendar:
             return True
         if any(each.label == period.label and each.state == "skipped at arming" for each in report.periods):
             return True
-        is_unlisted = bool(report.jobs) and period.label not in report.grid and ranges.has(periods.awaited, period)
+        is_unlisted = bool(report.periods) and period.label not in report.grid and ranges.has(periods.awaited, period)
         return periods.is_skipping and is_unlisted and period.start_ms <= self._cursor.armed_ms

@@ -84,7 +84,7 @@ def test_earlier_dates_are_paged_and_a_late_one_comes_first_in_the_list(get, pre
     company.complete_both(parameters={"day": ago(1)})
     asset_dag(**DAILY, due="23:59", lookback=timedelta(days=40))
     asset_dag("other", "a_quiet_one")
-    for name in ("inputs", "a_quiet_one"):
+    for name in ("inputs", "inputs", "a_quiet_one"):  # its first report is made as it arms
         watch(name)
     assert names(get("/")) == ["inputs", "a_quiet_one"]
     assert names(get("/", status="late")) == ["inputs"]

@@ -53,7 +53,7 @@ def test_receipts_are_paged(get, run_dag, company, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"timeout": 600, "poke_interval": 0.2}], ids=["on a worker", "deferred"])
 def test_search_finds_a_fired_sensors_jobs_long_names_and_whole_ids(get, run_dag, company, options):
     company.eu.job(110, name="a name that goes on " * 6 + "to its very end")
-    asset_dag(jobs=[EU | {"job_id": 110}])
+    asset_dag("other", jobs=[EU | {"job_id": 110}])
     watch()
     run_ids = company.complete_both()
     run_dag(sensor_dag(since=company.eu.now() - timedelta(hours=1), **options))

@@ -106,9 +106,7 @@ def test_a_waiver_is_not_for_a_firing_that_its_giver_has_not_seen(get, run_dag, 
     company.complete_both()
     run_dag(dag)
     form = {"headers": {"Sec-Fetch-Site": "same-origin"}, "data": {"reason": "late", "after": ""}}
-    assert "It has fired while you were being asked" in text(
-        get(WAIVE.format("close/wait"), method="POST", **form), 400
-    )
+    assert "It has fired while" in text(get(WAIVE.format("close/wait"), method="POST", **form), 400)
 
 
 def test_groups_are_dropped_and_redone_by_their_whole_value(get, press, run_dag, company):

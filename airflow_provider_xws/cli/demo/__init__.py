@@ -144,9 +144,8 @@ class Demo:
 
         def has_failed() -> bool:
             value = self._stored(CLOSE_ASSET).get(REPORT)
-            return value is not None and "failed" in cells_of(
-                codec.decode(Published, value).report.grid.get(waiting, "")
-            )
+            grid = codec.decode(Published, value).report.grid if value else {}
+            return "failed" in cells_of(grid.get(waiting, ""))
 
         self._api.wait_until(has_failed, f"the close to report {waiting}")
         self._result(f"{waiting} is late: fx_rates failed, so it waits for a rerun or a waiver")

@@ -32,6 +32,7 @@ from airflow_provider_xws.core.records import (
     Stored,
     Wait,
 )
+from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import one_line
 
@@ -44,6 +45,7 @@ class Fired(NamedTuple):
     firing_id: str
     firing: Firing
     backlog: int = 0
+    report: Report | None = None  # of the check that found it. Nothing else may have the jobs' names
 
     def outputs(self) -> dict[str, Any]:
         """What goes to XCom, and into a trigger's event."""
