@@ -33,7 +33,6 @@ def test_a_receipt_has_names_links_the_launch_and_its_timeliness(desk_for, xws, 
     launched, taken_by = company.close.launched[-1], desk.last.run_id
     desk.complete("rates", day=YESTERDAY)
     watch(until=lambda progress: progress.cursor.periods.outdated) if kind == "asset" else desk.run()
-    requests = len(company.eu.requests)
 
     today, yesterday = desk.receipts()
     assert [(run["job"], run["url"]) for run in today["runs"]] == [
@@ -55,7 +54,6 @@ def test_a_receipt_has_names_links_the_launch_and_its_timeliness(desk_for, xws, 
     assert ("on time." in first, f"succeeded, with run {launched.run_id}" in first) == (True, True)
     assert (" late." in second, "It is outdated since" in second) == (True, True)
     assert desk.receipts("--period", YESTERDAY.replace("-", "/")) == [yesterday]
-    assert len(company.eu.requests) == requests
 
 
 def test_a_failed_launch_shows_until_its_dag_run_is_cleaned(desk_for, xws, company):
@@ -63,7 +61,9 @@ def test_a_failed_launch_shows_until_its_dag_run_is_cleaned(desk_for, xws, compa
     company.close.delete()
     desk.complete("sales", "rates")
     desk.run()
+    requests = len(company.eu.requests), len(company.finance.requests)
     assert "Task launch: failed." in xws("history", desk.name).out
+    assert (len(company.eu.requests), len(company.finance.requests)) == requests
 
     cleaned = desk.last.run_id
     desk.run()

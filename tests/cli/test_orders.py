@@ -17,7 +17,7 @@ from airflow_provider_xws.core.order_request import OrderRequest
 from tests.cli.desk import ASSETS, DAYS, GROUP, KINDS, NEITHER, PERIOD, TODAY, YESTERDAY, audit_log, day
 from tests.cli.scene import HOSTILE
 from tests.support.barriers import Keys, change_dag, sensor_dag, watch
-from tests.support.company import EU, Company
+from tests.support.company import EU, Company, run_ids
 
 ME = f"{getpass.getuser()}@{socket.gethostname()}"
 
@@ -106,8 +106,8 @@ def test_a_deferred_sensor_takes_up_orders_in_its_trigger(desk_for, run_dag, com
         desk.order("drop", "--period", YESTERDAY)
         desk.order("waive", "--job", "rates", "--period", TODAY)
 
-    result = run_dag(sensor_dag(**DAYS, timeout=120, poke_interval=0.2), on_defer=step_in)
-    assert [int(each["run_id"]) for each in result.xcom("wait")] == sales
+    result = run_dag(sensor_dag(**DAYS, timeout=30, poke_interval=0.2), on_defer=step_in)
+    assert run_ids(result.xcom("wait") or ()) == [str(*sales)], result
     assert (len(result.triggers("wait")), desk.fates()) == (1, ["dropped", "used"])
 
 
