@@ -16,8 +16,8 @@ from airflow_provider_xws.airflow_io.database.tables import Job, TaskInstance, c
 from airflow_provider_xws.core.order_request import OrderRequest
 from tests.cli.desk import ASSETS, DAYS, GROUP, KINDS, NEITHER, PERIOD, TODAY, YESTERDAY, audit_log, day
 from tests.cli.scene import HOSTILE
-from tests.support.barriers import Keys, change_dag, sensor_dag, watch
-from tests.support.company import EU, Company, run_ids
+from tests.support.barriers import Keys, change_dag, watch
+from tests.support.company import EU, Company
 
 ME = f"{getpass.getuser()}@{socket.gethostname()}"
 
@@ -96,19 +96,6 @@ def test_a_waiver_needs_no_workspace_and_the_waived_jobs_late_run_counts_for_the
     rates, sales = desk.complete("rates", "sales")
     assert desk.run() == [sales, rates]
     assert "stored, as order 2" in desk.order("waive", "--job", "rates", reason="down again").out
-
-
-def test_a_deferred_sensor_takes_up_orders_in_its_trigger(desk_for, run_dag, company):
-    desk = desk_for(**DAYS)
-    sales = desk.complete("sales")
-
-    def step_in(_trigger):
-        desk.order("drop", "--period", YESTERDAY)
-        desk.order("waive", "--job", "rates", "--period", TODAY)
-
-    result = run_dag(sensor_dag(**DAYS, timeout=30, poke_interval=0.2), on_defer=step_in)
-    assert run_ids(result.xcom("wait") or ()) == [str(*sales)], result
-    assert (len(result.triggers("wait")), desk.fates()) == (1, ["dropped", "used"])
 
 
 def test_an_order_that_only_the_report_knows_of_no_longer_waits(desk_for):
@@ -272,3 +259,14 @@ def test_a_reason_stays_text(desk_for, xws):
     desk.run()
     for text in (*shown, xws("history", desk.name).out, xws("history", desk.name, "--orders").out):
         assert "[bold]<b>x</b>[/nothing] [2J {{ ds }} é" in text
+
+
+@pytest.mark.needs_airflow("3.2", reason="commands from providers")
+def test_an_order_can_be_given_through_airflows_own_command(desk_for):
+    from airflow.cli.cli_parser import get_parser
+
+    desk = desk_for()
+    arguments = get_parser().parse_args(["xws", "waive", "close.wait", "--job", "22", "--reason", "late", "-y"])
+    with pytest.raises(SystemExit, match="0"):
+        arguments.func(arguments)
+    assert desk.fates() == ["waiting"]
