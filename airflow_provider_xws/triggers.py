@@ -64,7 +64,8 @@ class JobCompletionTrigger(BaseTrigger):
         return f"{__name__}.JobCompletionTrigger", arguments
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._arguments}>"
+        shown = {name: value for name, value in json.loads(self._arguments).items() if name != "on_alert"}
+        return f"<{type(self).__name__} {json.dumps(shown)}>"
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         from airflow_provider_xws.airflow_io import triggering

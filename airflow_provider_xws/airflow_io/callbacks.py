@@ -5,7 +5,7 @@ import inspect
 import json
 import pkgutil
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -17,9 +17,12 @@ from asgiref.sync import sync_to_async
 
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, conf
 from airflow_provider_xws.core.alerts.words import Words
+from airflow_provider_xws.core.callback import secrets_in
 from airflow_provider_xws.runtime.alerts import Channel
 
 MAX_THREADS = 32  # for each callback. One that hangs cannot be ended, and keeps its thread
+# For a call that nobody waits for any more. See `from_trigger` for what a cancellation can do before Airflow 3.2.
+CANCEL_DELAY_SECONDS = 60 if (3, 0) <= AIRFLOW < (3, 2) else 0
 
 T = TypeVar("T")
 
@@ -43,7 +46,8 @@ def task_channel(on_alert: Mapping[str, Any] | None, ti: Any, *, on_triggerer: b
 
 def channel_of(on_alert: Mapping[str, Any], name: str, dag_id: str | None, *, on_triggerer: bool) -> Channel:
     path, kwargs = on_alert["path"], json.dumps(on_alert["kwargs"])
-    return Channel(Words(name, _link(name, dag_id)), f"{path} {kwargs}", partial(_send, path, kwargs, on_triggerer))
+    send, secrets = partial(_send, path, kwargs, on_triggerer), secrets_in(on_alert["kwargs"]).values()
+    return Channel(Words(name, _link(name, dag_id)), f"{path} {kwargs}", send, tuple(secrets))
 
 
 def _link(name: str, dag_id: str | None) -> str:
@@ -54,49 +58,69 @@ def _link(name: str, dag_id: str | None) -> str:
     return f"{base.rstrip('/')}/dags/{quote(dag_id or '')}"
 
 
+def built(path: str, kwargs: dict[str, Any], alert: dict[str, Any], *, on_triggerer: bool) -> Callable[[], Any]:
+    """All but the call itself. It blocks, if only to import."""
+    callback = _imported(path)
+    if inspect.isclass(callback) and hasattr(callback, "notify"):
+        # Not through the notifier's `__call__`, which before Airflow 3.1 hides a failure.
+        notifier: Any = callback(**kwargs)
+        context = {"alert": alert, "dag": None}  # those Airflows also insist on the key "dag"
+        notifier._update_context(context)
+        notifier.render_template_fields(context)
+        return partial(getattr(notifier, _method_of(callback, on_triggerer and AIRFLOW >= (3, 1))), context)
+    if inspect.isclass(callback) and not hasattr(callback, "__await__"):
+        raise TypeError("a class has to be a notifier; derive it from Airflow's BaseNotifier, or give a function")
+    signature = inspect.signature(callback)
+    if any(each.name == "context" or each.kind == each.VAR_KEYWORD for each in signature.parameters.values()):
+        kwargs = {**kwargs, "context": {"alert": alert}}
+    signature.bind(**kwargs)
+    return partial(callback, **kwargs)
+
+
+def _imported(path: str) -> Any:
+    try:
+        return pkgutil.resolve_name(path)
+    except AttributeError:
+        import_module(path.rpartition(".")[0])  # for the ImportError that `resolve_name` hides
+        raise
+
+
+def _method_of(notifier: type, prefers_async: bool) -> str:
+    """The nearest class that has either decides, or a subclass's own `notify` would be passed over."""
+    names = ("async_notify", "notify") if prefers_async else ("notify", "async_notify")
+    classes = (each for each in notifier.__mro__ if each.__name__ != "BaseNotifier")
+    return next((name for each in classes for name in names if name in vars(each)), "notify")
+
+
 async def _send(path: str, kwargs: str, on_triggerer: bool, alert: dict[str, Any]) -> None:
-    outcome = await _in_own_thread(f"{path} {kwargs}", partial(_call, path, json.loads(kwargs), alert, on_triggerer))
+    if not (threads := _threads[path, kwargs]).acquire(blocking=False):
+        raise CallbackHangsError(f"{MAX_THREADS} earlier calls have not returned")
+
+    def call() -> Any:
+        try:
+            return built(path, json.loads(kwargs), alert, on_triggerer=on_triggerer)()
+        finally:
+            threads.release()
+
+    task = asyncio.create_task(_deliver(call, on_triggerer))
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs it, secrets and all
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        asyncio.get_running_loop().call_later(CANCEL_DELAY_SECONDS if on_triggerer else 0, task.cancel)
+        raise
+
+
+async def _deliver(call: Callable[[], Any], on_triggerer: bool) -> None:
+    """Through asgiref, whose threads alone find their way back to Airflow. What is asynchronous runs on the loop."""
+    outcome = await sync_to_async(call, thread_sensitive=False, executor=_DAEMONS)()
     if inspect.isawaitable(outcome):
         if on_triggerer and AIRFLOW >= (3, 1):  # Airflow does this for each trigger, so that it can call a hook
             await import_module("greenback").ensure_portal()
-        await outcome
-
-
-def _call(path: str, kwargs: dict[str, Any], alert: dict[str, Any], on_triggerer: bool) -> Any:
-    """It blocks, if only to import. What is asynchronous is returned, to be awaited on the loop."""
-    callback, context = pkgutil.resolve_name(path), {"alert": alert}
-    if not (inspect.isclass(callback) and hasattr(callback, "notify")):
-        parameters = inspect.signature(callback).parameters.values()
-        takes_context = any(each.name == "context" or each.kind == each.VAR_KEYWORD for each in parameters)
-        return callback(**kwargs, context=context) if takes_context else callback(**kwargs)
-    # Not through the notifier's `__call__`, which on Airflow 2 hides a failure.
-    notifier: Any = callback(**kwargs)
-    notifier._update_context(context)
-    notifier.render_template_fields(context)
-    is_async = _defines(callback, "async_notify") and (
-        (on_triggerer and AIRFLOW >= (3, 1)) or not _defines(callback, "notify")
-    )
-    return notifier.async_notify(context) if is_async else notifier.notify(context)
-
-
-def _defines(notifier: type, method: str) -> bool:
-    return any(method in vars(each) for each in notifier.__mro__ if each.__name__ != "BaseNotifier")
-
-
-async def _in_own_thread(callback: str, call: Callable[[], T]) -> T:
-    """Through asgiref, whose threads alone find their way back to Airflow. See `from_trigger` for the shield."""
-    if _threads[callback] >= MAX_THREADS:
-        raise CallbackHangsError(f"{MAX_THREADS} earlier calls have not returned")
-
-    def ended(task: asyncio.Future[T]) -> None:
-        _threads[callback] -= 1
-        if not task.cancelled():
-            task.exception()  # or asyncio would log it, secrets and all, if the caller has given up
-
-    _threads[callback] += 1
-    task = asyncio.ensure_future(sync_to_async(call, thread_sensitive=False, executor=_DAEMONS)())
-    task.add_done_callback(ended)
-    return await asyncio.shield(task)
+        try:
+            await outcome
+        except SystemExit:  # it would end the triggerer
+            raise RuntimeError("SystemExit") from None
 
 
 class _Daemons(ThreadPoolExecutor):
@@ -117,4 +141,4 @@ class _Daemons(ThreadPoolExecutor):
 
 
 _DAEMONS = _Daemons()
-_threads: Counter[str] = Counter()
+_threads: defaultdict[tuple[str, str], threading.Semaphore] = defaultdict(lambda: threading.Semaphore(MAX_THREADS))

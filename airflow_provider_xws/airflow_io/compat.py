@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import airflow
@@ -96,6 +97,7 @@ __all__ = [
     "from_trigger",
     "is_deferral_timeout",
     "poke_until_done",
+    "redacted",
     "require",
     "run_after_ms",
     "stats",
@@ -151,6 +153,17 @@ def is_deferral_timeout(next_method: str, next_kwargs: dict[str, Any] | None) ->
 def poke_until_done(sensor: BaseSensorOperator, context: Context) -> None:
     """The base sensor's `execute`, less the guard that on Airflow 2 takes `super().execute` for a misuse."""
     inspect.unwrap(BaseSensorOperator.execute)(sensor, context)
+
+
+def redacted(text: str) -> str:
+    """Without the secrets of the connections that this process has looked up, as Airflow masks them in a log."""
+    if AIRFLOW >= (3, 1):
+        maskers = ["airflow._shared.secrets_masker", "airflow.sdk._shared.secrets_masker"]
+    else:
+        maskers = ["airflow.sdk.execution_time.secrets_masker" if HAS_ASSETS else "airflow.utils.log.secrets_masker"]
+    for masker in maskers:
+        text = str(import_module(masker).redact(text))
+    return text
 
 
 async def from_trigger(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

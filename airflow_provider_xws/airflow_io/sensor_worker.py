@@ -58,7 +58,8 @@ class SensorWorker:
         """Has the base sensor poke until there is a firing, or the task defers or ends."""
         context = self._context
         self._warn_of_doubts()
-        context["ti"].xcom_push(key=BARRIER_XCOM, value=self._rendered())
+        shown = {name: value for name, value in self._rendered().items() if name != "on_alert"}
+        context["ti"].xcom_push(key=BARRIER_XCOM, value=shown)  # a callback may have been given a secret
         if why := waiting.why_skipped(self._barrier):
             raise AirflowSkipException(why)
         if self._reschedules:

@@ -66,11 +66,14 @@ def importable_callback(on_alert: object) -> dict[str, Any] | None:
     except ValueError as error:
         raise ArgumentError(f"on_alert: {error}") from None
     package = stored["path"].partition(".")[0]
-    spec = find_spec(package)
-    places = map(Path, (spec.submodule_search_locations or filter(None, [spec.origin])) if spec else ())
+    try:
+        spec = find_spec(package)
+    except ValueError:  # the module was made by hand
+        spec = None
+    places = (spec.submodule_search_locations or filter(None, [spec.origin])) if spec else ()
     folder = Path(conf.get("core", "dags_folder") or "").resolve()
-    has_folder = AIRFLOW < (3, 0) or str(folder) in os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    if not has_folder and any(place.resolve().parent == folder for place in places):
+    on_path = (Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry)
+    if AIRFLOW >= (3, 0) and {Path(place).resolve().parent for place in places} == {folder} and folder not in on_path:
         raise ArgumentError(f"on_alert: the triggerer cannot import {package!r} from the DAGs folder; {MOVE_IT}")
     return stored
 

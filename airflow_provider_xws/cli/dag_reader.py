@@ -125,7 +125,8 @@ def _sensor(name: Name, task: JobCompletionSensor) -> Waiter:
         caveats.append("since is left out: only a duration on a cron schedule gives windows outside a DAG run.")
     if task.for_date is not None:
         caveats.append("for_date is left out, so it is as if each period had had a DAG run.")
-    arguments = parse(BarrierArguments, rendered(task, given))
+    on_alert = given.pop("on_alert")  # its templates are for the notifier
+    arguments = parse(BarrierArguments, rendered(task, given) | {"on_alert": on_alert})
     templated = [[*_keys(shared), *_keys(each)] for each in own or [None] * len(arguments.jobs)]
     return Waiter(name, arguments, schedule, caveats, templated if is_templated else ())
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, TypedDict
 from pydantic import field_validator, model_validator
 
 from airflow_provider_xws.core import keys
-from airflow_provider_xws.core.callback import StoredCallback
+from airflow_provider_xws.core.callback import StoredCallback, secrets_in
 from airflow_provider_xws.core.codes import KNOWN_CODES, SUCCESS_CODES
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.periods.arguments import PeriodArguments, SlotArguments
@@ -262,6 +262,8 @@ class BarrierArguments(PeriodArguments):
             )
         if any(job.task_key and "DISABLED" in (job.termination_codes or ()) for job in self.jobs):
             yield "A disabled task is no completion, so DISABLED never matches with task_key. Drop that code."
+        for name in secrets_in(self.on_alert["kwargs"]) if self.on_alert else ():
+            yield f"on_alert: {name!r} looks like a secret, and Airflow stores it with the trigger. Name a connection."
         yield from self._period_doubts()
         for job in self.jobs:
             yield from self._slot_doubts(job)

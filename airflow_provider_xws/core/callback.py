@@ -2,7 +2,8 @@
 
 import inspect
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -13,6 +14,7 @@ from airflow_provider_xws.core.values import plain_json
 MAX_KWARGS_CHARACTERS = 20_000
 MOVE_IT = "move it to the top level of a module in the plugins folder, or of an installed package"
 _DAG_FILE_MODULES = ("unusual_prefix_", "__main__.")  # as Airflow names a DAG file, and as Python names a script
+_SECRET_NAME = re.compile(r"password|secret|token|authorization|(api|integration|routing)[_-]?key|webhook_url", re.I)
 
 Target = Callable[..., Any] | str
 # Or an `AsyncCallback`, which older Airflows do not have.
@@ -21,8 +23,10 @@ OnAlert = Target | tuple[Target, Mapping[str, Any]] | object
 
 def stored_callback(value: Any) -> dict[str, Any]:
     match value:
-        case {"path": target, "kwargs": kwargs} | [target, Mapping() as kwargs]:
+        case {"path": target, "kwargs": Mapping() as kwargs} | [target, Mapping() as kwargs]:
             pass
+        case object(executor=str()):
+            raise ValueError("it runs where the barrier waits, and on no executor; drop `executor`")
         case object(path=str(target), kwargs=Mapping() as kwargs):
             pass
         case list() | tuple():
@@ -48,12 +52,35 @@ def _path_of(target: object) -> str:
         given = kind if hasattr(target, "notify") else "the_function"
         raise ValueError(f"the triggerer cannot import a {kind} object; write ({given}, {{...its arguments...}})")
     path = target.strip().replace(":", ".")
-    if "<" in path or path.startswith(_DAG_FILE_MODULES):
+    if re.search(r"<\w+>\.|\.<lambda>", path) or path.startswith(_DAG_FILE_MODULES):
         what = "a lambda" if "<lambda>" in path else f"{one_line(path.rpartition('.')[2])} from where it is defined"
         raise ValueError(f"the triggerer cannot import {what}; {MOVE_IT}")
     if "." not in path or not all(part.isidentifier() for part in path.split(".")):
         raise ValueError("that is not a dotted path; write it as 'my_package.alerts.page'")
     return path
+
+
+def secrets_in(kwargs: Mapping[str, Any]) -> dict[str, str]:
+    """The arguments, at any depth, whose names say that they are secrets. A template holds none."""
+    found: dict[str, str] = {}
+    for name, value in kwargs.items():
+        if isinstance(value, Mapping):
+            found |= {f"{name}.{inner}": secret for inner, secret in secrets_in(value).items()}
+        elif isinstance(value, str) and value and "{{" not in value and _is_secret_name(name):
+            found[name] = value
+    return found
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not name.endswith("conn_id")
+
+
+def without_secrets(error: str, secrets: Iterable[str]) -> str:
+    """Also without addresses: a webhook's is its secret, and HTTP clients quote it."""
+    for secret in secrets:
+        error = error.replace(secret, "***")
+    words = error[:1000].split()
+    return one_line(" ".join("..." if "/" in word else word for word in words), 300)
 
 
 StoredCallback = Annotated[dict[str, Any], BeforeValidator(stored_callback)]

@@ -4,7 +4,6 @@ An alert is delivered as soon as it is found, and the record follows. A crash in
 """
 
 import asyncio
-import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -16,10 +15,10 @@ from weakref import WeakKeyDictionary
 from airflow_provider_xws.core.alerts import owed
 from airflow_provider_xws.core.alerts.owed import Outlook, Situation
 from airflow_provider_xws.core.alerts.words import Words
+from airflow_provider_xws.core.callback import without_secrets
 from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StoreDownError
 from airflow_provider_xws.core.records import ALERTS, Alert, Alerts, Claim
-from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.tasks import wait_for_event
@@ -40,6 +39,7 @@ class Channel(NamedTuple):
     words: Words
     callback: str  # tells it from other callbacks
     send: Callable[[dict[str, Any]], Awaitable[None]]
+    secrets: Sequence[str] = ()  # among its arguments
 
 
 class _Shared:
@@ -156,17 +156,12 @@ class Alerter:
             why = "it took too long" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}"
             record = owed.undelivered(self.record, alert, why, self._pollers.now_ms())
             if record.failure != self.record.failure:
-                self._log.warning("%s %s", record.failure, without_addresses(error))
+                self._log.warning("%s %s", record.failure, without_secrets(str(error), self._channel.secrets))
             self._pollers.meter.count("alerts_failed")
             self._take(record)
         else:
             self._pollers.meter.count("alerts_sent")
             self._take(owed.delivered(self.record, alert))
-
-
-def without_addresses(error: Exception) -> str:
-    """A webhook's address is its secret, and HTTP clients quote it."""
-    return one_line(re.sub(r"\S*/\S*", "...", str(error)[:1000]), 300)
 
 
 _shared: WeakKeyDictionary[Pollers, _Shared] = WeakKeyDictionary()

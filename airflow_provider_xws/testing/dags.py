@@ -66,7 +66,7 @@ def _barriers(dag: DAG) -> dict[str, str]:
     for task in dag.tasks:
         if isinstance(task, ClaimCompletionsOperator):
             names[task.task_id] = task.asset.name
-        elif isinstance(task, JobCompletionSensor) and task.since is None:
+        elif isinstance(task, JobCompletionSensor) and task.since is None and task.for_date is None:
             names[task.task_id] = sensor_name(dag.dag_id, task.task_id)
     return names
 
@@ -91,7 +91,7 @@ def _check_once(dag: DAG, task_ids: Collection[str], run_conf: Mapping[str, Any]
         task = copy.get_task(task_id)
         changes = _ARMING_ONLY | {"on_failure_callback": [note_error]}
         if isinstance(task, JobCompletionSensor):
-            changes |= {"timeout": 0, "soft_fail": True, "never_fail": False, "silent_fail": False}
+            changes |= {"timeout": 0, "soft_fail": True, "never_fail": False, "silent_fail": False, "_on_alert": None}
         for name, value in changes.items():
             setattr(task, name, value)
     # A subset keeps its setup and teardown tasks.

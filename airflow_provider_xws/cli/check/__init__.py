@@ -21,7 +21,9 @@ _STYLES = {"ok": "green", "holds": "green", "failed": "bold red", "differs": "bo
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", metavar="SOURCE", help=SOURCE_HELP)
     parser.add_argument("--conn", action="append", default=[], metavar="CONN_ID", help="a connection to test as well")
-    parser.add_argument(
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--alert", action="store_true", help="also send a test alert through each barrier's on_alert")
+    mode.add_argument(
         "--live",
         action="store_true",
         help="instead, test our assumptions about the API on these workspaces; the report has no names or secrets",
@@ -36,8 +38,15 @@ def run(arguments: argparse.Namespace) -> int:
     with working("Loading") as tell:
         subjects = subjects_of(arguments) if arguments.source else Subjects()
         conn_ids = list(dict.fromkeys(subjects.conn_ids + arguments.conn))
+        alerting = [waiter for waiter in subjects.waiters if waiter.arguments.on_alert]
+        if arguments.alert and not alerting:
+            raise ArgumentError("--alert: no barrier here has on_alert. Give a barrier or a DAG that has.")
         if not arguments.live:
             findings = with_pollers(lambda pollers: check_access(pollers, subjects, conn_ids, tell))
+            if alerting:
+                from airflow_provider_xws.cli.check.alerts import check_alerts
+
+                findings += check_alerts(alerting, tell, sends=arguments.alert)
         elif conn_ids:
             tell(f"Reading through {len(conn_ids)} connections")
             reports = with_pollers(
