@@ -152,15 +152,16 @@ def _headline(barrier: Barrier, diagnosis: Diagnosis) -> str:
 
 def reason_text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Reason) -> str:
     cause, run, held, waiver = reason
+    when = barrier.time_text
     if waiver:
         return f"waived {waiver.signature}"
     if trouble := snapshot.trouble:
-        since = f"workspace unreachable since {iso(trouble.since_ms)}: " if cause == "unreachable" else ""
+        since = f"workspace unreachable since {when(trouble.since_ms)}: " if cause == "unreachable" else ""
         return since + trouble.message
     if cause == "unread":
         return "not read yet."
     if held:
-        ended = f"run {held.run_id} ended {held.code} at {iso(held.end_ms)}"
+        ended = f"run {held.run_id} ended {held.code} at {when(held.end_ms)}"
         too_old = f"{ended}, which is older than max_age ({span_text(target.filter.max_age_ms or 0)})."
         return too_old if cause == "stale" else f"satisfied: {ended}."
     if cause == "satisfied":
@@ -174,7 +175,7 @@ def reason_text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Re
     if run and cause == "mismatch":
         wanted = "ignore_codes" if run.code in target.filter.ignored else target.filter.if_status
         verb = "is in" if wanted == "ignore_codes" else "does not match"
-        text = f"run {run.run_id} ended {run.code} at {iso(run.end_ms)}, which {verb} "
+        text = f"run {run.run_id} ended {run.code} at {when(run.end_ms)}, which {verb} "
         message = f": {one_line(run.message)}" if run.message else "."
         return text + (wanted or " or ".join(target.filter.codes)) + message
     if run and cause == "other_parameters":
@@ -184,7 +185,7 @@ def reason_text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Re
         why = f", {UNRESOLVED}" if any(has_reference(run.parameters.get(name, "")) for name in names) else ""
         return f"run {run.run_id} {outcome}, but {one_line(', '.join(values))}{why}."
 
-    last = f"has not run since {iso(run.end_ms)}" if run else "has no runs"
+    last = f"has not run since {when(run.end_ms)}" if run else "has no runs"
     if run and barrier.window and not barrier.periods and run.end_ms >= barrier.window.since_ms:
         last = "has no run that ended in the window"
     started_by = one_line(snapshot.job.started_by, 80) if snapshot.job else "its schedule"

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.calendar.dates import Dating, UndatedError
 from airflow_provider_xws.core.calendar.due import Due, due_ms
-from airflow_provider_xws.core.calendar.periods import Period, Unit
+from airflow_provider_xws.core.calendar.periods import Period, Unit, local_text
 from airflow_provider_xws.core.calendar.workdays import Workdays
 from airflow_provider_xws.core.codes import SUCCESS_CODES
 from airflow_provider_xws.core.references import has_reference
@@ -139,6 +139,10 @@ class Barrier:
     def until_ms(self) -> int:
         """No run that ends from then on counts."""
         return self.window.until_ms if self.window and self.window.until_ms is not None else FAR_FUTURE_MS
+
+    def time_text(self, moment_ms: int) -> str:
+        """In its timezone, if it has one."""
+        return local_text(self.periods.zone, moment_ms) if self.periods else iso(moment_ms)
 
     def group_of(self, target: Target, run: Run) -> str | None:
         """The run's value of `group_by`, or its slot's label. None if it has none; "" if there are no groups."""

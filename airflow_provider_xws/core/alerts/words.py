@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from airflow_provider_xws.core.advice import next_step
 from airflow_provider_xws.core.alerts import deadlines
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.calendar.periods import labelled, local_text
+from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.cursor import Completion, Firing
 from airflow_provider_xws.core.diagnosis import EmptySlot, OpenPeriod, Reason
 from airflow_provider_xws.core.periods.needs import needs_of
@@ -66,7 +66,7 @@ class Words(NamedTuple):
             job for each in periods for job in _lacking(evaluation, each, deadlines.required_slots(evaluation, each))
         ]
         closing_ms = {each.period.label: each.closed_ms for each in periods} | {f.period: f.at_ms for f in closed}
-        notes = [f"{label} closed at {_time(evaluation, ms)}." for label, ms in closing_ms.items() if ms]
+        notes = [f"{label} closed at {evaluation.barrier.time_text(ms)}." for label, ms in closing_ms.items() if ms]
         for firing in closed:
             due_ms = _due_ms(evaluation, firing.period)
             jobs += _ended(evaluation, firing.period, [each for each in firing.completions if each.end_ms > due_ms])
@@ -77,7 +77,7 @@ class Words(NamedTuple):
         labels = [each.period.label for each in periods]
         jobs = [job for each in periods for job in _lacking(evaluation, each, each.lacking)]
         title = f"{_are(labels)} stuck, {span_text(evaluation.at_ms - periods[0].deadline_ms)} past "
-        title += f"{_time(evaluation, periods[0].deadline_ms)}."
+        title += f"{evaluation.barrier.time_text(periods[0].deadline_ms)}."
         return self._about("stuck", evaluation, title, jobs, labels, self._waiving(evaluation, jobs))
 
     def stuck(self, evaluation: Evaluation, moments_ms: Sequence[int]) -> Alert:
@@ -109,14 +109,14 @@ class Words(NamedTuple):
         pairs = enumerate(zip(evaluation.barrier.targets, evaluation.snapshots, strict=True))
         jobs = [_holding(evaluation, p, Reason(s.trouble.kind)) for p, (t, s) in pairs if t in targets and s.trouble]
         count = "a job" if len(jobs) == 1 else f"{len(jobs)} jobs"
-        title = f"blocked. It has been unable to read {count} since {_time(evaluation, since_ms)}."
+        title = f"blocked. It has been unable to read {count} since {evaluation.barrier.time_text(since_ms)}."
         ending = "The task fails now. Clear it once that is put right." if is_failing else "It keeps trying."
         periods = [each for each in evaluation.verdict.diagnosis.periods if each.period.start_ms <= evaluation.at_ms]
         return self._about("blocked", evaluation, title, jobs, [each.period.label for each in periods], [ending])
 
     def unclaimed(self, evaluation: Evaluation, firing: Firing, since_ms: int) -> Alert:
         subject = f" for {one_line(firing.subject, 60)}" if firing.subject else ""
-        title = f"blocked. A firing{subject} has waited for a DAG run since {_time(evaluation, since_ms)}."
+        title = f"blocked. A firing{subject} has waited for a DAG run since {evaluation.barrier.time_text(since_ms)}."
         step = "Check that the scheduler runs, that the DAG has room for another run, and that its claim task works."
         return self._about("blocked", evaluation, title, [], [firing.period] if firing.period else [], [step])
 
@@ -205,7 +205,9 @@ def _ended(evaluation: Evaluation, period: str, completions: Sequence[Completion
     for each in completions:
         if (position := positions.get(each.target)) is not None:
             url = next((run.url for run in evaluation.snapshots[position].ended if run.run_id == each.run_id), "")
-            text = f": run {each.run_id} for {each.slot or period} ended at {_time(evaluation, each.end_ms)}."
+            text = (
+                f": run {each.run_id} for {each.slot or period} ended at {evaluation.barrier.time_text(each.end_ms)}."
+            )
             yield _Job(position, period, "satisfied", text, url=url)
 
 
@@ -216,14 +218,9 @@ def _are(labels: Sequence[str]) -> str:
 def _due(evaluation: Evaluation, labels: Sequence[str]) -> str:
     due_ms = _due_ms(evaluation, labels[0])
     subject, verb = "The first" if labels[1:] else "It", "is" if evaluation.at_ms < due_ms else "was"
-    return f"{subject} {verb} due at {_time(evaluation, due_ms)}."
+    return f"{subject} {verb} due at {evaluation.barrier.time_text(due_ms)}."
 
 
 def _due_ms(evaluation: Evaluation, label: str) -> int:
     rules = evaluation.barrier.period_rules
     return rules.due_ms(labelled(rules.zone, label)) or 0
-
-
-def _time(evaluation: Evaluation, moment_ms: int) -> str:
-    rules = evaluation.barrier.periods
-    return local_text(rules.zone, moment_ms) if rules else iso(moment_ms)

@@ -79,7 +79,7 @@ def _headline(barrier: Barrier, focus: OpenPeriod | None, count: int, now_ms: in
         return f"{focus.period.label} waits to fire again."
     text = f"{focus.period.label} has {focus.needed - len(focus.empty)} of {focus.needed} runs"
     if focus.due_ms:
-        text += f", and {'was' if focus.due_ms < now_ms else 'is'} due at {_local(barrier, focus.due_ms)}"
+        text += f", and {'was' if focus.due_ms < now_ms else 'is'} due at {barrier.time_text(focus.due_ms)}"
     return text + (f". {count} periods are open." if count > 1 else ".")
 
 
@@ -108,9 +108,9 @@ def _open(
 def _remarks(barrier: Barrier, cursor: Cursor, each: OpenPeriod, now_ms: int) -> Iterator[str]:
     assert cursor.periods is not None
     if each.closed_ms is not None:
-        yield f"It fires once the workspaces have been read after {_local(barrier, each.closed_ms)}."
+        yield f"It fires once the workspaces have been read after {barrier.time_text(each.closed_ms)}."
     elif not ranges.has(cursor.periods.awaited, each.period):
-        yield f"It is an old period, so only runs that ended since {_local(barrier, cursor.armed_ms)} count."
+        yield f"It is an old period, so only runs that ended since {barrier.time_text(cursor.armed_ms)} count."
     elif barrier.window and each.period.start_ms < now_ms - HISTORY_MS:
         yield f"Databricks keeps runs for {span_text(HISTORY_MS)}, so those of that time have to be run again."
 
@@ -149,7 +149,3 @@ def _spans(slots: Sequence[Period]) -> str:
 def _ends_of(entries: list[T]) -> list[T]:
     half = MAX_PERIODS_SHOWN // 2
     return entries if len(entries) <= MAX_PERIODS_SHOWN else entries[:half] + entries[-half:]
-
-
-def _local(barrier: Barrier, moment_ms: int) -> str:
-    return local_text(barrier.period_rules.zone, moment_ms)
