@@ -233,11 +233,12 @@ class Subscription:
         if barrier.joins and awaited:
             # One run that goes on shows that the barrier cannot fire, so only the likely last is checked.
             awaited = [max(awaited, key=lambda position: self._entries[position].cache.expected_end_ms())]
+        has_orders = bool(self._cursor and self._cursor.orders.standing)
         for position, (poller, cache, subscriber) in self._entries.items():
             # With no group open, or several, even a job that is satisfied may be the next to matter.
             lacking = diagnosis.reasons[position].cause != "satisfied" or len(diagnosis.groups) != 1
             lacking = lacking and position not in diagnosis.resting
-            fires_without_it = diagnosis.confirm_ms is not None and not barrier.joins and lacking
+            fires_without_it = diagnosis.confirm_ms is not None and not (barrier.joins or has_orders) and lacking
             behind = after_ms is not None and cache.read_ms <= after_ms and not fires_without_it
             need = self._need(barrier.targets[position])._replace(
                 lacking=lacking, awaited=position in awaited, read_after_ms=after_ms if behind else None

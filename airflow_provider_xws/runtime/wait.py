@@ -156,6 +156,8 @@ async def trigger_event(
             return None
         if inbox and status != "fired" and not await _take_up_orders(waiter, inbox):
             return {"status": "pending"}
+        if status is None and waiting.has_settled_since(wait, waiter.wait):
+            return {"status": "pending"}
         if status == "timeout" and is_always_refused:  # `soft_fail` must not skip what would have failed a first check
             raise AccessError(evaluation.refusal)
         if status == "timeout":

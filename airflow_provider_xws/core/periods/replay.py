@@ -170,6 +170,9 @@ class PeriodReplay:
         since_ms = known.since_ms if known else min(reruns_ms)
         from_ms = ((known and known.refire_ms) or min(reruns_ms, default=0)) if self._rules.refires and slots else 0
         closing = self._refire(period, slots, from_ms) if from_ms else None
+        read_ms = min((self._read_ms[need.position] for need in slots), default=0)
+        if closing and read_ms <= from_ms and not (known and known.refire_ms):
+            return closing._replace(earliest=start_of(read_ms))  # a job that is yet to be read may have an earlier one
         is_old = not closing and self.now_ms - max([since_ms, *(arrival.end_ms for arrival in own)]) > LIFE_MS
         self._outdate(period, None if is_old else Outdated(since_ms, closing.earliest[0] if closing else 0))
         if is_old:
@@ -202,8 +205,7 @@ class PeriodReplay:
 
     def _place_of(self, order: Order, slots: Slots) -> Place:
         """An order is on the host's clock, and takes a moment to be seen. What the cursor holds comes before it."""
-        held = (each.end_ms for arrivals in slots.values() for each in arrivals if not self._table.is_fresh(each))
-        return end_of(max(order.at_ms, *self._armed_ms, *held))
+        return end_of(max(order.at_ms, *self._armed_ms, *(each.end_ms for each in self._held(slots))))
 
     # Firing
 
@@ -249,17 +251,23 @@ class PeriodReplay:
         return closing
 
     def _cut(self, closing: Closing) -> Place:
-        """Completions up to here count for a closing that is final. Those from before the arming always do."""
-        return max(closing.at, self._limit(closing))
+        """Completions up to here count for a closing that is final. Those from before the arming always do.
+
+        So do those that the cursor holds: after an edit, a period may have closed before them.
+        """
+        return max(closing.at, self._limit(closing), *map(place_of, self._held(closing.slots)))
+
+    def _held(self, slots: Slots) -> Iterator[Arrival]:
+        return (each for arrivals in slots.values() for each in arrivals if not self._table.is_fresh(each))
 
     def _limit(self, closing: Closing) -> Place:
         return max(closing.earliest, start_of(max(self._armed_ms)))
 
     def _firing(self, closing: Closing) -> Firing:
-        completions, missing = [], []
+        completions, missing, cut = [], [], self._cut(closing)
         for need, arrivals in closing.slots.items():
             target, slot = self._barrier.targets[need.position], need.slot
-            if arrival := latest(arrivals, self._cut(closing)):
+            if arrival := latest(arrivals, cut):
                 completions.append(arrival.completion._replace(slot=slot.label, target=target.key))
             else:
                 reason: WhyMissing = "optional" if target.optional else "unchanged"
@@ -275,8 +283,9 @@ class PeriodReplay:
             for position, slot in closing.slots:
                 limits[position, slot.label] = min(limits[position, slot.label], self._limit(closing))
         if fired:
+            cut = self._cut(fired)
             for position, slot in fired.slots:
                 # What has fired must not come back as a rerun, even if a week's other month is not ready for it.
                 others = limits[position, slot.label] if is_coarser(slot.unit, self._rules.unit) else NEVER
-                limits[position, slot.label] = min(others, self._cut(fired))
+                limits[position, slot.label] = min(others, cut)
         self._table.hold(limits)

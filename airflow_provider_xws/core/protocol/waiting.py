@@ -5,6 +5,7 @@ WAIT     What an evaluation shows
          a firing                                        "fired"
          a mismatch, under `fail_on_mismatch`            refuse
          it can arm now, or has carried its cursor long  "pending": a worker has to write
+         a period is settled with no firing              the same
          the deadline or the window has passed           "timeout"
          anything else                                   sleep until a change, or until `wake_ms`
 """
@@ -111,6 +112,14 @@ def decide_trigger(wait: Wait, evaluation: Evaluation, began_ms: int) -> Literal
     if can_arm or carried_long:
         return "pending"
     return "timeout" if has_timed_out(wait, evaluation) else None
+
+
+def has_settled_since(began: Wait, wait: Wait) -> bool:
+    """Whether a trigger has found what was skipped at arming, or a day off has passed. An edit must not undo that."""
+    if not (began.progress and wait.progress and wait.progress.arming):
+        return False
+    old, new = began.progress.cursor.periods, wait.progress.cursor.periods
+    return bool(old and new and (old.fired, old.is_skipping) != (new.fired, new.is_skipping))
 
 
 def is_perishable(barrier: Barrier, status: str | None) -> bool:
