@@ -25,6 +25,7 @@ SEEDS ?= 10000
 PROCESSES ?= 2
 simulation: $(VENV)/installed
 	$(BIN)/python -m tests.simulation --first $(FIRST_SEED) --count $(SEEDS) --processes $(PROCESSES)
+	$(BIN)/python -m tests.simulation.periods --first $(FIRST_SEED) --count $(SEEDS) --processes $(PROCESSES)
 	$(BIN)/python -m tests.simulation.repairs --first $(FIRST_SEED) --count $(SEEDS) --processes $(PROCESSES)
 
 # minilake is a Databricks API server that others wrote. It has an environment of its own.

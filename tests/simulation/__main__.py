@@ -10,20 +10,20 @@ from multiprocessing import Pool
 from tests.simulation.simulation import Simulation, replay_hint
 
 
-def failure_of(seed, *, story):
+def failure_of(kind, hint, seed, *, story):
     logging.disable(logging.WARNING)
-    simulation = Simulation(seed)
+    simulation = kind(seed)
     try:
         faults = simulation.run()
     except Exception:
         faults = [traceback.format_exc()]
     if story:
         print(simulation.story(), flush=True)
-    return "\n".join([*faults, replay_hint(seed)]) if faults else None
+    return "\n".join([*faults, hint(seed)]) if faults else None
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description="Runs the seeded simulation.")
+def main(prog="python -m tests.simulation", kind=Simulation, hint=replay_hint):
+    parser = argparse.ArgumentParser(prog=prog, description="Runs the seeded simulation.")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=200, help="how many seeds")
     parser.add_argument("--processes", type=int, default=1)
@@ -33,7 +33,7 @@ def main():
     seeds = range(options.first, options.first + options.count)
     done = failed = 0
     with Pool(options.processes) as pool:
-        for failure in pool.imap(partial(failure_of, story=options.story), seeds):
+        for failure in pool.imap(partial(failure_of, kind, hint, story=options.story), seeds):
             done += 1
             if failure:
                 failed += 1

@@ -1,0 +1,194 @@
+"""Which alerts are owed, and which may be sent. It imports nothing from the product.
+
+An alert may rest on a read that is a poll old, and a condition that passes between two polls may go unseen. Under
+crashes, one is owed if its cause is still there at the end. An asset owes `late` even if its cause has passed.
+"""
+
+from itertools import pairwise
+from statistics import median
+
+from tests.simulation.periods import dates
+from tests.simulation.periods.dates import FOREVER
+from tests.simulation.periods.oracle import Course
+
+GRACE_MS = 900_000
+SEEN_MS = 60_000  # for an order to be seen, or an alert to be sent
+UNREADABLE_MS = 90_000  # a minute past `due`, and the read that fails
+
+
+class AlertOracle:
+    def __init__(self, trace, oracle, courses, *, is_asset):
+        """The courses have taken all their claims."""
+        self._trace, self._oracle, self._courses, self._is_asset = trace, oracle, courses, is_asset
+        self._poll_ms = 1000 * trace.edits[0].arguments["poke_interval"]
+        self._stuck_ms = 1000 * trace.edits[0].arguments.get("stuck_after", 86400)
+
+    def faults(self, owed_by_ms):
+        for alert in self._trace.alerts:
+            if alert.kind == "blocked" and not self._may_be_blocked(alert.at_ms):
+                yield f"Nothing was blocked for {alert}."
+            for label in alert.periods if alert.kind != "blocked" else ():
+                if label not in self._courses or not self._may_send(alert, self._courses[label]):
+                    yield f"{label} was not {alert.kind} at {alert.at_ms}."
+        yield from self._outage_faults()
+        for label, course in self._courses.items() if self._oracle else ():
+            for kind in ("at_risk", "late", "stuck", "outdated"):
+                sent = [each.at_ms for each in self._trace.alerts if each.kind == kind and label in each.periods]
+                most = course.turn + course.is_skipped if kind == "outdated" else 1
+                if len(sent) > max(most, 1) and self._trace.was_calm(sent[0] - SEEN_MS, sent[-1]):
+                    yield f"{label} was {kind} more than once: at {sent}."
+                if (by_ms := self._owed_ms(kind, course, owed_by_ms)) and not any(ms <= by_ms for ms in sent):
+                    yield f"{label} was owed {kind} by {by_ms}, and got it at {sent}."
+
+    # What may be sent
+
+    def _may_send(self, alert, course):
+        trace, at_ms, period = self._trace, alert.at_ms, course.period
+        if (dropped_ms := trace.dropped_ms(period.label)) and self._was_seen(dropped_ms, at_ms):
+            return False
+        edits = [edit for edit in trace.edits if edit.at_ms <= at_ms]
+        if alert.kind == "outdated":
+            # After an edit its receipt may lack a slot, and then it can only be reported.
+            reports = edits[1:] or edits[0].arguments.get("on_rerun") != "refire"
+            # P5 stores past days off among the fired periods. If an edit makes one a working day, it passes for fired.
+            return reports and (
+                course.may_stay_off or any(self._may_be_outdated(period, edit.arguments, at_ms) for edit in edits)
+            )
+        return any(self._may_lack(alert, course, edit.arguments) for edit in edits)
+
+    def _may_lack(self, alert, course, arguments):
+        trace, at_ms, period = self._trace, alert.at_ms, course.period
+        due_ms = self._deadline_ms(arguments, period) if alert.kind == "stuck" else dates.due_ms(arguments, period)
+        if not trace.began_ms - trace.skew_ms < due_ms < FOREVER:
+            return False
+        must, _ = trace.standing(period.label, 0, at_ms) if trace.armings[0].at_ms <= at_ms else ((), ())
+        waivers = [order for order in must if self._was_seen(order.stored_ms, at_ms)]
+        slots = self._required(period, arguments)
+        if alert.kind == "at_risk":
+            from_ms = at_ms - self._poll_ms - SEEN_MS if self._is_clear(at_ms, at_ms, arguments) else trace.began_ms
+            spans = (span for slot in slots for span in self._risks(slot, due_ms, waivers))
+            return any(began <= at_ms + trace.skew_ms and ended >= from_ms - trace.skew_ms for began, ended in spans)
+        moment_ms = due_ms + self._stuck_ms * (alert.kind == "stuck")
+        read_ms = moment_ms - (self._poll_ms + SEEN_MS) * (alert.kind == "stuck")
+        return at_ms >= moment_ms - trace.skew_ms and any(
+            self._filled_ms(slot, waivers) > read_ms or trace.was_unreadable(slot.job, read_ms, at_ms) for slot in slots
+        )
+
+    def _may_be_outdated(self, period, arguments, at_ms):
+        """Its firing need not have been claimed yet."""
+        trace, course = self._trace, Course(self._oracle, period)
+        slots = self._oracle.slots(period, arguments, None, counts_earlier_runs=True)
+        waivers = [order for order in trace.orders if order.subject == period.label]
+        close = course.close(slots, arguments, waivers)
+        own = [slot for slot in slots if not slot.span.is_coarser_than(period)]
+        ends = [(slot, end) for slot in own for end in slot.ends if trace.began_ms <= end[0] + trace.skew_ms]
+        return any(
+            max(end[0], close[0]) <= at_ms + trace.skew_ms
+            and (end > close or trace.was_unreadable(slot.job, end[0], at_ms))
+            for slot, end in ends
+        )
+
+    def _may_be_blocked(self, at_ms):
+        """A sensor also says so before it fails. A firing waits for its claim only if Airflow is not well."""
+        trace, jobs = self._trace, [job for edit in self._trace.edits for job in edit.arguments["jobs"]]
+        moments = [at_ms, at_ms - GRACE_MS] if self._is_asset else [at_ms]
+        is_unreadable = any(all(trace.was_unreadable(job, ms, ms) for ms in moments) for job in jobs)
+        return is_unreadable or not trace.was_calm(at_ms - GRACE_MS, at_ms)
+
+    # What is owed
+
+    def _owed_ms(self, kind, course, owed_by_ms):
+        """By when it had to be sent, if at all."""
+        trace, period = self._trace, course.period
+        arguments, armed_ms = trace.edits[-1].arguments, max(trace.armings[-1].from_ms.values())
+        from_ms = max(armed_ms, trace.edits[-1].at_ms, trace.armings[-1].at_ms) + trace.skew_ms
+        if trace.dropped_ms(period.label) or course.may_stay_off:
+            return None
+        if kind == "outdated":
+            reruns = course.sure_reruns_ms(arguments) if arguments.get("on_rerun") != "refire" else []
+            return bool(reruns) and min(reruns) > from_ms and self._by(min(reruns) + self._poll_ms, arguments)
+        due_ms = self._deadline_ms(arguments, period) if kind == "stuck" else dates.due_ms(arguments, period)
+        claims = trace.claims_of(period.label)
+        has_fired_before = course.is_skipped or (claims and claims[0].arguments != arguments)
+        if not from_ms < due_ms < FOREVER or has_fired_before or not self._oracle.is_recent(period):
+            return None
+        waivers = [order for order in trace.orders if order.subject == period.label]
+        slots = self._required(period, arguments)
+        if kind == "at_risk":
+            for began_ms, ended_ms in sorted(span for slot in slots for span in self._risks(slot, due_ms, waivers)):
+                began_ms = max(began_ms, from_ms, period.start_ms)
+                by_ms = began_ms + self._poll_ms + SEEN_MS
+                if by_ms < min(ended_ms, owed_by_ms) and self._is_clear(began_ms, by_ms, arguments):
+                    return by_ms
+            return None
+        moment_ms = due_ms + self._stuck_ms * (kind == "stuck")
+        filled_ms = max((self._filled_ms(slot, waivers) for slot in slots), default=0)
+        if not moment_ms < min(filled_ms, owed_by_ms):
+            return None
+        if filled_ms > moment_ms + UNREADABLE_MS + SEEN_MS and trace.was_calm(
+            moment_ms, moment_ms + UNREADABLE_MS + SEEN_MS
+        ):
+            is_read = self._is_clear(moment_ms, moment_ms + SEEN_MS, arguments)
+            return moment_ms + SEEN_MS + UNREADABLE_MS * (not is_read)
+        return (filled_ms == FOREVER or (kind == "late" and self._is_asset)) and FOREVER
+
+    def _outage_faults(self):
+        """One `blocked` for a workspace that answers nothing for all of the grace."""
+        trace = self._trace
+        blocked = [alert.at_ms for alert in trace.alerts if alert.kind == "blocked"]
+        for conn_id, began_ms, ended_ms in trace.outages():
+            by_ms = began_ms + GRACE_MS + UNREADABLE_MS + SEEN_MS
+            jobs = [job for job in trace.edits[0].arguments["jobs"][:1] if job["databricks_conn_id"] == conn_id]
+            if jobs and by_ms < ended_ms and trace.was_calm(began_ms, by_ms) and not any(ms <= by_ms for ms in blocked):
+                yield f"{conn_id} was down from {began_ms} to {ended_ms}, and no alert said so in time."
+            told = [
+                a
+                for a in trace.alerts
+                if a.kind == "blocked" and conn_id in a.conn_ids and began_ms <= a.at_ms <= ended_ms
+            ]
+            if len(told) > 1 and trace.was_calm(began_ms, ended_ms):
+                yield f"One outage was told more than once: {told}"
+
+    def _by(self, moment_ms, arguments):
+        return (
+            moment_ms + SEEN_MS
+            if self._is_clear(moment_ms - self._poll_ms, moment_ms + SEEN_MS, arguments)
+            else FOREVER
+        )
+
+    # Facts
+
+    def _required(self, period, arguments):
+        slots = self._oracle.slots(period, arguments, None, counts_earlier_runs=True)
+        return [slot for slot in slots if not slot.job.get("optional")]
+
+    def _filled_ms(self, slot, waivers):
+        waived = [order.planned_ms for order in waivers if order.waives(*slot.key)]
+        return min([FOREVER, *(end[0] for end in slot.ends), *waived])
+
+    def _deadline_ms(self, arguments, period):
+        return dates.due_ms(arguments, period) if "due" in arguments else period.end_ms
+
+    def _risks(self, slot, due_ms, waivers):
+        """From when to when the slot was not going to make it. Nothing changes but at a start or an end."""
+        runs = [run for run in self._trace.runs if run.suits(slot.job)]
+        until_ms = min(self._filled_ms(slot, waivers), due_ms)
+        changes = {ms for run in runs for ms in (run.start_ms, run.end_ms) if self._trace.began_ms < ms < until_ms}
+        moments = sorted({min(self._trace.began_ms, until_ms), *changes, until_ms})
+        for at_ms, next_ms in pairwise(moments):
+            successes = sorted(run for run in runs if run.succeeded and run.end_ms <= at_ms)[-5:]
+            usual_ms = median(run.end_ms - run.start_ms for run in successes) if len(successes) == 5 else -FOREVER
+            if starts := [run.start_ms for run in slot.runs if run.start_ms <= at_ms < run.end_ms]:
+                from_ms = at_ms if max(starts) + usual_ms > due_ms else FOREVER
+            else:
+                from_ms = at_ms if any(run.end_ms <= at_ms for run in slot.runs) else max(at_ms, due_ms - usual_ms)
+            if from_ms < next_ms:
+                yield from_ms, next_ms
+
+    def _was_seen(self, stored_ms, at_ms):
+        return stored_ms + SEEN_MS < at_ms and self._trace.was_calm(stored_ms, at_ms)
+
+    def _is_clear(self, from_ms, until_ms, arguments):
+        trace = self._trace
+        is_unreadable = any(trace.was_unreadable(job, from_ms, until_ms) for job in arguments["jobs"])
+        return trace.was_calm(from_ms - self._poll_ms, until_ms) and not is_unreadable

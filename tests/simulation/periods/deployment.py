@@ -1,0 +1,218 @@
+"""The simulation's cluster with edits and orders. It writes down what the oracle needs to know."""
+
+import asyncio
+import json
+from contextlib import suppress
+from functools import partial
+
+from airflow_provider_xws.core import codec, keys, receipts
+from airflow_provider_xws.core.arguments import BarrierArguments
+from airflow_provider_xws.core.errors import StateError
+from airflow_provider_xws.core.protocol import planning
+from airflow_provider_xws.core.records import (
+    ARMING,
+    MARKER,
+    ORDER_INDEX,
+    ORDERS,
+    PROGRESS,
+    RECEIPTS,
+    REPORT,
+    STATE,
+    Marker,
+    OrderIndex,
+    Orders,
+    Progress,
+    Published,
+    Receipts,
+    State,
+    Stored,
+)
+from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.jobs_api.errors import LoginError
+from airflow_provider_xws.runtime.orders import Inbox
+from tests.simulation.cluster import BARRIER_NAME, Cluster, Log
+from tests.simulation.periods.trace import UPSET_MS, Alert, Arming, Claimed, Edit, Given
+from tests.simulation.world import MemoryStore, World
+
+
+class TracedWorld(World):
+    def __init__(self, seed=0):
+        super().__init__(seed)
+        self.spoiled, self.answered = [], []
+
+    def workspace(self, conn_id, workspace_id=None, **options):
+        workspace = super().workspace(conn_id, workspace_id, **options)
+        handle = workspace.handle
+
+        def traced(request):
+            reply = handle(request)
+            is_whole = reply.body.startswith(b"{") and reply.body.count(b"{") == reply.body.count(b"}")
+            (self.answered if reply.status == 200 and is_whole else self.spoiled).append((self.now_ms(), conn_id))
+            return reply
+
+        workspace.handle = traced
+        return workspace
+
+    async def connect(self, conn_id):
+        try:
+            return await super().connect(conn_id)
+        except LoginError:
+            self.spoiled.append((self.now_ms(), conn_id))
+            raise
+
+
+class TracedStore(MemoryStore):
+    def __init__(self, on_write):
+        super().__init__()
+        self._on_write = on_write
+
+    async def set(self, key, value):
+        await super().set(key, value)
+        self._on_write(key, value)
+
+    def record(self, key, kind):
+        """As the command line reads it, straight from the database."""
+        return codec.decode(kind, json.loads(self.texts[key])) if key in self.texts else None
+
+    def receipts(self, sequence):
+        """Newest first."""
+        pages = (
+            receipts.up_to(self.record(receipts.key_of(end), Receipts), end) for end in receipts.page_ends(sequence)
+        )
+        return [receipt for page in pages for receipt in reversed(page)]
+
+
+class TracedLog(Log):
+    def __init__(self, world, trace):
+        super().__init__(world)
+        self._trace = trace
+
+    def add(self, level, message, *args):
+        super().add(level, message, *args)
+        if level in ("kill", "failure", "edit"):
+            self._trace.upsets.append((self._world.now_ms(), self._world.now_ms() + UPSET_MS))
+
+
+class OutdatedRunError(Exception):
+    pass
+
+
+class Deployment(Cluster):
+    def __init__(self, world, trace, *, takes_orders, **settings):
+        super().__init__(world, trace.edits[0].arguments, **settings)
+        self.trace, self.store, self.log = trace, TracedStore(self._note_write), TracedLog(world, trace)
+        self._takes_orders = takes_orders
+        self._arming_ids, self._claimants = [], set()
+        self._order_lock, self._has_skipped = asyncio.Lock(), asyncio.Event()
+        self._receipt_written, self._receipt_subject = asyncio.Event(), ""
+
+    def trigger_options(self, records):
+        """A sensor's report is for the person on call."""
+        publish = partial(records.write, REPORT) if self._takes_orders else None
+        return {"publish": publish, **self.watcher_options(records)}
+
+    def watcher_options(self, records):
+        return {"inbox": Inbox(records) if self._takes_orders else None, "channel": self.channel}
+
+    async def receive(self, alert):
+        """An `on_alert` that takes a moment, and fails where the store does."""
+        await self._reach_pager()
+        conn_ids = {job["databricks_conn_id"] for job in alert["jobs"]}
+        self.trace.alerts.append(Alert(self.world.now_ms(), alert["kind"], alert["periods"], conn_ids))
+        self.log.add("alert", "%s", alert["text"])
+        await self._reach_pager()
+
+    async def _reach_pager(self):
+        await asyncio.sleep(0.2)
+        if self.happens(3 * self.store_fault_rate):
+            raise ConnectionError
+        if self.happens(self.crash_rate):
+            self.kill_triggerer()
+
+    async def edit(self, arguments):
+        """Airflow restarts a watcher that has changed, and a deferred sensor is cleared.
+
+        Until the barrier has stored which periods it skips, it cannot tell an edit from its first arguments.
+        """
+        await asyncio.wait_for(self._has_skipped.wait(), 2 * 86400)
+        async with self.task_slot:
+            self.log.add("edit", "%s", arguments)
+            self.arguments = parse(BarrierArguments, arguments)
+            self.trace.edits.append(Edit(self.world.now_ms(), arguments))
+            self.wake_sensor()
+
+    async def give(self, request, delay_seconds=0):
+        """As the command line does. Orders take turns, but a claim may come between the plan and the write."""
+        async with self._order_lock:
+            store, planned_ms = self.store, self.world.now_ms()
+            kinds = {STATE: State, ARMING: State, PROGRESS: Progress, MARKER: Marker}
+            stored = Stored(*map(store.record, kinds, kinds.values()), store.record(ORDERS, Orders) or Orders())
+            published = store.record(REPORT, Published)
+
+            def last_firing(subject):
+                firings = (each.claim.firing for each in store.receipts(stored.state.sequence if stored.state else 0))
+                return next((firing for firing in firings if firing.subject == subject), None)
+
+            report = published and published.report
+            plan = planning.plan_order(self.arguments.barrier(), stored, report, request, planned_ms, last_firing)
+            if plan.is_repeat:
+                return plan
+            order, turn = plan.order, len(self.trace.claims_of(plan.order.subject))
+            await asyncio.sleep(delay_seconds)
+            store.texts[ORDERS] = codec.to_text(planning.with_order(stored.orders, order))
+            store.texts[ORDER_INDEX] = codec.to_text(OrderIndex(last={keys.index_key(BARRIER_NAME): order.number}))
+            about = order.verb, order.subject, request.job and int(request.job), request.slot
+            self.trace.orders.append(given := Given(order.number, *about, planned_ms, self.world.now_ms(), turn))
+            self.log.add("order", "%s", given)
+            return plan
+
+    async def next_receipt(self):
+        """The period or group of the next claim, once that has looked at the orders and before it is written."""
+        self._receipt_written.clear()
+        await self._receipt_written.wait()
+        return self._receipt_subject
+
+    async def dag_run(self, first_task, run_id=None):
+        with suppress(OutdatedRunError):
+            await super().dag_run(first_task, run_id)
+
+    async def claim(self, claimant, wait, process, *, watched=False):
+        try:
+            return await super().claim(claimant, wait, process, watched=watched)
+        except StateError as error:
+            if "is older than the barrier's arming" in str(error):  # no retry helps, so the next DAG run arms
+                raise OutdatedRunError from error
+            raise
+
+    async def _trigger(self, barrier, resume_text, process):
+        return await super()._trigger(self.arguments.barrier(), resume_text, process)
+
+    def _note_write(self, key, value):
+        trace, now_ms, arguments = self.trace, self.world.now_ms(), self.trace.edits[-1].arguments
+        if key.startswith(RECEIPTS) and (page := codec.decode(Receipts, value).receipts):
+            self._receipt_subject = page[-1].claim.firing.subject
+            self._receipt_written.set()
+        if key == REPORT and self._takes_orders:
+            trace.notices.update(codec.decode(Published, value).report.notices)
+        if key in (STATE, PROGRESS) and "period" in arguments and not self._has_skipped.is_set():
+            periods = codec.decode(State if key == STATE else Progress, value).cursor.periods
+            if not periods.is_skipping:
+                self._has_skipped.set()
+        if key not in (STATE, ARMING):
+            return
+        record = codec.decode(State, value)
+        trace.notices.update(record.cursor.notices)
+        if record.arming.id not in self._arming_ids:
+            self._arming_ids.append(record.arming.id)
+            lanes = zip(arguments["jobs"], record.cursor.lanes.values(), strict=True)
+            trace.armings.append(Arming(now_ms, {job["job_id"]: lane.armed_ms for job, lane in lanes}, arguments))
+        if key == STATE and record.claims and record.claims[-1].run_id not in self._claimants:
+            claim, arming = record.claims[-1], trace.armings[self._arming_ids.index(record.arming.id)]
+            self._claimants.add(claim.run_id)
+            firing = claim.firing
+            runs = tuple((each.job_id, each.slot or None, each.run_id) for each in firing.completions)
+            missing = {(int(each.job_id), each.slot or None): each.reason for each in firing.missing}
+            orders = tuple(order.number for order in firing.orders)
+            trace.claims.append(
+                Claimed(now_ms, claim.firing_id, firing.subject, runs, missing, orders, arguments, arming)
+            )

@@ -1,0 +1,72 @@
+"""The oracle for a barrier with no `period` that takes orders. It imports nothing from the product.
+
+A firing is a cut through one group's completions, and has each job's latest since the cut before it. An order takes
+effect at some moment between its plan and the claim, so the oracle keeps every cut that fits what was claimed.
+"""
+
+from tests.simulation.periods.dates import FOREVER
+from tests.simulation.periods.oracle import NEVER, Closed, after, cuts_between
+
+
+class GroupCourse:
+    def __init__(self, trace, group):
+        self._trace, self._group, self._jobs = trace, group, trace.edits[0].arguments["jobs"]
+        self.turn = 0
+        self._cuts = {after(0)}  # where the last firing may have been
+        self._last = None
+        armed_ms = trace.armings[0].from_ms
+        own = [run for run in trace.runs if run.succeeded and run.group == group]
+        self._ends = [
+            sorted((r.end_ms, position, r.run_id) for r in own if r.suits(job) and r.end_ms >= armed_ms[r.job_id])
+            for position, job in enumerate(self._jobs)
+        ]
+
+    def take(self, claim):
+        """When it closed, or None if that firing is not one that the rules allow."""
+        cuts = {cut for runs, cut in self.outcomes(claim) if runs == list(claim.runs)}
+        self.turn, self._last, self._cuts = self.turn + 1, claim, cuts
+        return Closed(min(cuts)[0], claim.at_ms if claim.orders else max(cuts)[0]) if cuts else None
+
+    def outcomes(self, claim):
+        _, orders = self._trace.standing(self._group, self.turn, claim.at_ms)
+        for floor in self._cuts:
+            close = self._close(floor)
+            if any(self._goes_unread(job, min(close[0], claim.at_ms), orders, claim) for job in self._jobs):
+                close = NEVER
+            last = min(close, after(claim.at_ms + self._trace.skew_ms))
+            for cut in cuts_between(self._close(floor, orders), last, [end for own in self._ends for end in own]):
+                runs = [self._choice(position, floor, cut, orders, claim) for position in range(len(self._jobs))]
+                empty = [job["job_id"] for job, run in zip(self._jobs, runs, strict=True) if not run]
+                is_waived = all(self._is_waived(job_id, orders) for job_id in empty)
+                if is_waived and claim.missing == {(job_id, None): "waived" for job_id in empty}:
+                    yield [run for run in runs if run], cut
+
+    def owed_ms(self, at_ms):
+        orders, _ = self._trace.standing(self._group, self.turn, at_ms)
+        return max((self._close(floor, orders)[0] for floor in self._cuts), default=FOREVER)
+
+    def _close(self, floor, orders=()):
+        def filled(job, ends):
+            ordered = (order for order in orders if order.verb == "redo" or order.waives(job["job_id"]))
+            return min([NEVER, *(end for end in ends if end > floor), *(after(order.planned_ms) for order in ordered)])
+
+        return max(floor, *map(filled, self._jobs, self._ends))
+
+    def _choice(self, position, floor, cut, orders, claim):
+        job = self._jobs[position]
+        ends = [end for end in self._ends[position] if floor < end <= cut]
+        runs = [(job["job_id"], None, end[2]) for end in ends]
+        is_redo = any(order.verb == "redo" for order in orders)
+        kept = next((run for run in self._last.runs if run[0] == job["job_id"]), None) if is_redo else None
+        if ends and self._goes_unread(job, ends[-1][0], orders, claim):
+            return next((run for run in runs if run in claim.runs), kept)
+        return runs[-1] if runs else kept
+
+    def _goes_unread(self, job, from_ms, orders, claim):
+        """Rule 8 does not hold for a waived job. If that could not be read, the firing may lack its last runs."""
+        is_waived = any(order.waives(job["job_id"]) for order in orders)
+        return is_waived and self._trace.was_unreadable(job, from_ms, claim.at_ms)
+
+    def _is_waived(self, job_id, orders):
+        is_redo = any(order.verb == "redo" for order in orders)
+        return any(order.waives(job_id) for order in orders) or (is_redo and (job_id, None) in self._last.missing)

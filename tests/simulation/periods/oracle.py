@@ -1,0 +1,275 @@
+"""Rules P2 to P8, for someone who knows all that happened. It imports nothing from the product.
+
+It follows one period at a time through its claims. A firing is a cut through the completions, in the order of replay,
+and has each slot's latest up to that cut. As a rule just one cut is right. An order, an edit or `on_backlog="latest"`
+takes effect when the barrier comes to see it, so then any cut between the two moments is.
+"""
+
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from tests.simulation.periods import dates
+from tests.simulation.periods.dates import FOREVER
+
+NEVER = (FOREVER, 0, 0)
+
+
+class Closed(NamedTuple):
+    """Between which moments a firing closed."""
+
+    earliest_ms: float
+    latest_ms: float
+
+
+class Slot(NamedTuple):
+    job: dict
+    span: dates.Span
+    ends: list  # the places of the completions that count, in order: end time, the job's position, run id
+    runs: list  # all that are for it, whatever their outcome
+
+    @property
+    def key(self):
+        return self.job["job_id"], self.span.label
+
+    def latest(self, cut):
+        return max((end for end in self.ends if end <= cut), default=None)
+
+
+def after(ms):
+    """The place that follows all completions of that millisecond."""
+    return ms, FOREVER, 0
+
+
+def cuts_between(first, last, ends):
+    return [first, *sorted(end for end in ends if first < end <= last)] if first <= last and first != NEVER else []
+
+
+class Oracle:
+    def __init__(self, trace):
+        self.trace = trace
+        self._by_slot = {}
+
+    def periods(self, until_ms):
+        """By label, all that have a run or an order for them, or may be awaited."""
+        arguments = self.trace.edits[0].arguments
+        zone, unit = arguments["timezone"], arguments["period"]
+        first = dates.span_at(zone, unit, self.trace.began_ms)
+        while self.is_recent(first):
+            first = dates.span_at(zone, unit, first.start_ms - 1)
+        times = {(first.start_ms, until_ms)}
+        times |= {period[:2] for period in self.trace.periods}
+        for edit in self.trace.edits:
+            times |= {slot[:2] for job in edit.arguments["jobs"] for slot in self._runs_by_slot(job)}
+        return {period.label: period for span in sorted(times) for period in dates.spans(zone, unit, *span)}
+
+    def slots(self, period, arguments, arming, *, counts_earlier_runs):
+        def slot(job, span):
+            runs, position = self._runs_by_slot(job).get(span, []), arguments["jobs"].index(job)
+            from_ms = 0 if counts_earlier_runs else arming.from_ms[job["job_id"]]
+            ends = [(run.end_ms, position, run.run_id) for run in runs if run.succeeded and run.end_ms >= from_ms]
+            return Slot(job, span, sorted(ends), runs)
+
+        return [slot(*need) for need in dates.needs(arguments, period)]
+
+    def is_recent(self, period):
+        """P6."""
+        first = self.trace.armings[0]
+        due_ms = dates.due_ms(first.arguments, period) if "due" in first.arguments else 0
+        return max(period.end_ms, due_ms) > min(first.from_ms.values()) - 1000 * first.arguments["lookback"]
+
+    def _runs_by_slot(self, job):
+        if (key := repr(job)) not in self._by_slot:
+            found = self._by_slot[key] = {}
+            for run in self.trace.runs:
+                if run.suits(job) and (slot := dates.slot_of(self.trace.edits[0].arguments, job, run)):
+                    found.setdefault(slot, []).append(run)
+        return self._by_slot[key]
+
+
+class Course:
+    """One period, from the arming through each of its firings."""
+
+    def __init__(self, oracle, period):
+        self._oracle, self._trace, self.period = oracle, oracle.trace, period
+        self.turn = 0
+        self.held = None  # once it has fired: the end time and run id, or None, by job id and slot
+        self._fired_ms, self._fired_under = 0, None
+        first = self._trace.armings[0]
+        slots = oracle.slots(period, first.arguments, first, counts_earlier_runs=oracle.is_recent(period))
+        close = self.close(slots, first.arguments)
+        self.is_skipped = close < self._arming_place(first.arguments, first, close)
+        if self.is_skipped:
+            ends = {slot.key: [end for end in slot.ends if end[0] < first.from_ms[slot.key[0]]] for slot in slots}
+            self.held = {key: own[-1][::2] if own else None for key, own in ends.items()}
+            self._fired_ms, self._fired_under = first.at_ms, (first.arguments, first)
+
+    def take(self, claim):
+        """When it closed, or None if that firing is not one that the rules allow."""
+        given = list(claim.runs)
+        found = [closed for runs, closed in self.outcomes(claim) if runs == given]
+        ends = {run.run_id: (run.end_ms, run.run_id) for run in self._trace.runs}
+        self.held = dict.fromkeys(claim.missing) | {(job_id, slot): ends[run_id] for job_id, slot, run_id in given}
+        self.turn, self._fired_ms, self._fired_under = self.turn + 1, claim.at_ms, (claim.arguments, claim.arming)
+        return Closed(min(c.earliest_ms for c in found), max(c.latest_ms for c in found)) if found else None
+
+    def outcomes(self, claim):
+        """Each list of runs that this claim may have."""
+        if self.held is None and self._stays_off(claim.at_ms, surely=True):
+            return
+        for slots in self.readings(claim.arguments, claim.arming):
+            first, last = self._first_cuts(slots, claim) if self.held is None else self._later_cuts(slots, claim)
+            last = self._as_seen(last, claim)
+            closed, armed = Closed(first[0], last[0]), after(min(claim.arming.from_ms.values()) - 1)
+            for cut in cuts_between(max(first, armed), last, [end for slot in slots for end in slot.ends]):
+                chosen = [(slot, self._choice(slot, cut, claim)) for slot in slots]
+                empty = [slot for slot, end in chosen if end is None]
+                has_reasons = all(self._may_lack(slot, claim) for slot in empty) and len(empty) == len(claim.missing)
+                if has_reasons:
+                    yield [(*slot.key, end[1]) for slot, end in chosen if end], closed
+
+    def owed_ms(self, at_ms):
+        """When a firing closed that has to follow those taken, as things stand at that moment."""
+        arguments = next(edit.arguments for edit in reversed(self._trace.edits) if edit.at_ms <= at_ms)
+        arming = next(arming for arming in reversed(self._trace.armings) if arming.at_ms <= at_ms)
+        orders, _ = self._trace.standing(self.period.label, self.turn, at_ms)
+        readings = self.readings(arguments, arming)
+        if self.held is None:
+            return FOREVER if self._stays_off(at_ms, surely=False) else self.close(readings[0], arguments, orders)[0]
+        if self._needs_changed(readings[0], arming):
+            return FOREVER
+        redos = [order.planned_ms for order in orders if order.verb == "redo"]
+        # A rerun from before an edit may have been dealt with under the old options.
+        reruns = [
+            ms for ms in self.reruns_ms(readings[0]) if ms > self._trace.last_edit_ms(at_ms) + self._trace.skew_ms
+        ]
+        refires = [self._quiet_ms(readings[0], min(reruns))] if reruns and arguments.get("on_rerun") == "refire" else []
+        return min([*redos, *refires], default=FOREVER)
+
+    def readings(self, arguments, arming):
+        """P6 and P8. Earlier runs may count for an older period too, in two cases.
+
+        It was open at a later arming, if the barrier had stored a run of it by then. Or it fires again, "with the
+        newest completion of each slot".
+        """
+        is_recent, is_later = self._oracle.is_recent(self.period), arming != self._trace.armings[0]
+        choices = [True] if is_recent else [False, True] if is_later or self.turn else [False]
+        return [self._oracle.slots(self.period, arguments, arming, counts_earlier_runs=each) for each in choices]
+
+    def close(self, slots, arguments, waivers=()):
+        """P3 and P4."""
+        due = after(dates.due_ms(arguments, self.period))
+        places = [after(self.period.start_ms)] if all(s.span.is_coarser_than(self.period) for s in slots) else []
+        for slot in slots:
+            waived = [after(order.planned_ms) for order in waivers if order.waives(*slot.key)]
+            places.append(min([NEVER, *slot.ends[:1], *waived, *[due] * slot.job.get("optional", False)]))
+        return max(places) if slots else NEVER
+
+    def reruns_ms(self, slots):
+        """P5."""
+        own = (slot for slot in slots if not slot.span.is_coarser_than(self.period))
+        armed_ms = self._trace.armings[0].from_ms
+        return [
+            end[0]
+            for slot in own
+            for end in slot.ends
+            if end[::2] > (self.held.get(slot.key) or (0, 0)) and end[0] >= armed_ms.get(slot.key[0], 0)
+        ]
+
+    def sure_reruns_ms(self, arguments):
+        slots = self.readings(arguments, arming := self._trace.armings[-1])[0]
+        return [] if self.held is None or self._needs_changed(slots, arming) else self.reruns_ms(slots)
+
+    @property
+    def may_stay_off(self):
+        return self._stays_off(FOREVER, surely=False)
+
+    def _stays_off(self, at_ms, *, surely):
+        """P8. A barrier cannot tell when an edit was made, so a day is surely past only if it was there to see that."""
+        trace, end_ms = self._trace, self.period.end_ms
+        for before, edit in pairwise(trace.edits):
+            if edit.at_ms > at_ms or dates.needs(before.arguments, self.period):
+                continue
+            if not surely and end_ms <= edit.at_ms + trace.skew_ms:
+                return True
+            from_ms = max(end_ms, before.at_ms, trace.armings[0].at_ms)
+            was_seen = trace.was_calm(from_ms, edit.at_ms) and self._oracle.is_recent(self.period)
+            was_read = not any(trace.was_unreadable(job, from_ms, edit.at_ms) for job in before.arguments["jobs"])
+            if was_seen and was_read and from_ms + 1000 * edit.arguments["poke_interval"] + 700_000 < edit.at_ms:
+                return True
+        return False
+
+    def _arming_place(self, arguments, arming, close):
+        is_run = close[1] < FOREVER
+        return arming.from_ms[arguments["jobs"][close[1]]["job_id"]] if is_run else min(arming.from_ms.values()), -1, 0
+
+    def _first_cuts(self, slots, claim):
+        _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
+        return self.close(slots, claim.arguments, orders), self.close(slots, claim.arguments)
+
+    def _later_cuts(self, slots, claim):
+        _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
+        firsts, last = [after(order.planned_ms) for order in orders if order.verb == "redo"], NEVER
+        if claim.arguments.get("on_rerun") == "refire":
+            if reruns := self.reruns_ms(slots):
+                # The active runs of a job that it goes without cannot hold it.
+                seen = [slot for slot in slots if not self._goes_unread(slot, min(reruns), claim)]
+                firsts.append(after(self._quiet_ms(seen, min(reruns))))
+                last = after(self._quiet_ms(slots, min(reruns))) if len(seen) == len(slots) else NEVER
+            if reruns := self._reruns_before_edit_ms(claim):  # it may go by those, by later ones, or by other needs
+                firsts, last = [*firsts, after(min(reruns))], NEVER
+        return min(firsts, default=NEVER), NEVER if orders else last
+
+    def _reruns_before_edit_ms(self, claim):
+        edited_ms = max(self._trace.last_edit_ms(claim.at_ms), claim.arming.at_ms) + self._trace.skew_ms
+        edits = [edit for edit in self._trace.edits if edit.at_ms <= claim.at_ms]
+        needed = [self._oracle.slots(self.period, edit.arguments, None, counts_earlier_runs=True) for edit in edits]
+        return [ms for ms in self.reruns_ms(chain(*needed)) if edits[1:] and ms <= edited_ms]
+
+    def _as_seen(self, last, claim):
+        """No cut lies after the claim. One from before an edit or the arming may reach up to that."""
+        trace = self._trace
+        edited = after(trace.last_edit_ms(claim.at_ms) + trace.skew_ms)
+        armed_ms = claim.arming.from_ms.values()
+        last = NEVER if claim.arguments.get("on_backlog") == "latest" else max(last, edited, after(max(armed_ms) - 1))
+        return min(last, after(claim.at_ms + trace.skew_ms))
+
+    def _quiet_ms(self, slots, from_ms):
+        runs = [run for slot in slots for run in slot.runs]
+        while busy := [run.end_ms for run in runs if run.start_ms <= from_ms < run.end_ms]:
+            from_ms = max(busy)
+        return from_ms
+
+    def _goes_unread(self, slot, from_ms, claim):
+        """The exceptions to rule 8: a job that is optional or waived, and could not be read."""
+        _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
+        is_excused = slot.job.get("optional") or any(order.job_id == slot.key[0] for order in orders)
+        return is_excused and self._trace.was_unreadable(slot.job, from_ms, claim.at_ms)
+
+    def _choice(self, slot, cut, claim):
+        """The slot's end time and run id at that cut. Where the rules leave a choice, it is the claim's."""
+        kept = (self.held or {}).get(slot.key)
+        ends = [end[::2] for end in slot.ends if end <= cut and end[::2] > (kept or (0, 0))]
+        taken = next((run_id for *key, run_id in claim.runs if tuple(key) == slot.key), None)
+        is_free = self.held is not None and self._needs_changed([slot], claim.arming, whole=False)
+        if ends and self.held is not None and claim.arming != self._trace.armings[0]:
+            is_free = is_free or ends[-1][0] < claim.arming.from_ms[slot.key[0]]  # it was not open at that arming
+        if ends and (is_free or self._goes_unread(slot, ends[-1][0], claim)):
+            return next((end for end in ends if end[1] == taken), kept)
+        return ends[-1] if ends else kept
+
+    def _may_lack(self, slot, claim):
+        if claim.missing.get(slot.key) == "optional":
+            return slot.job.get("optional", False)
+        own = (order for order in self._trace.orders if order.subject == self.period.label)
+        is_waived = any(order.waives(*slot.key) and order.stored_ms <= claim.at_ms for order in own)
+        return claim.missing.get(slot.key) == "waived" and is_waived
+
+    def _needs_changed(self, slots, arming, *, whole=True):
+        """The contract does not say what a period that has fired does about slots which its receipt does not have."""
+        arguments, armed = self._fired_under
+        was_optional = {job["job_id"] for job in arguments["jobs"] if job.get("optional")}
+        is_new = any(
+            slot.key not in self.held or (slot.key[0] in was_optional and not slot.job.get("optional"))
+            for slot in slots
+        )
+        return is_new or armed != arming or (whole and not slots)

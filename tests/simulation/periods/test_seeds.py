@@ -1,0 +1,41 @@
+from functools import cache
+
+import pytest
+
+from tests.simulation.periods.simulation import Simulation, replay_hint
+
+SEEDS = range(100)
+
+
+@cache
+def played(seed):
+    simulation = Simulation(seed)
+    return simulation.run(), simulation.plot.form, simulation.plot.kind, simulation.trace
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_firings_orders_and_alerts_are_as_the_oracle_says(seed):
+    faults, *_ = played(seed)
+    assert not faults, "\n".join([*faults, replay_hint(seed)])
+
+
+def test_the_seeds_reach_each_kind_of_firing_order_and_alert():
+    fired, seen = set(), set()
+    for _, form, kind, trace in map(played, SEEDS):
+        fired |= {(form, kind) for _ in trace.claims}
+        seen |= {reason for claim in trace.claims for reason in claim.missing.values()}
+        seen |= {order.verb for order in trace.orders} | {alert.kind for alert in trace.alerts}
+        seen |= {"armed again" for _ in trace.armings[1:]} | {"lost" for order in trace.orders if trace.has_lost(order)}
+    assert len(fired) == 2 * 6
+    assert seen == {
+        *("optional", "waived", "waive", "redo", "drop", "lost", "armed again"),
+        *("at_risk", "late", "outdated", "stuck", "blocked"),
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_seed_replays_identically(seed):
+    def claims(trace):
+        return [(claim.at_ms, claim.subject, claim.runs) for claim in trace.claims], trace.orders, trace.alerts
+
+    assert claims(played(seed)[-1]) == claims(played.__wrapped__(seed)[-1])

@@ -1,0 +1,107 @@
+"""Faults that the seeds have found, each cut down to a script. The clock starts at 08:00 UTC on Friday, 2027-01-15."""
+
+from asyncio import sleep
+from copy import deepcopy
+
+import pytest
+
+from airflow_provider_xws.core.order_request import OrderRequest
+from airflow_provider_xws.testing import Fault
+from tests.simulation.periods.deployment import Deployment
+from tests.simulation.periods.trace import Edit, Trace
+from tests.simulation.stage import HOUR, MINUTE, Stage
+
+both_forms = pytest.mark.parametrize("form", ["sensor", "asset"])
+DAILY = {"period": "day", "timezone": "UTC", "lookback": HOUR}
+
+
+class Story(Stage):
+    """Each job is in a workspace of its own."""
+
+    def __init__(self, job_count=2, **arguments):
+        super().__init__()
+        self.jobs = [self.world.workspace(f"w{number}").job(number) for number in range(1, job_count + 1)]
+        upstreams = [{"databricks_conn_id": f"w{job.job_id}", "job_id": job.job_id} for job in self.jobs]
+        self.arguments = {"jobs": upstreams, "poke_interval": 10 * MINUTE, **arguments}
+        self.trace = Trace([], [Edit(0, deepcopy(self.arguments))], 0)
+        self.cluster = Deployment(self.world, self.trace, takes_orders=True)
+
+    async def edit(self, **changes):
+        await self.cluster.edit(deepcopy(self.arguments | changes))
+
+    async def order(self, verb, **about):
+        await self.cluster.give(OrderRequest(verb, "on call", "It is late.", **about))
+
+
+@both_forms
+def test_a_waiver_of_the_only_job_does_not_wait_for_a_poll(form):
+    story = Story(1)
+
+    async def script():
+        await story.order("waive", job="1")
+        await sleep(MINUTE)
+
+    story.play(form, script)
+    assert story.launched == [[]]
+
+
+@both_forms
+def test_a_refire_goes_by_the_first_rerun_even_if_that_is_read_last(form):
+    story, runs = Story(**DAILY, on_rerun="refire"), []
+
+    async def script():
+        runs.extend(job.complete().run_id for job in story.jobs)
+        await sleep(15 * MINUTE)
+        story.jobs[0].workspace.inject(Fault.UNAVAILABLE, times=None)
+        for job in story.jobs:
+            runs.append(job.complete().run_id)
+            await sleep(15 * MINUTE)
+        story.jobs[0].workspace.heal()
+        await sleep(15 * MINUTE)
+
+    story.play(form, script)
+    assert story.launched == [runs[:2], [runs[2], runs[1]], runs[2:]]
+
+
+def test_a_period_that_an_edit_closes_in_the_past_keeps_the_runs_that_it_holds():
+    story, runs = Story(3, **DAILY, due="08:05"), []
+    story.arguments["jobs"][1]["optional"] = story.arguments["jobs"][2]["optional"] = True
+
+    async def script():
+        for job in story.jobs[:2]:
+            runs.append(job.complete().run_id)
+            await sleep(15 * MINUTE)
+        await story.edit()
+        await sleep(15 * MINUTE)
+
+    story.play("asset", script)
+    assert story.launched == [runs]
+
+
+@both_forms
+def test_a_past_day_off_stays_one_after_an_edit(form):
+    story = Story(1, **DAILY, days="MON-THU", poke_interval=HOUR)
+
+    async def script():
+        story.jobs[0].complete()
+        await sleep(18 * HOUR)
+        await story.edit(days="MON-FRI")
+        await sleep(HOUR)
+
+    story.play(form, script)
+    assert story.launched == []
+
+
+def test_an_edit_skips_nothing_after_a_sensor_died_as_it_armed():
+    story, runs = Story(**DAILY), []
+    steps = iter(["after writing state"])
+    story.cluster.dies_at = lambda step: step == "after writing state" and next(steps, None)
+
+    async def script():
+        runs.append(story.jobs[0].complete().run_id)
+        await sleep(15 * MINUTE)
+        await story.edit(jobs=story.arguments["jobs"][:1])
+        await sleep(15 * MINUTE)
+
+    story.play("sensor", script)
+    assert story.launched == [runs]

@@ -1,0 +1,132 @@
+"""What happened in one seed, as plain facts for the oracle. Times are in milliseconds."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby
+from typing import NamedTuple
+
+# An order that is stored this soon before a claim's write may have come after that claim's last look at the orders.
+RACE_MS = 1000
+UPSET_MS = 120_000  # until a process that died is back at work
+
+
+class Run(NamedTuple):
+    """Its times are on its workspace's clock."""
+
+    end_ms: int
+    run_id: int
+    job_id: int
+    start_ms: int
+    succeeded: bool
+    date: datetime | None = None  # what its parameter means, if it can be read
+    group: str | None = ""
+    is_trial: bool = False  # `match_parameters` keeps it out
+
+    def suits(self, job):
+        return self.job_id == job["job_id"] and not (self.is_trial and "match_parameters" in job)
+
+
+class Arming(NamedTuple):
+    at_ms: int  # when it was stored
+    from_ms: dict[int, int]  # by job id: runs that end from then on are new
+    arguments: dict
+
+
+class Edit(NamedTuple):
+    at_ms: int
+    arguments: dict
+
+
+class Given(NamedTuple):
+    """An order that was stored."""
+
+    number: int
+    verb: str
+    subject: str
+    job_id: int | None
+    slot: str | None
+    planned_ms: int
+    stored_ms: int
+    turn: int  # how many firings of its subject had been claimed when it was planned
+
+    def waives(self, job_id, slot=None):
+        return self.verb == "waive" and self.job_id == job_id and self.slot in (None, slot)
+
+
+class Claimed(NamedTuple):
+    at_ms: int
+    firing_id: str
+    subject: str  # its period or its group
+    runs: tuple[tuple[int, str | None, int], ...]  # job id, slot and run id
+    missing: dict[tuple[int, str | None], str]  # the reason, by job id and slot
+    orders: tuple[int, ...]  # the numbers of those in its receipt
+    arguments: dict
+    arming: Arming
+
+
+class Alert(NamedTuple):
+    at_ms: int
+    kind: str
+    periods: list[str]
+    conn_ids: set[str]
+
+
+@dataclass
+class Trace:
+    runs: list[Run]
+    edits: list[Edit]  # the first has the arguments that it began with
+    skew_ms: int  # no workspace's clock is further from the host's
+    periods: list = field(default_factory=list)  # those that orders may name
+    began_ms: int = 0
+    alerts: list[Alert] = field(default_factory=list)
+    armings: list[Arming] = field(default_factory=list)
+    orders: list[Given] = field(default_factory=list)
+    claims: list[Claimed] = field(default_factory=list)
+    notices: set[str] = field(default_factory=set)
+    spoiled: list[tuple[int, str]] = field(default_factory=list)  # when a connection's request or look-up failed
+    answered: list[tuple[int, str]] = field(default_factory=list)
+    upsets: list[tuple[int, int]] = field(default_factory=list)  # from when to when Airflow itself was not well
+
+    def claims_of(self, subject):
+        return [claim for claim in self.claims if claim.subject == subject]
+
+    def was_unreadable(self, job, from_ms, until_ms):
+        """Whether it may have counted as that at some moment in between. It does until a poll gets through."""
+        from_ms -= 2000 * self.edits[0].arguments["poke_interval"]
+        return any(from_ms <= at_ms <= until_ms and conn == job["databricks_conn_id"] for at_ms, conn in self.spoiled)
+
+    def outages(self):
+        """Each connection's failures with no answer in between: its id, the first and the last."""
+        events = sorted((conn, ms, ok) for ok, own in enumerate((self.spoiled, self.answered)) for ms, conn in own)
+        for (conn_id, is_answer), streak in groupby(events, key=lambda event: event[::2]):
+            if not is_answer:
+                moments = [event[1] for event in streak]
+                yield conn_id, moments[0], moments[-1]
+
+    def was_calm(self, from_ms, until_ms):
+        """Whether Airflow was well, and no launch was held up."""
+        if any(conn_id == "finance" and from_ms - UPSET_MS <= ms <= until_ms for ms, conn_id in self.spoiled):
+            return False
+        return not any(began_ms <= until_ms and from_ms <= ended_ms for began_ms, ended_ms in self.upsets)
+
+    def last_edit_ms(self, before_ms):
+        return max((edit.at_ms for edit in self.edits[1:] if edit.at_ms <= before_ms), default=0)
+
+    def standing(self, subject, turn, at_ms):
+        """The waivers and redos for that firing of the subject: those that it must obey, and all that it may.
+
+        The contract does not say whether one outlasts a new arming, so either is allowed.
+        """
+        own = (order for order in self.orders if (order.subject, order.turn) == (subject, turn))
+        may = [order for order in own if order.verb != "drop" and order.stored_ms <= at_ms]
+        armed_ms = max(arming.at_ms for arming in self.armings if arming.at_ms <= at_ms)
+        return [order for order in may if armed_ms < order.planned_ms and order.stored_ms < at_ms - RACE_MS], may
+
+    def has_lost(self, order):
+        """Whether a claim of its subject came between its plan and the moment that it could be seen."""
+        later = self.claims_of(order.subject)[order.turn :]
+        return bool(later) and later[0].at_ms <= order.stored_ms + RACE_MS and order.number not in later[0].orders
+
+    def dropped_ms(self, subject):
+        drops = (order for order in self.orders if (order.verb, order.subject) == ("drop", subject))
+        return min((order.stored_ms for order in drops if not self.has_lost(order)), default=None)
