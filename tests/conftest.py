@@ -1,7 +1,7 @@
 """Fixtures for all tests. Airflow is imported only by those that need it, and only once it is isolated."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import pytest
@@ -48,6 +48,26 @@ def start_airflow():
 @pytest.fixture
 def company(databricks_emulator):
     return Company(databricks_emulator)
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    from tests.support.slack import Slack
+
+    with closing(Slack(monkeypatch)) as site:
+        yield site
+
+
+@pytest.fixture
+def callbacks():
+    """Callbacks for `on_alert`, none of which has been called yet."""
+    from tests.support import callbacks
+
+    callbacks.calls.clear()
+    callbacks.then.clear()
+    callbacks.released.clear()
+    yield callbacks
+    callbacks.released.set()
 
 
 class Outcome(NamedTuple):

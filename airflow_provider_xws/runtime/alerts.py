@@ -22,13 +22,13 @@ from airflow_provider_xws.core.records import ALERTS, Alert, Alerts, Claim
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.tasks import wait_for_event
-from airflow_provider_xws.runtime.report import Log, WriteThrottle
+from airflow_provider_xws.runtime.report import Log, WriteThrottle, throttles_of
 from airflow_provider_xws.runtime.store import BarrierRecords
 
 CALLBACK_SECONDS = 30
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 10, 120
 CALLS_AT_ONCE = 8  # of one callback, so that one which hangs takes no other's turn
-# How long the end of a wait is put off for an alert that has just been found.
+# How long the end of a wait is put off for the first try at an alert that has just been found.
 TRIGGER_PATIENCE_MS = 5 * SECOND
 WORKER_PATIENCE_SECONDS = 10
 
@@ -65,7 +65,7 @@ class Alerter:
         self._shared = _shared.setdefault(pollers, _Shared())
         self._records: BarrierRecords | None = None
         self._saved: Alerts | None = None
-        self._found = asyncio.Event()
+        self._found, self._tried = asyncio.Event(), asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
 
     async def keep_in(self, records: BarrierRecords) -> None:
@@ -107,7 +107,7 @@ class Alerter:
             self._shared.left_behind.add(sender)
             sender.add_done_callback(self._shared.left_behind.discard)
             patience_ms = self.record.outbox[-1].found_ms + TRIGGER_PATIENCE_MS - self._pollers.now_ms()
-            await asyncio.wait([sender], timeout=max(patience_ms, 0) / SECOND)
+            await wait_for_event(self._tried, max(patience_ms, 0) / SECOND)
         return replace(self.record, outbox=())
 
     async def stop(self) -> None:
@@ -120,7 +120,8 @@ class Alerter:
         before, self.record = self.record, record
         for alert in record.outbox:
             if alert not in before.outbox:
-                self._log.warning("Alert: %s", alert.title)
+                self._warn(f"Alert: {alert.title}")
+                self._tried.clear()
                 self._found.set()
         if record.failure != before.failure:
             self._on_failure()
@@ -128,6 +129,11 @@ class Alerter:
             self._shared.writes.put(self, partial(self._save, self._records))
         if self._on_triggerer and record.outbox and (self._sender is None or self._sender.done()):
             self._sender = asyncio.create_task(self._send())
+
+    def _warn(self, text: str) -> None:
+        """An outage brings a line from every barrier at once, which is more than a triggerer's log can take."""
+        log_throttle, _ = throttles_of(self._pollers)
+        log_throttle.put(object(), partial(self._log.warning, "%s", text))
 
     async def _save(self, records: BarrierRecords) -> None:
         if (record := self.record) != self._saved:
@@ -144,6 +150,8 @@ class Alerter:
                 if not self._found.is_set():
                     async with self._shared.turns[self._channel.callback]:
                         await self._try(alert, CALLBACK_SECONDS)
+            if not self._found.is_set():
+                self._tried.set()
             if self.record.outbox:
                 await wait_for_event(self._found, seconds)
                 seconds = min(2 * seconds, LAST_RETRY_SECONDS)
@@ -156,7 +164,7 @@ class Alerter:
             why = "it took too long" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}"
             record = owed.undelivered(self.record, alert, why, self._pollers.now_ms())
             if record.failure != self.record.failure:
-                self._log.warning("%s %s", record.failure, without_secrets(str(error), self._channel.secrets))
+                self._warn(f"{record.failure} {without_secrets(str(error), self._channel.secrets)}")
             self._pollers.meter.count("alerts_failed")
             self._take(record)
         else:

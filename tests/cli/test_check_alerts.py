@@ -1,0 +1,73 @@
+"""`xws check` of a barrier with `on_alert`."""
+
+import json
+
+import pytest
+
+SLACK = "('airflow.providers.slack.notifications.slack_webhook.SlackWebhookNotifier', {'text': '{{ alert.text }}'})"
+OURS = "tests.support.callbacks"
+
+
+def check(xws, scene, on_alert, *flags):
+    outcome = xws("check", scene.dag_file(f"jobs=JOBS, on_alert={on_alert}"), "--json", *flags)
+    assert "hunter2" not in outcome.out + outcome.err
+    [finding] = [each for each in outcome.json if each["subject"] == "on_alert"]
+    return outcome.code, finding["result"], finding["detail"]
+
+
+def test_it_sends_nothing_unless_asked_and_then_one_test_alert(xws, scene, slack):
+    code, result, detail = check(xws, scene, SLACK)
+    assert (code, result, slack.texts) == (0, "ok", [])
+    assert "add --alert" in detail
+
+    assert check(xws, scene, SLACK, "--alert")[:2] == (0, "ok")
+    [text] = slack.texts
+    assert text.startswith("close/wait: TEST of on_alert.")
+
+
+def test_the_test_alert_is_marked_and_goes_even_if_a_job_is_missing(xws, scene, callbacks):
+    scene.eu_sales.delete()
+    assert check(xws, scene, f"'{OURS}.keep'", "--alert")[:2] == (1, "ok")
+    assert [(alert["test"], alert["barrier"]) for alert in callbacks.said()] == [(True, "close/wait")]
+
+
+def test_it_finds_a_connection_in_airflows_database(xws, scene, slack, run_dag, monkeypatch):
+    from airflow.models.connection import Connection
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        session.add(Connection("stored", "slackwebhook", password=f"{slack.url}/stored"))
+    on_alert = SLACK.replace("{'text'", "{'slack_webhook_conn_id': 'stored', 'text'")
+    assert check(xws, scene, on_alert, "--alert")[:2] == (0, "ok")
+    assert slack.paths() == ["/stored"]
+
+
+@pytest.mark.parametrize(
+    ("on_alert", "why"),
+    [
+        ("'no_such_package.page'", "No module named 'no_such_package'"),
+        (f"('{OURS}.page', {{'tema': 'books'}})", "unexpected keyword argument 'tema'"),
+        (SLACK.replace("'text'", "'txet'"), "text"),
+        (SLACK.replace("alert.text", "ti.task_id"), "'ti' is undefined"),
+    ],
+)
+def test_a_callback_that_cannot_be_built_fails_without_a_call(xws, scene, on_alert, why):
+    code, result, detail = check(xws, scene, on_alert)
+    assert (code, result) == (1, "failed")
+    assert why in detail
+
+
+def test_a_failure_is_shown_without_its_secrets(xws, scene, slack, monkeypatch):
+    slack.refuse()
+    code, _, detail = check(xws, scene, SLACK, "--alert")
+    assert (code, "no_service" in detail) == (1, True)
+
+    monkeypatch.setenv("AIRFLOW_CONN_PAGER", json.dumps({"conn_type": "http", "password": "hunter2-stored"}))
+    on_alert = f"('{OURS}.blurt', {{'api_key': 'hunter2-given', 'conn_id': 'pager'}})"
+    assert check(xws, scene, on_alert, "--alert")[2].endswith("PermissionError: refused *** *** at ...")
+
+
+def test_alert_needs_a_barrier_with_on_alert(xws, scene):
+    outcome = xws("check", scene.dag_file(), "--alert")
+    assert (outcome.code, "no barrier here has on_alert" in outcome.err) == (2, True)
+    assert xws("check", scene.dag_file(), "--alert", "--live").code == 2
