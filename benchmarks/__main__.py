@@ -8,14 +8,27 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import end_to_end, imports, limits, listing, live, periods, real, rush, targets, triggerer, virtual
+from benchmarks import (
+    alerts,
+    end_to_end,
+    imports,
+    limits,
+    listing,
+    live,
+    periods,
+    real,
+    rush,
+    targets,
+    triggerer,
+    virtual,
+)
 from benchmarks.charts import charts
 
 # A stage's lanes run side by side, since real-time scenarios mostly sleep. Those that need the CPU come after.
 STAGES = (
     ([live.large],),
     ([live.medium], [live.small], [live.quiet, live.awaited]),
-    ([virtual.night, virtual.tenfold, imports.imports], [virtual.month, periods.periods]),
+    ([virtual.night, virtual.tenfold, imports.imports], [virtual.month, periods.periods, alerts.alerts]),
     ([rush.wave, rush.neighbours, rush.cold, rush.backlog], [rush.rings, limits.limits, listing.listing]),
     ([triggerer.triggerer, real.sensors, end_to_end.end_to_end, real.assets],),
 )

@@ -94,6 +94,21 @@ def periods(figures: dict) -> Iterator[Row]:
     yield Row("Periods: an evaluation in the last week, against the first", "≤ 2", measured, ratio <= 2)
 
 
+def alerts(figures: dict) -> Iterator[Row]:
+    ours, plain, quarters = figures["with"], figures["without"], figures["quarters"]
+    measured = f"{ours['once']:,} of {ours['barriers']:,}, within {ours['seconds']:.0f} s"
+    yield Row("Outage: barriers that sent one alert", "all", measured, ours["once"] == ours["barriers"])
+    for name in ("requests", "alert_writes", "writes_a_second", "lines", "lines_a_second"):
+        yield Row(f"Outage: {name.replace('_', ' ')}", "", f"{ours[name]:,} against {plain[name]:,}", None)
+    measured = f"{ours['block']:.3f} s against {plain['block']:.3f} s"
+    yield Row("Outage: longest block of the loop", "< 0.2 s", measured, ours["block"] < 0.2)
+    measured = "{foretold} of {missed} in {days} days".format(**quarters)
+    yield Row("Quarters: misses that at_risk foretold", "", measured, None)
+    measured = "{median:.0f}, from {least:.0f} to {most:.0f}".format(**quarters)
+    yield Row("Quarters: minutes before due", "", measured, None)
+    yield Row("Quarters: false alerts", "", str(quarters["false"]), None)
+
+
 def triggerer(figures: dict) -> Iterator[Row]:
     fired, barriers = figures["fired"], figures["barriers"]
     measured = f"{fired:,} of {barriers:,}, all stored within {figures['seconds']:.0f} s"

@@ -60,6 +60,18 @@ def test_a_period_that_never_closed_is_late_and_a_day_off_is_left_out(xws, scene
     assert "On time: 2 of 3 (66%).\nNo due would have been met by 95%: 1 of 3 still lack a run." in shown
 
 
+def test_each_period_has_the_alerts_that_would_have_gone(xws, scene):
+    days, span = nights(scene, [5, 9, None, 5])
+    scene.us_sales.complete("DRIVER_ERROR", end=days[2] + 2 * HOUR)
+    scene.eu_sales.complete(end=days[2], parameters={"day": f"{days[0]:%F}"})
+    [replayed] = xws("replay", barrier(scene), *span, "--json").json
+
+    alerts = [[f"{each['kind']} {each['at'][11:16]}" for each in period["alerts"]] for period in replayed["periods"]]
+    assert alerts == [["outdated 00:00"], ["at_risk 02:00", "late 07:00"], ["late 07:00", "stuck 07:00"], [], []]
+    shown = " ".join(xws("replay", barrier(scene), *span).out.split())
+    assert f"at_risk at {days[2]:%F} 02:00 UTC, late at {days[2]:%F} 07:00 UTC" in shown
+
+
 def test_an_optional_job_holds_a_period_until_due_and_does_not_move_the_suggestion(xws, scene):
     _, span = nights(scene, [5, None, 9])
     [replayed] = xws("replay", barrier(scene, "{'optional': True}"), *span, "--json").json

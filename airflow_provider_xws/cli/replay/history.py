@@ -9,7 +9,7 @@ from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, window_cursor
 from airflow_provider_xws.core.errors import AccessError
 from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.runs import LATE_MS, Snapshot
+from airflow_provider_xws.core.runs import LATE_MS, Snapshot, ended_and_active
 from airflow_provider_xws.core.spec import Barrier, Window
 from airflow_provider_xws.core.times import to_ms
 from airflow_provider_xws.polling.pollers import Pollers
@@ -69,6 +69,18 @@ async def read(pollers: Pollers, barrier: Barrier, cursor: Cursor | None = None)
     if evaluation.troubles:
         raise AccessError(evaluation.unreadable)
     return evaluation
+
+
+def as_of(snapshot: Snapshot, moment_ms: int) -> Snapshot:
+    """As a read at that moment would have found it."""
+    later = (*snapshot.ended_from(moment_ms), *snapshot.active)
+    running = (run._replace(end_ms=0, code=None, state="RUNNING") for run in later if run.start_ms < moment_ms)
+    return snapshot._replace(
+        ended=snapshot.ended[: len(snapshot.ended) - len(snapshot.ended_from(moment_ms))],
+        active=ended_and_active(running)[1],
+        read_ms=min(snapshot.read_ms or 0, moment_ms),
+        settled_ms=min(snapshot.settled_ms, moment_ms - LATE_MS),
+    )
 
 
 def _steps(snapshots: Sequence[Snapshot], since_ms: int) -> Iterator[Sequence[Snapshot]]:

@@ -58,6 +58,7 @@ def periods_json(replayed: PastPeriods) -> dict[str, Any]:
             "lacking": [_job(replayed, position) for position in outcome.lacking],
             "refires": len(outcome.firings[1:]),
             "outdated": outcome.is_outdated,
+            "alerts": [{"kind": alert.kind, "at": iso(alert.found_ms)} for alert in outcome.alerts],
         }
 
     judged = {outcome.period for outcome in replayed.judged}
@@ -83,6 +84,7 @@ def _row(replayed: PastPeriods, outcome: Outcome) -> dict[str, str]:
         "Margin": margin,
         "Last job": _job(replayed, _position(replayed, last.target)) if last else "",
         "Notes": " ".join(_notes(replayed, outcome)),
+        "Alerts": ", ".join(f"{alert.kind} at {local_text(zone, alert.found_ms)}" for alert in outcome.alerts),
     }
 
 

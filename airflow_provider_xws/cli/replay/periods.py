@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_provider_xws.cli.replay.history import RUNS_PER_STEP, Event, Past, job_names, read
+from airflow_provider_xws.cli.replay.alerts import alerts_of, read_with_forecasts
+from airflow_provider_xws.cli.replay.history import RUNS_PER_STEP, Event, Past, as_of, job_names
 from airflow_provider_xws.cli.subjects import Waiter
 from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping, period_at
@@ -13,7 +14,8 @@ from airflow_provider_xws.core.cursor import Cursor, Firing, Periods, cursor_fro
 from airflow_provider_xws.core.errors import HistoryError
 from airflow_provider_xws.core.periods import cursors, refire
 from airflow_provider_xws.core.periods.needs import needs_of
-from airflow_provider_xws.core.runs import HISTORY_MS, LATE_MS, Snapshot, ended_and_active
+from airflow_provider_xws.core.records import Alert
+from airflow_provider_xws.core.runs import HISTORY_MS
 from airflow_provider_xws.core.spec import Barrier, Window
 from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, HOUR
 from airflow_provider_xws.polling.pollers import Pollers
@@ -30,6 +32,7 @@ class Outcome(NamedTuple):
     lacking: tuple[int, ...]  # the positions of the required jobs that it still lacks
     firings: Sequence[Firing]  # the first, and any refires
     is_outdated: bool
+    alerts: Sequence[Alert] = ()
 
     @property
     def is_on_time(self) -> bool:
@@ -60,7 +63,7 @@ async def replay_periods(pollers: Pollers, waiter: Waiter, span: Window) -> Past
     if span.until_ms and span.until_ms <= first.start_ms:
         raise HistoryError
     cursor = _cursor_at(barrier, first, kept_ms)
-    whole = await read(pollers, barrier, cursor)
+    whole = await read_with_forecasts(pollers, barrier, cursor, kept_ms)
     end_ms = min(span.until_ms or FAR_FUTURE_MS, max(snapshot.read_ms or 0 for snapshot in whole.snapshots))
 
     firings: defaultdict[str, list[Firing]] = defaultdict(list)
@@ -74,21 +77,16 @@ async def replay_periods(pollers: Pollers, waiter: Waiter, span: Window) -> Past
 
     zone = barrier.period_rules.zone
     periods = {*overlapping(zone, first.unit, first.start_ms, end_ms), *(labelled(zone, label) for label in firings)}
-    filled = _first_ends(end)
-    outcomes = [_outcome(end, each, filled, firings[each.label]) for each in sorted(periods) if needs_of(barrier, each)]
+    filled, alerts = _first_ends(end, cursor.floor_ms), defaultdict(list)
+    for alert in alerts_of(whole, cursor, end_ms):
+        for label in alert.periods:
+            alerts[label].append(alert)
+    outcomes = [
+        _outcome(end, each, filled, firings[each.label])._replace(alerts=alerts[each.label])
+        for each in sorted(periods)
+        if needs_of(barrier, each)
+    ]
     return PastPeriods(Past(events, job_names(whole), replace(end.report(), notices=()), notices), end, outcomes)
-
-
-def as_of(snapshot: Snapshot, moment_ms: int) -> Snapshot:
-    """As a read at that moment would have found it."""
-    later = (*snapshot.ended_from(moment_ms), *snapshot.active)
-    running = (run._replace(end_ms=0, code=None, state="RUNNING") for run in later if run.start_ms < moment_ms)
-    return snapshot._replace(
-        ended=snapshot.ended[: len(snapshot.ended) - len(snapshot.ended_from(moment_ms))],
-        active=ended_and_active(running)[1],
-        read_ms=min(snapshot.read_ms or 0, moment_ms),
-        settled_ms=min(snapshot.settled_ms, moment_ms - LATE_MS),
-    )
 
 
 def _first_period(barrier: Barrier, since_ms: int, kept_ms: int) -> tuple[Period, list[str]]:
@@ -132,12 +130,12 @@ def _evaluations(whole: Evaluation, cursor: Cursor, end_ms: int) -> Iterator[Eva
                 break
 
 
-def _first_ends(end: Evaluation) -> dict[tuple[int, str | None], int]:
+def _first_ends(end: Evaluation, floor_ms: int) -> dict[tuple[int, str | None], int]:
     """When each slot was filled, by its job's position and its label."""
     return {
         (position, end.barrier.group_of(target, run)): run.end_ms
         for position, (target, snapshot) in enumerate(zip(end.barrier.targets, end.snapshots, strict=True))
-        for run in reversed(snapshot.ended)
+        for run in reversed(snapshot.ended_from(floor_ms))
         if target.filter.takes(run)
     }
 

@@ -1,0 +1,154 @@
+"""What alerts cost in an outage, and how well `at_risk` foretells a miss. Both are on the virtual clock."""
+
+import asyncio
+import gc
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from random import Random
+from statistics import median
+from unittest.mock import patch
+
+from airflow_provider_xws.core.alerts.words import Words
+from airflow_provider_xws.core.records import ALERTS
+from airflow_provider_xws.runtime.alerts import Channel
+from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.watcher import watch
+from airflow_provider_xws.testing import Fault
+from benchmarks.rush import Night
+from tests.simulation.cluster import Log
+from tests.simulation.stage import Stage
+from tests.simulation.world import MemoryStore
+
+MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
+FIRST_DAY = datetime(2027, 1, 16, tzinfo=UTC)  # the day after the virtual clock starts
+DUE = 7 * HOUR
+# When each job starts, and the median of its durations.
+JOBS = ((1 * HOUR, 60 * MINUTE), (2 * HOUR, 90 * MINUTE), (3 * HOUR, 120 * MINUTE), (4.5 * HOUR, 75 * MINUTE))
+DELIVERY_SECONDS = 0.2
+
+
+def outage(barriers: int = 1000, *, alerting: bool = True) -> dict:
+    """Their one workspace is down for 25 minutes, of which 15 are the grace."""
+    night, sent, writes = Night(), Counter(), []
+    loop, log, jobs = night.world.loop, Log(night.world), [night.job(runs=1) for _ in range(barriers // 10)]
+
+    class Store(MemoryStore):
+        async def set(self, key: str, value: object) -> None:
+            writes.append((loop.time(), key))
+            await super().set(key, value)
+
+    async def send(alert: dict) -> None:
+        await asyncio.sleep(DELIVERY_SECONDS)
+        sent[alert["barrier"], alert["kind"], loop.time()] += 1
+
+    async def listen(number: int) -> None:
+        barrier, name = night.barrier(Random(number).sample(jobs, 3)), f"inputs_{number}"
+        channel = Channel(Words(name, ""), "page", send) if alerting else None
+        async for _ in watch(night.triggerer, barrier, log, BarrierRecords(Store(), name, watched=True), None, channel):
+            raise AssertionError("nothing ran")
+
+    async def scenario() -> dict:
+        watchers = [asyncio.create_task(listen(number)) for number in range(barriers)]
+        await asyncio.sleep(300)
+        began, requests = loop.time(), night.requests
+        night.workspace.inject(Fault.UNAVAILABLE, times=None)
+        with _passes_of(loop) as seconds:
+            await asyncio.sleep(1500)
+        assert not any(watcher.done() for watcher in watchers)
+        moments = [at for *_, at in sent]
+        return {
+            "barriers": barriers,
+            "once": list(Counter(name for name, *_ in sent.elements()).values()).count(1),
+            "seconds": max(moments) - min(moments) if sent else 0,
+            "requests": night.requests - requests,
+            "alert_writes": sum(at >= began and key == ALERTS for at, key in writes),
+            "writes_a_second": max(Counter(int(at) for at, _ in writes if at >= began).values()),
+            "lines": sum(at >= began for at, *_ in log.lines),
+            "lines_a_second": max(Counter(int(at) for at, *_ in log.lines if at >= began).values()),
+            "block": max(seconds),
+        }
+
+    return night.world.run(scenario())
+
+
+@contextmanager
+def _passes_of(loop: asyncio.AbstractEventLoop) -> Iterator[list[float]]:
+    """The CPU time of each, with the garbage collector off."""
+    seconds, select, last = [], loop.select, time.process_time()
+
+    def timed(timeout: float | None) -> None:
+        nonlocal last
+        seconds.append((now := time.process_time()) - last)
+        last = now
+        select(timeout)
+
+    gc.disable()
+    try:
+        with patch.object(loop, "select", timed):
+            yield seconds
+    finally:
+        gc.enable()
+
+
+class Nights(Stage):
+    """Four nightly jobs that are due at 07:00, with a week behind them. Their barrier is an asset."""
+
+    def __init__(self, days: int, seed: int, failure_rate: float = 0.03, **arguments: object) -> None:
+        super().__init__(len(JOBS), period="day", timezone="UTC", due="07:00", lookback=12 * HOUR, **arguments)
+        self.workspace.requests.counters_only = True
+        self.days = [FIRST_DAY + number * DAY for number in range(days)]
+        self.alerts: list[tuple[str, str, datetime]] = []  # the kind, the period and when it was sent
+        self.cluster.on_alert = self._receive
+        self._rng, self._failure_rate = Random(seed), failure_rate
+        nights = [FIRST_DAY + number * DAY for number in range(-7, days)]
+        self.complete = {day.date(): max(map(partial(self._plan, day), self.jobs, JOBS)) for day in nights}
+
+    def _plan(self, day: datetime, job: object, plan: tuple[timedelta, timedelta]) -> datetime:
+        """Returns when the job has succeeded."""
+        rng, (start, usual) = self._rng, plan
+        at = day + start + (rng.uniform(0, 2) * HOUR if rng.random() < 0.05 else rng.uniform(0, 5) * MINUTE)
+        if rng.random() < self._failure_rate:
+            job.complete("RUN_EXECUTION_ERROR", start=at, end=(at := at + rng.random() * usual))
+            at += rng.uniform(15, 120) * MINUTE
+        job.complete(start=at, end=(at := at + rng.lognormvariate(0, 0.3) * usual))
+        return at
+
+    async def _receive(self, alert: dict) -> None:
+        now = datetime.fromtimestamp(self.world.clock(), UTC)
+        self.alerts += [(alert["kind"], period, now) for period in alert["periods"]]
+
+    async def pass_them(self) -> None:
+        await asyncio.sleep((self.days[-1] + DAY).timestamp() - self.world.clock())
+
+
+def quarter(days: int = 91, seed: int = 0) -> dict:
+    nights = Nights(days, seed, poke_interval=600, settings={"fast_checks_per_second": 0, "probes_per_second": 0.002})
+    nights.play("asset", nights.pass_them)
+    due = {day.date(): day + DUE for day in nights.days}
+    risks, late = (
+        {date.fromisoformat(p): at for k, p, at in nights.alerts if k == kind} for kind in ("at_risk", "late")
+    )
+    missed = {day for day in due if nights.complete[day] > due[day]}
+    assert missed == late.keys() & due.keys()
+    return {
+        "days": days,
+        "missed": len(missed),
+        "minutes_early": [(due[day] - risks[day]) / MINUTE for day in missed if day in risks],
+        "false": len(risks.keys() & due.keys() - missed),
+    }
+
+
+def quarters(count: int = 4) -> dict:
+    """One has too few misses to go by."""
+    each = [quarter(seed=seed) for seed in range(count)]
+    early = [minutes for figures in each for minutes in figures["minutes_early"]]
+    totals = {name: sum(figures[name] for figures in each) for name in ("days", "missed", "false")}
+    return totals | {"foretold": len(early), "median": median(early), "least": min(early), "most": max(early)}
+
+
+def alerts() -> dict:
+    return {"with": outage(), "without": outage(alerting=False), "quarters": quarters()}

@@ -1,0 +1,41 @@
+"""An outage that blocks many barriers, and `xws replay` against a barrier. The loads are the benchmark's, cut short."""
+
+from datetime import UTC, datetime, timedelta
+
+from airflow_provider_xws.cli.replay.periods import replay_periods
+from airflow_provider_xws.cli.subjects import Name, Waiter
+from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.times import to_ms
+from benchmarks.alerts import HOUR, Nights, outage
+
+POKE = timedelta(minutes=10)
+
+
+def test_an_outage_sends_one_alert_each_at_a_pace_that_a_triggerer_can_take():
+    ours, plain = outage(50), outage(50, alerting=False)
+    assert ours["once"] == 50
+    assert ours["requests"] <= 1.05 * plain["requests"]
+    assert ours["alert_writes"] <= 3 * 50
+    assert ours["writes_a_second"] <= 12
+    assert ours["lines_a_second"] <= 16
+
+
+def test_a_replay_has_the_alerts_that_the_barrier_sent():
+    settings = {"fast_checks_per_second": 0, "probes_per_second": 0.002}
+    nights = Nights(6, 0, failure_rate=0.15, poke_interval=POKE, stuck_after=HOUR, settings=settings)
+    nights.jobs[0].complete(end=nights.days[2] + 20 * HOUR)
+    replayed = []
+
+    async def script():
+        await nights.pass_them()
+        async with nights.world.pollers() as pollers:
+            waiter, span = Waiter(Name("close", "wait"), nights.cluster.arguments), Window(to_ms(nights.days[0]))
+            for outcome in (await replay_periods(pollers, waiter, span)).outcomes:
+                replayed.extend((each.kind, outcome.period.label, each.found_ms) for each in outcome.alerts)
+
+    nights.play("asset", script)
+    sent = sorted(each for each in nights.alerts if each[1] >= f"{nights.days[0]:%F}")
+    assert [each[:2] for each in sorted(replayed)] == [each[:2] for each in sent]
+    assert {kind for kind, *_ in sent} == {"at_risk", "late", "stuck", "outdated"}
+    for (*_, found_ms), (*_, sent_at) in zip(sorted(replayed), sent, strict=True):
+        assert abs(sent_at - datetime.fromtimestamp(found_ms / 1000, UTC)) <= 1.2 * POKE
