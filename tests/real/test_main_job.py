@@ -1,4 +1,4 @@
-"""The first example of the README, and `cancel_on_kill`, on one real scheduler, triggerer and API server."""
+"""The first example of the README, `cancel_on_kill`, an alert and a waiver, on one real Airflow of any version."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -8,6 +8,7 @@ import pytest
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.cli.demo.airflow_api import task_path
 from airflow_provider_xws.testing import Emulator
+from tests.real.on_call import PLUGINS, OnCall
 from tests.support.local_airflow import LocalAirflow
 
 pytestmark = pytest.mark.real_airflow
@@ -29,6 +30,11 @@ with DAG("killed", schedule=None):
     options = dict(databricks_conn_id="finance", poke_interval=1, cancel_on_kill=True, retry_cancelled=False)
     LaunchJobOperator(task_id="on_worker", job_id=97, deferrable=False, **options)
     LaunchJobOperator(task_id="deferred", job_id=98, **options)
+
+with DAG("stuck", schedule=None):
+    jobs = [Upstream(databricks_conn_id="eu", job_id=job_id) for job_id in (31, 32)]
+    alerting = dict(stuck_after=1, on_alert="pager.page")
+    JobCompletionSensor(task_id="wait", jobs=jobs, group_by="date", poke_interval=1, **alerting)
 """
 
 
@@ -39,12 +45,18 @@ def workspaces():
 
 
 @pytest.fixture(scope="module")
-def api(workspaces, tmp_path_factory):
+def airflow(workspaces, tmp_path_factory):
     eu, _, finance = workspaces
     dags = tmp_path_factory.mktemp("dags")
     (dags / "close.py").write_text(DAG_FILE)
-    with LocalAirflow(dags, connections={"eu": eu.connection(), "finance": finance.connection()}) as airflow:
-        yield airflow.api
+    connections = {"eu": eu.connection(), "finance": finance.connection()}
+    with LocalAirflow(dags, connections=connections, env={"AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS)}) as airflow:
+        yield airflow
+
+
+@pytest.fixture(scope="module")
+def api(airflow):
+    return airflow.api
 
 
 def entry(run):
@@ -152,3 +164,22 @@ def test_clearing_a_launch_in_mid_run_cancels_its_run_and_starts_one_more(worksp
     assert api.wait_for_run("killed", run) == "success"
     assert [launched.code for launched in on_worker.launched] == ["USER_CANCELED", "SUCCESS"]
     assert [launched.code for launched in deferred.launched] == ["USER_CANCELED"] * (AIRFLOW >= (3, 4)) + ["SUCCESS"]
+
+
+def test_a_trigger_sends_a_synchronous_alert_and_hears_of_a_waiver(workspaces, airflow, api):
+    eu, *_ = workspaces
+    working, _ = eu.job(31), eu.job(32)
+    on_call = OnCall(airflow)
+    api.unpause("stuck")
+    run = api.trigger("stuck")
+    api.wait_for_task("stuck", run, "wait", "deferred")
+
+    done = working.complete(parameters={"date": "2026-12-24"})
+    assert on_call.wait_for_alert("stuck/wait")["kind"] == "stuck"
+
+    on_call.xws("waive", "stuck/wait", "--job", "32", "--group", "2026-12-24", "--reason", "It is broken.", "--yes")
+    api.wait_for_task("stuck", run, "wait", "success")
+    assert api.xcom("stuck", run, "wait") == [entry(done)]
+    assert len(on_call.alerts("stuck/wait")) == 1
+    # Only the first read of the orders may find their Variable missing, which some Airflows log as an error.
+    assert airflow.log("triggerer-1").count("xws.orders") <= 6
