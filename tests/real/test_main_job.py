@@ -181,5 +181,5 @@ def test_a_trigger_sends_a_synchronous_alert_and_hears_of_a_waiver(workspaces, a
     api.wait_for_task("stuck", run, "wait", "success")
     assert api.xcom("stuck", run, "wait") == [entry(done)]
     assert len(on_call.alerts("stuck/wait")) == 1
-    # Only the first read of the orders may find their Variable missing, which some Airflows log as an error.
-    assert airflow.log("triggerer-1").count("xws.orders") <= 6
+    errors = [line for line in airflow.log("triggerer-1").splitlines() if "key=xws.orders" in line]
+    assert len(errors) <= 3, "only the first read, with its two confirmations, may log a missing Variable"
