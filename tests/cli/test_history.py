@@ -125,7 +125,7 @@ def test_claims_from_before_receipts_were_kept_show_too(desk_for):
 
 
 @pytest.mark.parametrize("form", ["uri", "json", "row", "malformed"])
-def test_a_link_has_the_connections_host_and_nothing_else_of_it(desk_for, monkeypatch, form):
+def test_a_link_has_the_connections_host_and_nothing_else_of_it(desk_for, company, monkeypatch, form):
     desk = desk_for(jobs=[US])
     [run_id] = desk.complete("rates")
     desk.run()
@@ -135,4 +135,5 @@ def test_a_link_has_the_connections_host_and_nothing_else_of_it(desk_for, monkey
     with create_session() as session:
         session.add(Connection(conn_id="us", **fields))
     [run] = desk.receipts()[0]["runs"]
-    assert run["url"] == ("" if form == "malformed" else f"https://dbc.invalid/?o=222#job/22/run/{run_id}")
+    reported = company.us.url  # a report's link stands in for a connection that cannot be read
+    assert run["url"] == f"{reported if form == 'malformed' else 'https://dbc.invalid'}/?o=222#job/22/run/{run_id}"

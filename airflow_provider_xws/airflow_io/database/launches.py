@@ -44,8 +44,7 @@ def launches_of(
     session: Session, dag_id: str, firing_ids: Mapping[str, str], sensor_id: str | None
 ) -> dict[str, tuple[LaunchedRun, ...]]:
     """Both are by DAG run. One that Airflow no longer has is left out."""
-    parts = [part for part in stored_dag_parts(session, dag_id) if "task_id" in part and "task_type" in part]
-    graph = {part["task_id"]: part for part in parts}
+    graph = {part["task_id"]: part for part in stored_dag_parts(session, dag_id) if _class_of(part)}
     launches = {}
     for run_id, tasks in _tasks(session, dag_id, firing_ids).items():
         takers = [task.row.task_id for task in tasks if task.xcoms.get(FIRING_ID_XCOM) == firing_ids[run_id]]
@@ -78,9 +77,14 @@ def _downstream(graph: Mapping[str, Any], source: str) -> set[str]:
     level = {source}
     while level:
         after = {each for task_id in level for each in graph[task_id].get("downstream_task_ids", ())} & graph.keys()
-        level = {task_id for task_id in after - reached if graph[task_id]["task_type"] not in _SOURCE_CLASSES}
+        level = {task_id for task_id in after - reached if _class_of(graph[task_id]) not in _SOURCE_CLASSES}
         reached |= level
     return reached
+
+
+def _class_of(part: Mapping[str, Any]) -> str | None:
+    """None unless this part of a stored DAG is a task. Airflow 2 has the second spelling."""
+    return part.get("task_type", part.get("_task_type")) if "task_id" in part else None
 
 
 def _is_launch(task: _Task) -> bool:
