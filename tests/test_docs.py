@@ -6,13 +6,16 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from textwrap import dedent
+from typing import get_args
 
 import pytest
 from airflow import DAG
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, exceptions
+from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.arguments import UpstreamArguments
 from airflow_provider_xws.core.periods.arguments import PeriodArguments, SlotArguments
+from airflow_provider_xws.core.records import AlertKind
 from airflow_provider_xws.provider_info import OPTIONS
 from airflow_provider_xws.testing import Fault
 
@@ -80,6 +83,13 @@ def test_a_recipe_is_quoted_from_an_example_that_runs(code):
         return re.sub(r"#.*|,?\s+", "", dedent(text))
 
     assert any(bare(code) in bare(path.read_text()) for path in (ROOT / "example_dags").glob("*.py"))
+
+
+def test_the_alerts_guide_quotes_its_example_and_has_each_key_of_an_alert():
+    page, words = "docs/guides/alerts.md", Words("close/wait", "")
+    assert blocks(page, "python")[0] in dedent((ROOT / "example_dags/alerts.py").read_text().split("=1):\n")[1])
+    keys = [*words.context(words.test("late", 0)), *get_args(AlertKind)]
+    assert [key for key in keys if f"| `{key}` |" not in (ROOT / page).read_text()] == []
 
 
 def test_the_emulators_opening_example():

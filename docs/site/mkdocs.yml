@@ -28,6 +28,7 @@ nav:
   - Guides:
       - guides/choosing.md
       - guides/business-dates.md
+      - guides/alerts.md
       - guides/recipes.md
       - guides/native-trigger.md
       - guides/official-operator.md

@@ -119,6 +119,15 @@ def test_backfill(run_dag, skewed):
 
 
 @pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_alerts(run_dag, company, slack):
+    today = {"business_date": f"{datetime.now(ZoneInfo('Europe/Berlin')):%F}"}
+    company.rates.complete("DRIVER_ERROR", parameters=today, message="The driver ran out of memory.")
+    run_dag("alerts", on_defer=lambda _: company.complete_both(parameters=today))
+    [text] = slack.texts
+    assert text.startswith(f"alerts/wait: {today['business_date']} is at risk.")
+    assert [run.parameters["business_date"] for run in company.close.launched] == [today["business_date"]]
+
+
 def test_business_dates(run_dag, databricks_emulator):
     company = Company.at(databricks_emulator, "2026-12-23T00:00+01:00")
     ledger, stock = company.us.job(name="ledger"), company.us.job(name="stock")
