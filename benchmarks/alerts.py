@@ -4,7 +4,7 @@ import asyncio
 import gc
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -12,8 +12,12 @@ from random import Random
 from statistics import median
 from unittest.mock import patch
 
+from airflow_provider_xws.cli.replay.periods import replay_periods
+from airflow_provider_xws.cli.subjects import Name, Waiter
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.records import ALERTS
+from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.runtime.alerts import Channel
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.watcher import watch
@@ -121,30 +125,43 @@ class Nights(Stage):
         now = datetime.fromtimestamp(self.world.clock(), UTC)
         self.alerts += [(alert["kind"], period, now) for period in alert["periods"]]
 
-    async def pass_them(self) -> None:
-        await asyncio.sleep((self.days[-1] + DAY).timestamp() - self.world.clock())
+    async def replayed(self, days: Sequence[datetime]) -> list[tuple[str, str, datetime]]:
+        """Sleeps until those days are over, and returns the alerts that `xws replay` then finds for them."""
+        await asyncio.sleep((days[-1] + DAY).timestamp() - self.world.clock())
+        waiter, labels = Waiter(Name("close", "wait"), self.cluster.arguments), [f"{day:%F}" for day in days]
+        async with self.world.pollers() as pollers:
+            past = await replay_periods(pollers, waiter, Window(to_ms(days[0])))
+        return [
+            (alert.kind, outcome.period.label, datetime.fromtimestamp(alert.found_ms / SECOND, UTC))
+            for outcome in past.outcomes
+            for alert in outcome.alerts
+            if outcome.period.label in labels
+        ]
 
 
-def quarter(days: int = 91, seed: int = 0) -> dict:
-    nights = Nights(days, seed, poke_interval=600, settings={"fast_checks_per_second": 0, "probes_per_second": 0.002})
-    nights.play("asset", nights.pass_them)
+def quarter(seed: int) -> dict:
+    """It is replayed in halves, since Databricks keeps 60 days."""
+    nights = Nights(91, seed)
+
+    async def replay_halves() -> list:
+        return [*await nights.replayed(nights.days[:45]), *await nights.replayed(nights.days[45:])]
+
+    found = nights.world.run(replay_halves())
+    risks, late = ({date.fromisoformat(p): at for k, p, at in found if k == kind} for kind in ("at_risk", "late"))
     due = {day.date(): day + DUE for day in nights.days}
-    risks, late = (
-        {date.fromisoformat(p): at for k, p, at in nights.alerts if k == kind} for kind in ("at_risk", "late")
-    )
     missed = {day for day in due if nights.complete[day] > due[day]}
-    assert missed == late.keys() & due.keys()
+    assert missed == late.keys()
     return {
-        "days": days,
+        "days": len(due),
         "missed": len(missed),
         "minutes_early": [(due[day] - risks[day]) / MINUTE for day in missed if day in risks],
-        "false": len(risks.keys() & due.keys() - missed),
+        "false": len(risks.keys() - missed),
     }
 
 
-def quarters(count: int = 4) -> dict:
+def quarters(count: int = 10) -> dict:
     """One has too few misses to go by."""
-    each = [quarter(seed=seed) for seed in range(count)]
+    each = [quarter(seed) for seed in range(count)]
     early = [minutes for figures in each for minutes in figures["minutes_early"]]
     totals = {name: sum(figures[name] for figures in each) for name in ("days", "missed", "false")}
     return totals | {"foretold": len(early), "median": median(early), "least": min(early), "most": max(early)}

@@ -27,8 +27,8 @@ def stored_callback(value: Any) -> dict[str, Any]:
             pass
         case object(executor=str()):
             raise ValueError("it runs where the barrier waits, and on no executor; drop `executor`")
-        case object(path=str(target), kwargs=Mapping() as kwargs):
-            pass
+        case object(path=str(target), kwargs=Mapping() | None as given):  # None on Airflow 3.1
+            kwargs = given or {}
         case list() | tuple():
             raise ValueError(
                 "give one callback, alone or in a pair with a dict; for several, write one that calls each"

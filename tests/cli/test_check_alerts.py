@@ -47,7 +47,7 @@ def test_it_finds_a_connection_in_airflows_database(xws, scene, slack, run_dag, 
     [
         ("'no_such_package.page'", "No module named 'no_such_package'"),
         (f"('{OURS}.page', {{'tema': 'books'}})", "unexpected keyword argument 'tema'"),
-        (SLACK.replace("'text'", "'txet'"), "text"),
+        (SLACK.replace("'text'", "'txet'"), "TypeError"),
         (SLACK.replace("alert.text", "ti.task_id"), "'ti' is undefined"),
     ],
 )

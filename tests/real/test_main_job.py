@@ -10,11 +10,13 @@ from airflow_provider_xws.cli.demo.airflow_api import task_path
 from airflow_provider_xws.testing import Emulator
 from tests.real.on_call import PLUGINS, OnCall
 from tests.support.local_airflow import LocalAirflow
+from tests.support.slack import PATH
 
 pytestmark = pytest.mark.real_airflow
 
 DAG_FILE = """
 from airflow import DAG
+from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, Upstream
 
 with DAG("close", schedule=None):
@@ -25,6 +27,16 @@ with DAG("close", schedule=None):
         poke_interval=1,
     )
     wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, poke_interval=1)
+
+with DAG("alerting", schedule=None):
+    JobCompletionSensor(
+        task_id="wait",
+        jobs=[Upstream(databricks_conn_id="eu", job_id=12)],
+        since=0,
+        poke_interval=1,
+        stuck_after=5,
+        on_alert=(SlackWebhookNotifier, {"slack_webhook_conn_id": "stored", "text": "{{ alert.text }}"}),
+    )
 
 with DAG("killed", schedule=None):
     options = dict(databricks_conn_id="finance", poke_interval=1, cancel_on_kill=True, retry_cancelled=False)
@@ -183,3 +195,18 @@ def test_a_trigger_sends_a_synchronous_alert_and_hears_of_a_waiver(workspaces, a
     assert len(on_call.alerts("stuck/wait")) == 1
     errors = [line for line in airflow.log("triggerer-1").splitlines() if "key=xws.orders" in line]
     assert len(errors) <= 3, "only the first read, with its two confirmations, may log a missing Variable"
+
+
+def test_a_notifier_gets_its_connection_from_the_triggerer_and_the_wait_goes_on(workspaces, api, slack):
+    """Before Airflow 3.1 it runs on a thread, which has to find its way back to the triggerer's supervisor."""
+    job = workspaces[0].job(12)
+    connection = {"connection_id": "stored", "conn_type": "slackwebhook", "password": slack.url + PATH}
+    api.request("POST", "/api/v2/connections", connection)
+    api.wait_for_dag("alerting")
+    api.unpause("alerting")
+    run = api.trigger("alerting")
+    api.wait_until(lambda: slack.texts, "the alert")
+    assert api.task_state("alerting", run, "wait") == "deferred"
+    job.complete()
+    assert api.wait_for_run("alerting", run) == "success"
+    assert [text.split(" for ")[0] for text in slack.texts] == ["alerting/wait: stuck"]

@@ -1,11 +1,7 @@
 """An outage that blocks many barriers, and `xws replay` against a barrier. The loads are the benchmark's, cut short."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
-from airflow_provider_xws.cli.replay.periods import replay_periods
-from airflow_provider_xws.cli.subjects import Name, Waiter
-from airflow_provider_xws.core.spec import Window
-from airflow_provider_xws.core.times import to_ms
 from benchmarks.alerts import HOUR, Nights, outage
 
 POKE = timedelta(minutes=10)
@@ -27,15 +23,11 @@ def test_a_replay_has_the_alerts_that_the_barrier_sent():
     replayed = []
 
     async def script():
-        await nights.pass_them()
-        async with nights.world.pollers() as pollers:
-            waiter, span = Waiter(Name("close", "wait"), nights.cluster.arguments), Window(to_ms(nights.days[0]))
-            for outcome in (await replay_periods(pollers, waiter, span)).outcomes:
-                replayed.extend((each.kind, outcome.period.label, each.found_ms) for each in outcome.alerts)
+        replayed.extend(await nights.replayed(nights.days))
 
     nights.play("asset", script)
     sent = sorted(each for each in nights.alerts if each[1] >= f"{nights.days[0]:%F}")
     assert [each[:2] for each in sorted(replayed)] == [each[:2] for each in sent]
     assert {kind for kind, *_ in sent} == {"at_risk", "late", "stuck", "outdated"}
-    for (*_, found_ms), (*_, sent_at) in zip(sorted(replayed), sent, strict=True):
-        assert abs(sent_at - datetime.fromtimestamp(found_ms / 1000, UTC)) <= 1.2 * POKE
+    for (*_, found_at), (*_, sent_at) in zip(sorted(replayed), sent, strict=True):
+        assert abs(sent_at - found_at) <= 1.2 * POKE

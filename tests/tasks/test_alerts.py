@@ -202,7 +202,7 @@ def test_the_smtp_notifier_sends_text_that_adds_no_header_and_no_tag(company, mo
     monkeypatch.setattr("socket.getfqdn", lambda *_: "worker.example")  # a mail client asks DNS for its own name
     with mail_server() as mail:
         monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", json.dumps(mail.connection))
-        alert_through((SmtpNotifier, fields))
+        alert_through((SmtpNotifier, fields | {"from_email": "airflow@example.com"}))
     [message] = mail.messages
     body = message.get_body().get_content()
     assert (message["To"], message["Bcc"]) == ("ops@example.com", None)
