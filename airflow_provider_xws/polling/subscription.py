@@ -223,6 +223,8 @@ class Subscription:
             return Need()
         lane = self._cursor.lanes[target.key]
         until_ms = max(min(self._reach_ms, self._barrier.until_ms), lane.floor_ms)
+        if target.task_key:  # the repair of another task may move the run's start past the end of this one
+            until_ms = FAR_FUTURE_MS
         return Need(lane.floor_ms, Span(lane.floor_ms - self._barrier.lookback_ms, until_ms), lane.follow)
 
     def _update_needs(self, diagnosis: Diagnosis) -> None:

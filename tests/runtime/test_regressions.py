@@ -6,6 +6,9 @@ from datetime import timedelta
 
 import pytest
 
+from airflow_provider_xws.core.arguments import BarrierArguments
+from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.testing import Fault, Quirks
 from tests.simulation.stage import HOUR, MINUTE, Stage
 
@@ -111,3 +114,24 @@ def test_a_job_that_is_made_again_is_found_although_its_polls_never_pause():
         assert stage.launched == [[run.run_id]]
 
     stage.play("asset", script)
+
+
+def test_a_task_counts_in_its_window_although_a_repair_of_another_moved_the_start_of_its_run():
+    stage = Stage()
+    stage.workspace.quirks = Quirks(repair_moves_start_time=True)
+    job = stage.workspace.job(7, tasks=["load", "publish"])
+    stage.cluster.arguments = parse(
+        BarrierArguments, {"jobs": [{"databricks_conn_id": "eu", "job_id": 7, "task_key": "load"}]}
+    )
+    run = job.start(at=timedelta(hours=-30))
+    run.finish_task("load", at=timedelta(hours=-29))
+    run.finish("RUN_EXECUTION_ERROR", at=timedelta(hours=-28))
+    run.repair(at=timedelta(hours=-5), tasks=["publish"])
+    run.finish(at=timedelta(hours=-4))
+    for _ in range(26):
+        job.complete(end=timedelta(hours=-1))
+    since_ms = stage.world.now_ms() - 31 * HOUR * 1000
+
+    stage.world.run(stage.cluster.window_dag_run("backfill", Window(since_ms, since_ms + 4 * HOUR * 1000)))
+
+    assert stage.launched == [[run.run_id]]

@@ -75,8 +75,9 @@ def _stuck_faults(plot, cluster):
     warned = [at for at, _, message, args in warnings if (message % args).startswith("Stuck")]
     # What is held after the last firing may have been reported before it, and a late run starts no new wait.
     is_new_wait = len(plot.workspaces) == 1 and not plot.doubts
-    claimed = [at for at, level, *_ in cluster.log.lines if level == "claim" and is_new_wait]
-    if "stuck_after" in plot.arguments and max(warned, default=-1) < max(claimed, default=0):
+    offset_ms = plot.workspaces[0].timeline.offset_ms
+    closed = [(fired.firing.closed_ms - offset_ms) / 1000 - EPOCH for fired in cluster.claims.values() if is_new_wait]
+    if "stuck_after" in plot.arguments and max(warned, default=-1) < max(closed, default=0):
         yield "It waits for longer than stuck_after, and does not say so."
 
 
@@ -150,9 +151,14 @@ def _cursor_faults(plot, cluster, arming, launched):
         if not (arming.is_reset or _on_clock_of(workspace, arming.began) - 1000 <= armed_ms <= latest_ms + 100):
             yield f"It armed at {armed_ms}, which is not between its start and its first write at {latest_ms}."
 
-    doubts = [*_beyond_lookback(plot, from_ms, stored_ms), *plot.doubts]
+    beyond = list(_beyond_lookback(plot, from_ms, stored_ms))
+    doubts = [*beyond, *plot.doubts]
+    # One that is beyond `lookback` may also turn up later, as the job's latest page changes.
+    all_doubts = [doubts, *([Late(each.ends), *doubts] for each in beyond)]
     readings = (
-        firings(plot.arguments, history, from_ms) for history in histories(plot.arguments, plot.ends, from_ms, doubts)
+        firings(plot.arguments, history, from_ms)
+        for some in all_doubts
+        for history in histories(plot.arguments, plot.ends, from_ms, some)
     )
     exact, agree = next(readings), partial(_agree, plot.arguments, launched, cut_short=arming.claims.stop is not None)
     if not (agree(exact) or any(map(agree, readings))):
