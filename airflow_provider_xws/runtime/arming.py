@@ -43,7 +43,8 @@ async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, 
     stored = stored._replace(progress=stored.progress or waiter.wait.progress)
     state, marker, notice = arming.arm(records.name, stored, present, moments, new_arming_id(), claimant)
     waiter.go_on_from(None)
-    waiter.observe(present)
+    if not barrier.periods:  # which of those are open shows only once it is armed
+        waiter.observe(present)
     await (records.write(STATE, state) if claimant else records.write(ARMING, arming.arming_record(state)))
     waiter.reporter.log.warning("%s", notice)
     await records.mark(marker, waiter.reporter.log)

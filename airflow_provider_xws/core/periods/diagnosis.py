@@ -92,6 +92,8 @@ def _job_reason(position: int, target: Target, snapshot: Snapshot, focus: OpenPe
         return Reason(snapshot.trouble.kind if snapshot.trouble else "unread")
     if reasons := [slot.reason for slot in focus.empty if slot.position == position] if focus else []:
         return min(reasons, key=lambda each: (each.cause == "waived", (*_URGENCY, each.cause).index(each.cause)))
+    if focus is None:
+        return why_idle(snapshot)
     completion = held.held.get(target.key)
     run = completion and next((run for run in reversed(snapshot.ended) if run.run_id == completion.run_id), None)
     return Reason("satisfied", run, completion)

@@ -29,7 +29,7 @@ def with_periods(
     report: Report, barrier: Barrier, cursor: Cursor, diagnosis: Diagnosis, snapshots: Sequence[Snapshot]
 ) -> Report:
     assert cursor.periods is not None
-    now_ms = report.at_ms
+    now_ms, is_armed = report.at_ms, bool(cursor.periods.awaited or barrier.window)
     shown = [
         each
         for each in diagnosis.periods
@@ -44,7 +44,7 @@ def with_periods(
     focus = next((each for each in shown if each.period.label == diagnosis.group), None)
     return replace(
         report,
-        headline=_headline(barrier, focus, len(shown), now_ms),
+        headline=_headline(barrier, focus, len(shown), now_ms) if is_armed else "It arms once it can read every job.",
         opened_ms=next((group.opened_ms for label, group in diagnosis.groups if label == diagnosis.group), None),
         open_groups=len(shown),
         periods=tuple(sorted(entries, key=lambda entry: labelled(barrier.period_rules.zone, entry.label))),
