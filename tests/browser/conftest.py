@@ -1,22 +1,25 @@
-"""One real Airflow with two stuck barriers, and Chromium to look at them."""
+"""One real Airflow with barriers in all sorts of trouble, and Chromium to look at them."""
 
 import json
 import os
 import shutil
 import socket
 from contextlib import ExitStack
+from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
 from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
-from airflow_provider_xws.testing import Emulator
+from airflow_provider_xws.testing import Emulator, Fault
 
 HERE = Path(__file__).parent
 HOSTILE = "<img src=x onerror=alert(1)><b>rates</b>"
+LONG_NAME = "finance nightly consolidation of regional ledgers, with eliminations and translation to euros"
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -45,7 +48,7 @@ def site(tmp_path_factory):
         env = {
             "PYTHONPATH": os.pathsep.join([os.environ["PYTHONPATH"], str(HERE.parents[1])]),
             "AIRFLOW__CORE__AUTH_MANAGER": "tests.support.auth_manager.GuestAuthManager",
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer,reader:viewer",
             "AIRFLOW__METRICS__STATSD_ON": "True",
             "AIRFLOW__METRICS__STATSD_HOST": "127.0.0.1",
             "AIRFLOW__METRICS__STATSD_PORT": str(statsd.getsockname()[1]),
@@ -73,7 +76,42 @@ def site(tmp_path_factory):
         sales.complete()
         failure = rates.complete("RUN_EXECUTION_ERROR")
         api.wait_until(lambda: listed(2, q="RUN_EXECUTION_ERROR", status="stuck"), "both barriers to be stuck")
-        yield SimpleNamespace(airflow=airflow, run_id=run_id, earlier=earlier, failure=failure, statsd=statsd)
+        runs = {"run_id": run_id, "earlier": earlier, "failure": failure}
+        yield SimpleNamespace(airflow=airflow, emulator=emulator, eu=eu, listed=listed, statsd=statsd, **runs)
+
+
+@pytest.fixture(scope="session")
+def night(site):
+    """More barriers, in the same Airflow. The workspace "apac" hangs from the moment that they have armed."""
+    api, eu, apac = site.airflow.api, site.eu, site.emulator.workspace(333)
+    api.request("POST", "/api/v2/connections", {"connection_id": "apac", **apac.connection()})
+    names = {12: "orders", 13: "tick", 14: LONG_NAME, 15: "broken", 16: "manual", 17: "slow"}
+    orders, tick, long, broken, _, slow = (eu.job(job_id, name=name) for job_id, name in names.items())
+    ledger, books = apac.job(31, name="ledger"), eu.job(99, name="books", run_duration=0)
+    doomed = eu.job(98, run_duration=0, run_outcome="RUN_EXECUTION_ERROR")
+    today = datetime.now(ZoneInfo("Europe/Berlin")).date()
+    days = [(today - timedelta(ago)).isoformat() for ago in range(4)]
+    for job, day in ((orders, days[3]), (ledger, days[3]), (orders, days[2])):
+        job.complete(end=timedelta(minutes=-5), parameters={"day": day})
+    orders.complete("RUN_EXECUTION_ERROR", end=timedelta(minutes=-4), parameters={"day": days[1]})
+    orders.start(parameters={"day": days[0]})
+    taken, running = long.complete(), slow.start()
+
+    for dag_id in ("close", "ticker", "troubles", "nightly"):
+        api.unpause(dag_id)
+    nightly = api.trigger("nightly")
+    for query in (f"close_inputs {days[3]} {days[2]}", "ticks schedule", "troubled slow"):
+        api.wait_until(lambda query=query: site.listed(1, q=query), f"a report with {query}")
+    apac.inject(Fault.HANG, times=None)
+    eu.advance(2)
+    broken.complete("DRIVER_ERROR")
+    ticks = []
+    for _ in range(13):
+        eu.advance(0.01)
+        ticks.append(tick.complete())
+    return SimpleNamespace(
+        apac=apac, days=days, books=books, doomed=doomed, nightly=nightly, ticks=ticks, taken=taken, running=running
+    )
 
 
 @pytest.fixture(scope="session")
@@ -86,7 +124,7 @@ def browser():
 @pytest.fixture
 def context(site, browser):
     """A fresh browser profile. No page may ask another host for anything, or run a script of a job's."""
-    context = browser.new_context(base_url=site.airflow.url, color_scheme="light")
+    context = browser.new_context(base_url=site.airflow.url, color_scheme="light", timezone_id="Europe/Berlin")
     context.set_default_timeout(90_000)
     addresses, dialogs = [], []
     context.on("request", lambda request: addresses.append(request.url))
@@ -98,18 +136,30 @@ def context(site, browser):
 
 
 @pytest.fixture
-def open_barriers(site, context):
-    """Logs in through Airflow's form, clicks Barriers, and returns the tab and the frame in it."""
+def open_as(site, context):
+    """Opens an address in a new tab, and logs in through the form to which that leads."""
 
-    def open_as(username):
+    def open_as(username, address):
         page = context.new_page()
-        page.goto("/")
+        page.goto(address)
         page.locator("input[name=username]").fill(username)
         page.locator("input[name=password]").fill(
             json.loads((site.airflow.home / "passwords.json").read_text())[username]
         )
         page.locator("button[type=submit]").click()
+        page.wait_for_url(lambda url: "/auth/" not in url)
+        return page
+
+    return open_as
+
+
+@pytest.fixture
+def open_barriers(open_as):
+    """Clicks Barriers in Airflow's navigation bar, and returns the tab and the frame in it."""
+
+    def open_barriers(username):
+        page = open_as(username, "/")
         page.get_by_role("link", name="Barriers").click()
         return page, page.frame_locator("iframe")
 
-    return open_as
+    return open_barriers

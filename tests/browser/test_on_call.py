@@ -14,7 +14,7 @@ from tests.browser.conftest import HOSTILE
 
 def test_log_in_find_the_stuck_barrier_and_read_its_cause(site, context, open_barriers):
     page, frame = open_barriers("admin")
-    expect(frame.locator("tbody tr")).to_have_count(2)
+    expect(frame.locator("tbody tr").first).to_contain_text("Stuck")
     frame.get_by_role("searchbox").fill("payroll")
     frame.get_by_role("searchbox").press("Enter")
     expect(frame.locator("tbody tr")).to_have_count(1)
@@ -35,7 +35,7 @@ def test_log_in_find_the_stuck_barrier_and_read_its_cause(site, context, open_ba
 
     with context.expect_page() as opened:
         frame.locator(".track .failed").click()
-    opened.value.wait_for_url(re.compile(str(site.failure.run_id)))
+    expect(opened.value.get_by_role("heading")).to_have_text(f"{HOSTILE}, run {site.failure.run_id}")
     frame.get_by_role("link", name="payroll", exact=True).click()
     page.wait_for_url(f"{site.airflow.url}/dags/payroll")
 
@@ -49,7 +49,7 @@ def test_a_user_who_may_not_read_a_dag_sees_none_of_its_barriers(context, open_b
 
 
 def test_without_a_login_every_route_refuses(context):
-    for route in ("", "barrier", "timeline", "page.css", "page.js"):
+    for route in ("", "barrier", "timeline", "order", "page.css", "page.js"):
         assert context.request.get(f"/xws/{route}?name=payroll_inputs").status == 401
 
 
