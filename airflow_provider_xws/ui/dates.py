@@ -1,30 +1,36 @@
 """The part of a barrier's grid that is on show, and the period that is open below it."""
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.database.entries import Entry
+from airflow_provider_xws.airflow_io.database.jobs import KnownJob
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.core.advice import next_step
 from airflow_provider_xws.core.calendar.periods import Period, overlapping
+from airflow_provider_xws.core.cursor import Completion
 from airflow_provider_xws.core.diagnosis import Cause
 from airflow_provider_xws.core.periods.arguments import PeriodArguments
 from airflow_provider_xws.core.periods.report import why_not_expected
 from airflow_provider_xws.core.receipts import MOST_RECEIPTS
 from airflow_provider_xws.core.records import Progress
-from airflow_provider_xws.core.report import JobReport
+from airflow_provider_xws.core.report import JobReport, Report
 from airflow_provider_xws.core.runs import TroubleKind
-from airflow_provider_xws.core.spec import Barrier, Target
+from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.ui.grid import COLUMNS, URGENT_STATES, Calendar, Column
 
 _CAUSES: dict[str, Cause] = {"failed": "mismatch", "running": "running", "missing": "idle", "late": "idle"}
+_RUN = re.compile(r"(?:It lacks .*?: )?run (\d+) ")
 
 
 class Lack(NamedTuple):
     """One job in an open period."""
 
+    job: KnownJob
     cell: str
     lines: list[str]
     url: str
@@ -34,7 +40,7 @@ class Lack(NamedTuple):
 class Dates(NamedTuple):
     columns: list[Column]
     chosen: Column
-    lacks: list[Lack]  # one for each job, if the chosen period is open
+    lacks: list[Lack]  # one for each job, those that hold it up first, if the chosen period is open
     remarks: list[str]
     urgent: list[Column]  # those that need a person, and are not on show
     # Each is the label of a last column, and empty if there is nothing to see:
@@ -58,17 +64,17 @@ def dates_of(
     shown = list(overlapping(rules.zone, rules.unit, from_ms, last.end_ms))
     others = [each for each in calendar.reported if each not in shown]
 
-    receipts = receipts_of(session, entry, size=MOST_RECEIPTS, among={each.label for each in shown + others}).receipts
+    found = receipts_of(session, entry, size=MOST_RECEIPTS, among={each.label for each in shown + others})
 
     def column(period: Period) -> Column:
-        return calendar.column(period, [receipt for receipt in receipts if receipt.period == period.label])
+        return calendar.column(period, [receipt for receipt in found.receipts if receipt.period == period.label])
 
     columns = list(map(column, shown))
     chosen = next((each for each in columns if each.period == wanted), None) or _most_pressing(columns)
     return Dates(
         columns,
         chosen,
-        *_explained(entry, barrier, chosen),
+        *_explained(entry.report, barrier, found.jobs, chosen),
         urgent=[each for each in map(column, others) if each.state in URGENT_STATES],
         to="" if last == present else last.label,
         earlier=calendar.moved(shown[0], -1).label if shown[0].start_ms > calendar.first_ms else "",
@@ -82,29 +88,36 @@ def _most_pressing(columns: list[Column]) -> Column:
     return (late[-1:] or urgent[-1:] or begun or columns[-1:])[0]
 
 
-def _explained(entry: Entry, barrier: Barrier, column: Column) -> tuple[list[Lack], list[str]]:
-    label, report = column.period.label, entry.report
+def _explained(
+    report: Report | None, barrier: Barrier, jobs: Sequence[KnownJob], column: Column
+) -> tuple[list[Lack], list[str]]:
+    label = column.period.label
     if column.state == "not expected":
         return [], [f"{why_not_expected(barrier, column.period)}."]
     reported = next((each for each in report.periods if each.label == label), None) if report else None
     if not column.is_open:
         is_current = reported and (reported.state == column.state or column.state == "redo ordered")
         return [], list(reported.lines) if reported and is_current else []
-    lines, jobs = reported.lines if reported else (), {job.label: job for job in entry.jobs}
-    is_focus = bool(report and report.headline.startswith(f"{label} "))  # its jobs are about that period
-    lacks = [
-        _lack(target, cell, lines, jobs.get(target.label), is_focus=is_focus)
-        for target, cell in zip(barrier.targets, column.cells, strict=True)
-    ]
-    return lacks, [line for line in lines if not line.startswith(tuple(t.label for t in barrier.targets))]
+    lines, told = reported.lines if reported else (), {job.label: job for job in (report.jobs if report else ())}
+    lacks = [_lack(job, column, lines, told.get(job.target.label)) for job in jobs]
+    remarks = [line for line in lines if not line.startswith(tuple(job.target.label for job in jobs))]
+    return sorted(lacks, key=lambda lack: not lack.advice), remarks
 
 
-def _lack(target: Target, cell: str, lines: tuple[str, ...], job: JobReport | None, *, is_focus: bool) -> Lack:
-    own = [line.removeprefix(target.label) for line in lines if line.startswith(target.label)]
-    own = ["It" + line.removeprefix(", which is optional,") for line in own]
-    is_troubled = job is not None and job.cause in get_args(TroubleKind)
-    if job and not own and (is_focus or is_troubled):
-        own = [job.text.removeprefix("satisfied: ")]
-    is_told = job is not None and any(line.endswith(job.text.removeprefix("satisfied: ")) for line in own)
-    cause = job.cause if job and is_told else _CAUSES.get(cell, "satisfied")
-    return Lack(cell, own, job.url if job and is_told else "", next_step(cause))
+def _lack(job: KnownJob, column: Column, lines: Sequence[str], told: JobReport | None) -> Lack:
+    """The report has a period's lines as sentences, each beginning with a job's label."""
+    label, cell = job.target.label, column.cells[job.position]
+    own = [line.removeprefix(label).removeprefix(", which is optional,") for line in lines if line.startswith(label)]
+    own = [f"It{line}".removeprefix(f"It lacks {column.period.label}: ") for line in own]
+    cause = _CAUSES.get(cell, "satisfied")
+    if told and told.cause in get_args(TroubleKind) and cell != "waived":  # it holds up even a period that has its run
+        own, cause = own or [told.text], told.cause
+    elif told and cause == "idle" and told.cause in ("paused", "unscheduled"):
+        cause = told.cause
+    run_ids = [int(found[1]) for line in own if (found := _RUN.match(line))]
+    return Lack(job, cell, own, _link(job, run_ids[0]) if run_ids else "", next_step(cause))
+
+
+def _link(job: KnownJob, run_id: int) -> str:
+    workspace_id = job.target.workspace_id
+    return job.link_to(Completion(0, run_id, job.job_id, workspace_id, "")) if job.job_id and workspace_id else ""

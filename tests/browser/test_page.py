@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from airflow_provider_xws.cli.demo.airflow_api import task_path
 from tests.browser.conftest import LONG_NAME
 
 # While other tests run, the 13 firings of `ticks` are being claimed. Those that need them come last.
@@ -70,9 +71,7 @@ def test_a_dags_and_a_tasks_screen_have_a_tab(site, night, open_as):
 def test_ended_sensors_say_what_happened_and_are_found(site, night, open_as):
     api = site.airflow.api
     assert api.wait_for_run("nightly", night.nightly) == "failed"
-    api.request(
-        "PATCH", f"/api/v2/dags/nightly/dagRuns/{night.nightly}/taskInstances/by_hand", {"new_state": "success"}
-    )
+    api.request("PATCH", task_path("nightly", night.nightly, "by_hand"), {"new_state": "success"})
     page = open_as("reader", "/xws/")
     for task, said in {
         "no_such_job": "Cannot wait for job 404 on connection 'eu'",

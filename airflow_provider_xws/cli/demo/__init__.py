@@ -140,7 +140,8 @@ class Demo:
             self._api.request("POST", "/api/v2/connections", {"connection_id": conn_id, **workspace.connection()})
         self._api.unpause(CLOSE_DAG)
         self._api.wait_until(lambda: ARMING in self._stored(CLOSE_ASSET), "the close to arm")
-        waiting = past.play().isoformat()
+        past.catch_up()
+        waiting = past.waiting.isoformat()
 
         def has_failed() -> bool:
             value = self._stored(CLOSE_ASSET).get(REPORT)

@@ -16,9 +16,14 @@ class ClosePast:
         self.workspaces = {"emea": emea, "americas": americas}
         self._sales, self._clicks = (emea.job(name=name, schedule="0 0 1 * * ?") for name in ("sales", "web_clicks"))
         self._ledger, self._rates = (americas.job(name=name, schedule="0 0 2 * * ?") for name in ("ledger", "fx_rates"))
+        self.waiting = self._plan_runs()
 
-    def play(self) -> date:
-        """Returns the last date that was due, for which fx_rates has failed."""
+    def catch_up(self) -> None:
+        for workspace in self.workspaces.values():
+            workspace.advance(PAST)
+
+    def _plan_runs(self) -> date:
+        """Returns the last date that was due, for which fx_rates fails."""
         now = datetime.now(_ZONE)
         dates = [(now - PAST).date() + timedelta(days) for days in range(-1, PAST.days + 2)]
         dates = [day for day in dates if day.weekday() < 5]
@@ -30,8 +35,6 @@ class ClosePast:
             _run(self._rates, day, 27, succeeds=day != waiting)
             _run(self._clicks, day, 26.5, succeeds=day != without_clicks)
         _run(self._sales, restated, 38)
-        for workspace in self.workspaces.values():
-            workspace.advance(PAST)
         return waiting
 
 
