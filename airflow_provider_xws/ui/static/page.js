@@ -17,8 +17,11 @@ function addressed() {
   return path.startsWith(HOME) ? path + search : HOME;
 }
 
+// Nothing may leave Airflow's frame, so its own document follows such a link.
+const leave = (link) => Object.assign(airflow.createElement("a"), link).click();
+
 function go(address) {
-  if (IS_TAB) return parent.location.assign(PREFIX + address);
+  if (IS_TAB) return leave({ href: PREFIX + address });
   if (address !== shown) parent.history.pushState(parent.history.state, "", PREFIX + address);
   show(address);
 }
@@ -33,7 +36,8 @@ async function show(address, form) {
   if (request !== latest) return;
   if (reply?.redirected && reply.url.startsWith(location.origin + HOME)) {
     shown = reply.url.slice(location.origin.length);
-    for (const each of [parent, window]) each.history.replaceState(each.history.state, "", (each === parent ? PREFIX : "") + shown);
+    history.replaceState(null, "", shown);
+    parent.history.replaceState(parent.history.state, "", PREFIX + shown);
   }
   const [main, fresh] = [document, page].map((each) => each.querySelector("main"));
   const isLoggedOut = reply?.status === 401;
@@ -149,16 +153,14 @@ addEventListener("click", (event) => {
   if (!link || (parent === window && (link.target || inNewTab))) return;
   event.preventDefault();
   if (!link.target && !inNewTab) return go(link.pathname + link.search);
-  // Links cannot leave Airflow's frame, so its own document follows them.
-  const target = inNewTab ? "_blank" : link.target;
-  Object.assign(airflow.createElement("a"), { href: link.href, rel: link.rel, target }).click();
+  leave({ href: link.href, rel: link.rel, target: inNewTab ? "_blank" : link.target });
 });
 
 addEventListener("submit", (event) => {
   event.preventDefault();
-  const [action, fields] = [new URL(event.target.action), new URLSearchParams(new FormData(event.target))];
-  if (event.target.method === "post") show(action.pathname + action.search, fields);
-  else go(`${action.pathname}?${fields}`);
+  const fields = new URLSearchParams(new FormData(event.target));
+  if (event.target.method === "post") show(shown, fields);
+  else go(`${new URL(event.target.action).pathname}?${fields}`);
 });
 
 // What will follow is about the slot in the address, so that has to be the one that is selected.
