@@ -1,6 +1,7 @@
 """The reads that we make of one workspace, as one identity."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ PAGES_PER_TURN = 4  # of a job's history, before other jobs get their turn
 # Databricks starts at most 10,000 runs in an hour, and a job has at most 1,000 tasks.
 MAX_PAGES_OF_RUNS, MAX_OTHER_PAGES = 400, 50
 MAX_PAGES_OF_NOTHING = 20
+MAX_TOKEN_REPEATS = 6  # an empty page may hand back the token that it was asked with
 _WHOLE_RUNS_KEPT = 500
 _JOBS = "/api/2.2/jobs"
 _NO_METASTORE = "the workspace has no metastore. Assign one, or drop require_same_metastore."
@@ -222,15 +224,15 @@ class JobsClient:
 
     async def _pages(self, path: str, **query: object) -> AsyncIterator[Answer]:
         most_pages = MAX_PAGES_OF_RUNS if path.endswith("runs/list") else MAX_OTHER_PAGES
-        token, seen = None, set()
+        token, seen = None, Counter[str]()
         for _ in range(most_pages):
             page = await self.requester.get(path, **query, page_token=token)
             yield page
             if not (token := str(page.body.get("next_page_token") or "")):
                 return
-            if token in seen:
+            seen[token] += 1
+            if seen[token] > MAX_TOKEN_REPEATS:
                 raise UnavailableError("the pages of a listing go round in a circle.")
-            seen.add(token)
         raise _endless(f"{most_pages} pages")
 
 

@@ -52,7 +52,9 @@ def first_closing(
     def close(if_empty: Sequence[Place]) -> Place:
         places = [end_of(period.start_ms)] if only_coarser else []
         for need, arrivals in slots.items():
-            filled = min(place_of(arrivals[0]) if arrivals else if_empty[need.position], waived.get(need, NEVER))
+            first, unread = place_of(arrivals[0]) if arrivals else None, if_empty[need.position]
+            # A run that is followed by its id can be seen to end before its job's earlier ends are listed.
+            filled = min(first if first and (first < unread or not unread[0]) else unread, waived.get(need, NEVER))
             places.append(min(filled, due) if barrier.targets[need.position].optional else filled)
         return max(places)
 

@@ -9,7 +9,7 @@ from statistics import median
 
 from tests.simulation.periods import dates
 from tests.simulation.periods.dates import FOREVER
-from tests.simulation.periods.oracle import Course
+from tests.simulation.periods.oracle import Course, after
 
 GRACE_MS = 900_000
 SEEN_MS = 60_000  # for an order to be seen, or an alert to be sent
@@ -79,7 +79,10 @@ class AlertOracle:
         trace, course = self._trace, Course(self._oracle, period)
         slots = self._oracle.slots(period, arguments, None, counts_earlier_runs=True)
         waivers = [order for order in trace.orders if order.subject == period.label]
-        close = course.close(slots, arguments, waivers)
+        versions = [edit.arguments for edit in trace.edits if edit.at_ms <= at_ms]
+        needed = [self._oracle.slots(period, each, None, counts_earlier_runs=True) for each in versions]
+        close = min(course.close(*pair, waivers) for pair in zip(needed, versions, strict=True))
+        close = after(close[0] - 1) if versions[1:] else close  # positions differ from one list of jobs to the next
         own = [slot for slot in slots if not slot.span.is_coarser_than(period)]
         ends = [(slot, end) for slot in own for end in slot.ends if trace.began_ms <= end[0] + trace.skew_ms]
         return any(

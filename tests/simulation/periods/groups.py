@@ -4,6 +4,8 @@ A firing is a cut through one group's completions, and has each job's latest sin
 effect at some moment between its plan and the claim, so the oracle keeps every cut that fits what was claimed.
 """
 
+from itertools import product
+
 from tests.simulation.periods.dates import FOREVER
 from tests.simulation.periods.oracle import NEVER, Closed, after, cuts_between
 
@@ -12,7 +14,7 @@ class GroupCourse:
     def __init__(self, trace, group):
         self._trace, self._group, self._jobs = trace, group, trace.edits[0].arguments["jobs"]
         self.turn = 0
-        self._cuts = {after(0)}  # where the last firing may have been
+        self._floors = {(after(0),) * len(self._jobs)}  # for each job, how far its completions may have been used up
         self._last = None
         armed_ms = trace.armings[0].from_ms
         own = [run for run in trace.runs if run.succeeded and run.group == group]
@@ -23,19 +25,21 @@ class GroupCourse:
 
     def take(self, claim):
         """When it closed, or None if that firing is not one that the rules allow."""
+        _, orders = self._trace.standing(self._group, self.turn, claim.at_ms)
         cuts = {cut for runs, cut in self.outcomes(claim) if runs == list(claim.runs)}
-        self.turn, self._last, self._cuts = self.turn + 1, claim, cuts
+        self._floors = {floors for cut in cuts for floors in product(*self._floors_after(cut, orders, claim))}
+        self.turn, self._last = self.turn + 1, claim
         return Closed(min(cuts)[0], claim.at_ms if claim.orders else max(cuts)[0]) if cuts else None
 
     def outcomes(self, claim):
         _, orders = self._trace.standing(self._group, self.turn, claim.at_ms)
-        for floor in self._cuts:
-            close = self._close(floor)
+        for floors in self._floors:
+            close = self._close(floors)
             if any(self._goes_unread(job, min(close[0], claim.at_ms), orders, claim) for job in self._jobs):
                 close = NEVER
             last = min(close, after(claim.at_ms + self._trace.skew_ms))
-            for cut in cuts_between(self._close(floor, orders), last, [end for own in self._ends for end in own]):
-                runs = [self._choice(position, floor, cut, orders, claim) for position in range(len(self._jobs))]
+            for cut in cuts_between(self._close(floors, orders), last, [end for own in self._ends for end in own]):
+                runs = [self._choice(position, floor, cut, orders, claim) for position, floor in enumerate(floors)]
                 empty = [job["job_id"] for job, run in zip(self._jobs, runs, strict=True) if not run]
                 is_waived = all(self._is_waived(job_id, orders) for job_id in empty)
                 if is_waived and claim.missing == {(job_id, None): "waived" for job_id in empty}:
@@ -43,14 +47,20 @@ class GroupCourse:
 
     def owed_ms(self, at_ms):
         orders, _ = self._trace.standing(self._group, self.turn, at_ms)
-        return max((self._close(floor, orders)[0] for floor in self._cuts), default=FOREVER)
+        return max((self._close(floors, orders)[0] for floors in self._floors), default=FOREVER)
 
-    def _close(self, floor, orders=()):
-        def filled(job, ends):
+    def _floors_after(self, cut, orders, claim):
+        """If a waived job gave a run and had a later one unread, that may or may not count for the next firing."""
+        for job, ends in zip(self._jobs, self._ends, strict=True):
+            taken = [end for end in ends if (job["job_id"], None, end[2]) in claim.runs]
+            yield [cut, *(end for end in taken if self._goes_unread(job, end[0], orders, claim))]
+
+    def _close(self, floors, orders=()):
+        def filled(job, ends, floor):
             ordered = (order for order in orders if order.verb == "redo" or order.waives(job["job_id"]))
             return min([NEVER, *(end for end in ends if end > floor), *(after(order.planned_ms) for order in ordered)])
 
-        return max(floor, *map(filled, self._jobs, self._ends))
+        return max(min(floors), *map(filled, self._jobs, self._ends, floors))
 
     def _choice(self, position, floor, cut, orders, claim):
         job = self._jobs[position]

@@ -186,8 +186,9 @@ class Plot:
     def _dated_job(self, arguments):
         rng, job = self.rng, self._new_job() | self._some_calendar(0.15)
         every = rng.choice(EVERY[self.kind])
-        if not arguments["jobs"] and (self.kind == "hour" or every == "month"):
-            every = self.kind  # or one run would fire dozens of periods
+        fires_dozens = not arguments["jobs"] and (self.kind == "hour" or every == "month")
+        if fires_dozens or (every == "hour" and self.span_seconds > DAY):
+            every = self.kind  # or the seed would be slow
         job |= {"every": every} if every != self.kind or every in ("week", "month") else {}
         if arguments["jobs"] and "due" in arguments and self.chance(0.45):
             job["optional"] = True

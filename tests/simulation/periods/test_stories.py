@@ -6,7 +6,8 @@ from copy import deepcopy
 import pytest
 
 from airflow_provider_xws.core.order_request import OrderRequest
-from airflow_provider_xws.testing import Fault
+from airflow_provider_xws.testing import Fault, Quirks
+from tests.core.dated import Close
 from tests.simulation.periods.deployment import Deployment
 from tests.simulation.periods.trace import Edit, Trace
 from tests.simulation.stage import HOUR, MINUTE, Stage
@@ -61,6 +62,28 @@ def test_a_refire_goes_by_the_first_rerun_even_if_that_is_read_last(form):
 
     story.play(form, script)
     assert story.launched == [runs[:2], [runs[2], runs[1]], runs[2:]]
+
+
+def test_a_run_that_is_seen_to_end_before_its_job_is_listed_does_not_hide_an_earlier_one():
+    close = Close("A").run("A1", "12-14 01:00", "12-14 01:05").run("A2", "12-14 00:30", "12-14 01:10")
+    close.read("12-14 00:45")
+    listed = close.snapshots
+    close.snapshots = lambda barrier, _: [
+        each._replace(ended=close.runs[1:], active=()) for each in listed(barrier, close.ms("12-14 00:45"))
+    ]
+    close.read("12-14 01:11")
+    close.snapshots = listed
+    assert close.read("12-14 01:12") == ["2026-12-14: A1"]
+
+
+def test_an_empty_page_that_hands_back_its_token_is_no_outage():
+    story = Story(1, **DAILY)
+    story.jobs[0].workspace.quirks = Quirks(short_pages=True)
+    for _ in range(1000):
+        story.jobs[0].complete("USER_CANCELED")
+
+    story.play("asset", lambda: sleep(HOUR))
+    assert "round in a circle" not in str(story.cluster.log)
 
 
 def test_a_period_that_an_edit_closes_in_the_past_keeps_the_runs_that_it_holds():
