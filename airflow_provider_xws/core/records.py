@@ -140,7 +140,7 @@ class Alert(NamedTuple):
 class Alerts:
     """What a barrier has alerted on. One write both notes an alert and keeps it until it is delivered."""
 
-    since_ms: int  # when it began to alert
+    since_ms: int  # a claimed firing that closed by then has been judged, or came before `on_alert`
     periods: Mapping[str, Ranges] = field(default_factory=dict)  # by kind
     conditions: tuple[str, ...] = ()  # the others that it has alerted on, for as long as they last
     outages: Mapping[str, int] = field(default_factory=dict)  # since when each has lasted

@@ -94,6 +94,9 @@ class Alerter:
         now_ms, grace_ms = self._pollers.now_ms(), self._pollers.settings.error_grace_ms
         self._take(owed.with_fault(self.record, fault, now_ms, grace_ms, self._channel.words))
 
+    def observe_no_fault(self) -> None:
+        self._take(owed.without_fault(self.record))
+
     async def flush(self) -> None:
         """Tries each alert once. A worker does this last, since only one thread at a time may talk to Airflow."""
         deadline = asyncio.get_running_loop().time() + WORKER_PATIENCE_SECONDS
@@ -160,7 +163,9 @@ class Alerter:
         try:
             async with asyncio.timeout(seconds):
                 await self._channel.send(self._channel.words.context(alert))
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:  # a callback may let one of its own escape
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise
             why = "it took too long" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}"
             record = owed.undelivered(self.record, alert, why, self._pollers.now_ms())
             if record.failure != self.record.failure:

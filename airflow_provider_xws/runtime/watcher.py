@@ -84,6 +84,7 @@ async def _armed(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> t
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:
             return state, stored
+        _note_no_fault(waiter)
         await asyncio.sleep(waiter.barrier.poke_seconds)
         if present and present.refusal:  # it arms as of its first try after an outage, but not after a refusal
             waiter.begin_again()
@@ -100,6 +101,11 @@ async def _progress(
     if progress.cursor.orders.last != before.cursor.orders.last:
         await records.write(PROGRESS, progress)
     return progress
+
+
+def _note_no_fault(waiter: Waiter) -> None:
+    if waiter.alerter:
+        waiter.alerter.observe_no_fault()
 
 
 async def _has_new_orders(inbox: Inbox | None, progress: Progress) -> bool:
@@ -126,6 +132,7 @@ async def _next_firing(
         if is_news:
             await records.write(PROGRESS, progress)
             saved = progress
+        _note_no_fault(waiter)
         return "fired" if progress.firing else None
 
     waiter.go_on_from(saved)
@@ -139,6 +146,7 @@ async def _ring(
     assert fired is not None
     event = {"firing_id": fired.firing_id, "run_ids": [str(c.run_id) for c in fired.firing.completions]}
     event |= {"period": fired.firing.period} if fired.firing.period else {}
+    _note_no_fault(waiter)
     waiter.go_on_from(found)
     waiter.subscribe()
     began_ms, seconds = pollers.now_ms(), FIRST_RING_SECONDS

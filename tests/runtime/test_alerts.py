@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from airflow_provider_xws.core import codec
+from airflow_provider_xws.core.errors import StoreDownError
 from airflow_provider_xws.core.records import REPORT, Published
 from airflow_provider_xws.testing import Fault
 from tests.simulation.stage import HOUR, MINUTE, Stage
@@ -275,6 +276,51 @@ def test_a_watcher_that_cannot_reach_its_state_says_so():
     stage.play("asset", script)
     assert [alert["kind"] for alert in stage.alerts] == ["blocked"]
     assert "state store is down" in stage.alerts[0]["text"]
+
+
+def test_a_watcher_that_can_read_its_state_but_not_write_it_says_so_once_for_each_outage():
+    stage = Paged(1, poke_interval=60)
+
+    async def refuse(key, value):
+        raise StoreDownError("The database is read-only.")
+
+    async def script():
+        for _ in range(2):
+            stage.cluster.store.set = refuse
+            stage.jobs[0].complete()
+            await sleep(20 * MINUTE)
+            del stage.cluster.store.set
+            await sleep(5 * MINUTE)
+
+    stage.play("asset", script)
+    assert ([alert["kind"] for alert in stage.alerts], len(stage.launched)) == (["blocked", "blocked"], 2)
+
+
+def test_an_earlier_due_does_not_make_late_what_has_fired():
+    stage = Paged(1, **DAILY)
+
+    async def script():
+        await stage.until("09:00")
+        stage.jobs[0].complete()
+        await stage.until("09:30")
+        stage.cluster.arguments = Paged(1, **DAILY | {"due": "08:30"}).cluster.arguments
+        stage.cluster.kill_triggerer()
+        await stage.until("10:30")
+
+    stage.play("asset", script)
+    assert (stage.sent, len(stage.launched)) == ([], 1)
+
+
+@pytest.mark.parametrize("deferrable", [True, False])
+def test_a_callback_that_raises_a_cancellation_is_a_failed_delivery(deferrable):
+    stage = Paged(1, **DAILY | {"due": "08:10"}, poke_interval=60)
+
+    async def cancelled(alert):
+        raise asyncio.CancelledError
+
+    stage.cluster.deferrable, stage.cluster.on_alert = deferrable, cancelled
+    stage.play("sensor", lambda: stage.until("08:15"))
+    assert "it raised CancelledError" in stage.complaints
 
 
 def test_foreign_text_cannot_mention_a_channel_add_a_header_or_be_a_template():

@@ -51,13 +51,19 @@ def with_owed(record: Alerts, situation: Situation, words: Words) -> tuple[Alert
 
 
 def with_fault(record: Alerts, fault: str, now_ms: int, grace_ms: int, words: Words) -> Alerts:
-    """For a watcher that cannot even evaluate."""
+    """For a watcher that cannot evaluate, or cannot store what it has found."""
     since_ms = record.outages.get(_WATCHER, now_ms)
     record = replace(record, outages={**record.outages, _WATCHER: since_ms})
     if now_ms - since_ms < grace_ms or _WATCHER in record.conditions:
         return record
     outbox = *record.outbox, words.watcher_fault(fault, now_ms)
     return replace(record, conditions=(*record.conditions, _WATCHER), outbox=outbox)
+
+
+def without_fault(record: Alerts) -> Alerts:
+    """An evaluation does not show this, since it may be the write after it that fails."""
+    outages = {name: since_ms for name, since_ms in record.outages.items() if name != _WATCHER}
+    return replace(record, outages=outages, conditions=tuple(each for each in record.conditions if each != _WATCHER))
 
 
 def delivered(record: Alerts, alert: Alert) -> Alerts:
@@ -124,6 +130,9 @@ class _Decision:
             self._owe(self._words.at_risk(evaluation, risks))
         if (closed := self._closed_late()) or late:
             self._owe(self._words.late(evaluation, late, closed))
+        # Each claim is judged once, or an earlier `due` would make late what fired on time.
+        judged_ms = [each.at_ms for each in self._situation.claimed if not each.again]
+        self.record = replace(self.record, since_ms=max([self.record.since_ms, *judged_ms]))
 
     def _closed_late(self) -> list[Firing]:
         situation, rules = self._situation, self._barrier.period_rules
@@ -165,8 +174,9 @@ class _Decision:
         troubled = {f"job {target.label}": target for target, _ in self._evaluation.troubles}
         names = [*troubled, *([f"{_UNCLAIMED} {unclaimed.firing_id}"] if unclaimed else [])]
         outages = {name: self.record.outages.get(name, self._now_ms) for name in names}
-        self.record = replace(self.record, outages=outages)
-        self._lasting += [name for name in outages if name in self.record.conditions]
+        fault = {name: since_ms for name, since_ms in self.record.outages.items() if name == _WATCHER}
+        self.record = replace(self.record, outages=outages | fault)
+        self._lasting += [name for name in self.record.outages if name in self.record.conditions]
         untold = [name for name in outages if name not in self.record.conditions]
         due = [name for name in untold if self._has_come(outages[name] + situation.grace_ms) or situation.is_failing]
         # The jobs of one workspace fail seconds apart, and are one outage.
