@@ -23,6 +23,7 @@ CANARY = "xws.probe"
 ORDER_INDEX_VARIABLE = "xws.orders"
 ORDER_INDEX_DESCRIPTION = "airflow-provider-xws: which barriers have new orders."
 # These log an error for each read of a missing Variable. A triggerer keeps reading the index, so it makes an empty one.
+# It cannot take the lock, so that may land on the very first order's number, which a repeat of the order puts back.
 LOGS_EACH_ABSENCE = (3, 0) <= AIRFLOW < (3, 2)
 # These stay Variables on 3.3. The marker outlives the state store's keys, and a sensor's trigger reads the others.
 ALWAYS_VARIABLES = (MARKER, ORDERS, ORDER_INDEX)

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from typing import Any
 
 from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry
 from airflow_provider_xws.cli.consent import add_consent_options, is_agreed, who
@@ -15,10 +16,19 @@ from airflow_provider_xws.core.text import one_line
 CLAIM_SECONDS = 3
 
 
+class Once(argparse.Action):
+    """Left to itself, argparse keeps the last value, and whoever named two would think that both were ordered."""
+
+    def __call__(self, parser: Any, arguments: argparse.Namespace, value: Any, option: str | None = None) -> None:
+        if getattr(arguments, self.dest) is not None:
+            parser.error(f"{option} is given twice, but an order is for one {self.dest}. Run the command for each.")
+        setattr(arguments, self.dest, value)
+
+
 def add_order_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("barrier", help=NAME_HELP)
-    parser.add_argument("--period", help="its label, such as 2026-12-24, for a barrier with `period`")
-    parser.add_argument("--group", help="the value of `group_by`, for a barrier with that")
+    parser.add_argument("--period", action=Once, help="its label, such as 2026-12-24, for a barrier with `period`")
+    parser.add_argument("--group", action=Once, help="the value of `group_by`, for a barrier with that")
     why = f"why, in up to {MAX_REASON_CHARACTERS} characters, for the receipt and the audit log"
     parser.add_argument("--reason", required=True, help=why)
     add_consent_options(parser)
@@ -34,6 +44,8 @@ def give_order(arguments: argparse.Namespace, verb: Verb, job: str | None = None
         with database() as session:
             entries = find_one(session, arguments.barrier)
             plan = orders.plan(session, entries, request)
+            if plan.is_repeat and not arguments.dry_run:
+                orders.announce_again(session, entries[0])
 
     name, winner = entries[0].name, None
     if plan.is_repeat:

@@ -2,12 +2,16 @@
 
 import argparse
 
-from airflow_provider_xws.cli.orders import add_order_arguments, give_order
+from airflow_provider_xws.cli.orders import Once, add_order_arguments, give_order
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--job", required=True, help="its name or id, or CONN_ID:JOB where that fits several")
-    parser.add_argument("--slot", help="one of the job's slots in the period (default: all that have no run)")
+    parser.add_argument(
+        "--job", action=Once, required=True, help="its name or id, or CONN_ID:JOB where that fits several"
+    )
+    parser.add_argument(
+        "--slot", action=Once, help="one of the job's slots in the period (default: all that have no run)"
+    )
     add_order_arguments(parser)
 
 

@@ -34,7 +34,8 @@ class OrderRequest(NamedTuple):
 
     def period_in(self, barrier: Barrier) -> Period:
         if self.group is not None or not self.period:
-            raise ArgumentError(f"This barrier fires once for each {barrier.period_rules.unit}. Give --period alone.")
+            what = "--period alone" if self.group is not None else "that as --period"
+            raise ArgumentError(f"This barrier fires once for each {barrier.period_rules.unit}. Give {what}.")
         return _period(barrier, barrier.period_rules.unit, self.period, "--period")
 
     def group_in(self, barrier: Barrier) -> str:

@@ -2,6 +2,8 @@
 
 from datetime import date, timedelta
 
+import pytest
+
 from tests.cli.desk import ASSETS, DAYS, GROUPS, TODAY, TOMORROW, YESTERDAY, day
 from tests.support.barriers import Keys, asset_dag
 from tests.support.company import EU, US
@@ -49,7 +51,8 @@ def test_of_a_barrier_with_periods(desk_for):
     desk.complete("sales", "rates", day=YESTERDAY)
     assert [bool(desk.run()), desk.run()] == [True, None]
     refused, nearest = desk.refusal, "The nearest open period is "
-    for argv in ([], ["--group", TODAY], ["--period", TODAY, "--group", TODAY]):
+    assert "Give that as --period" in refused("drop")
+    for argv in (["--group", TODAY], ["--period", TODAY, "--group", TODAY]):
         assert "Give --period alone" in refused("drop", *argv)
     assert "is not a date" in refused("drop", "--period", "01/02/2026")
     assert "is a whole month" in refused("drop", "--period", TODAY[:7])
@@ -108,3 +111,9 @@ def test_corrupt_orders_are_an_error_that_a_reset_mends(desk_for, xws):
     assert "xws reset" in desk.refusal(*RATES, code=3)
     assert "orders are corrupt" in xws("reset", desk.name, "--yes").out
     assert desk.order(*RATES).code == 0
+
+
+@pytest.mark.parametrize("option", ["--job", "--period", "--group", "--slot"])
+def test_an_option_that_is_given_twice(xws, option):
+    outcome = xws("waive", "inputs", option, "a", option, "b", "--reason", "it is down", "--yes")
+    assert (outcome.code, f"{option} is given twice" in outcome.err) == (2, True)

@@ -232,6 +232,17 @@ def start_triggerer():
         session.add(Job(job_type="TriggererJob", state="running", latest_heartbeat=datetime.now(UTC)))
 
 
+def test_a_repeat_tells_the_triggerers_of_an_order_that_the_index_has_lost(desk_for):
+    desk = desk_for()
+    desk.order("waive", "--job", "rates")
+    keys = Keys(desk.name)
+    announced, keys["order_index"] = keys["order_index"], keys["order_index"] | {"last": {}}
+    desk.order("waive", "--job", "rates", "--dry-run")
+    assert keys["order_index"] != announced
+    assert "was given before" in desk.order("waive", "--job", "rates").out
+    assert (keys["order_index"], len(audit_log())) == (announced, 1)
+
+
 @ASSETS
 def test_a_minute_is_promised_only_if_the_asset_is_watched(desk_for):
     desk = desk_for("asset")

@@ -53,14 +53,22 @@ def give(session: Session, entries: Sequence[Entry], request: OrderRequest, afte
     if planned.order.after != after:
         raise StateError("It has fired while you were being asked, so nothing was stored. Look at it again.")
     store, key = BarrierStore(session, entry), keys.index_key(entry.name)
-    index = dict((store.record(ORDER_INDEX, OrderIndex) or OrderIndex(last={})).last)
+    index = _index(store)
     order = planned.order._replace(number=max(planned.order.number, index.get(key, 0) + 1))
     store.write(ORDERS, codec.encode(planning.with_order(store.stored().orders, order)))
-    row = session.scalars(select(Variable).where(Variable.key == ORDER_INDEX_VARIABLE)).one()
-    row.val = json.dumps(codec.encode(OrderIndex(last=index | {key: order.number})))
+    _write_index(session, index | {key: order.number})
     details = {"barrier": entry.name, "order": order.title, "reason": order.reason, "at": iso(order.at_ms)}
     audit(session, entry, order.verb, order.by, details)
     return planned._replace(order=order)
+
+
+def announce_again(session: Session, entry: Entry) -> None:
+    """A triggerer hears of orders only through the index, which may have been deleted or emptied since."""
+    _lock(session)
+    store, key = BarrierStore(session, entry), keys.index_key(entry.name)
+    index, last = _index(store), store.stored().orders.last
+    if index.get(key, 0) < last:
+        _write_index(session, index | {key: last})
 
 
 def orders_of(session: Session, entry: Entry) -> list[OrderFate]:
@@ -105,6 +113,15 @@ def _when_seen(session: Session, entries: Sequence[Entry]) -> str:
     if any(entry.unwatched for entry in entries) or not is_triggerer_up(session):
         return "No triggerer is running this barrier, so nothing follows until one does."
     return "The barrier sees this within a minute."
+
+
+def _index(store: BarrierStore) -> dict[str, int]:
+    return dict((store.record(ORDER_INDEX, OrderIndex) or OrderIndex(last={})).last)
+
+
+def _write_index(session: Session, last: dict[str, int]) -> None:
+    row = session.scalars(select(Variable).where(Variable.key == ORDER_INDEX_VARIABLE)).one()
+    row.val = json.dumps(codec.encode(OrderIndex(last=last)))
 
 
 def _lock(session: Session) -> None:
