@@ -19,7 +19,8 @@ def test_an_outage_sends_one_alert_each_at_a_pace_that_a_triggerer_can_take():
 def test_a_replay_has_the_alerts_that_the_barrier_sent():
     settings = {"fast_checks_per_second": 0, "probes_per_second": 0.002}
     nights = Nights(6, 0, failure_rate=0.15, poke_interval=POKE, stuck_after=HOUR, settings=settings)
-    nights.jobs[0].complete(end=nights.days[2] + 20 * HOUR)
+    for hour in (20, 22):
+        nights.jobs[0].complete(end=nights.days[2] + hour * HOUR)
     replayed = []
 
     async def script():

@@ -40,7 +40,10 @@ def _tells_enough(target: Target, snapshot: Snapshot) -> bool:
 
 
 def alerts_of(whole: Evaluation, cursor: Cursor, end_ms: int) -> Iterator[Alert]:
-    """As if it had read its jobs without pause, and each firing had been claimed at once."""
+    """As if it had read its jobs without pause, and each firing had been claimed at once.
+
+    `outdated` comes for each rerun, where a barrier sends only a period's first.
+    """
     barrier, rules, moment_ms = whole.barrier, whole.barrier.period_rules, cursor.floor_ms
     ends_ms = [*sorted(run.end_ms for snapshot in whole.snapshots for run in snapshot.ended), end_ms]
     longest_ms = [max((run.end_ms - run.start_ms for run in each.ended), default=0) for each in whole.snapshots]
@@ -52,6 +55,8 @@ def alerts_of(whole: Evaluation, cursor: Cursor, end_ms: int) -> Iterator[Alert]
         record, outlook = with_owed(record, Situation(evaluation, wait, grace_ms=0), Words("", ""))
         yield from record.outbox
         record, cursor = replace(record, outbox=()), verdict.cursor
+        if cursor.periods and not rules.refires:  # each outdated period would slow all later evaluations
+            cursor = cursor._replace(periods=cursor.periods._replace(outdated={}))
         if not verdict.firing:
             passing = ends_ms[bisect_left(ends_ms, moment_ms)], outlook.read_after_ms, verdict.diagnosis.confirm_ms
             next_period_ms = period_at(rules.zone, rules.unit, moment_ms).end_ms

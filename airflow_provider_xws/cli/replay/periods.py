@@ -77,12 +77,12 @@ async def replay_periods(pollers: Pollers, waiter: Waiter, span: Window) -> Past
 
     zone = barrier.period_rules.zone
     periods = {*overlapping(zone, first.unit, first.start_ms, end_ms), *(labelled(zone, label) for label in firings)}
-    filled, alerts = _first_ends(end, cursor.floor_ms), defaultdict(list)
+    filled, alerts = _first_ends(end, cursor.floor_ms), defaultdict[str, dict[str, Alert]](dict)
     for alert in alerts_of(whole, cursor, end_ms):
         for label in alert.periods:
-            alerts[label].append(alert)
+            alerts[label].setdefault(alert.kind, alert)
     outcomes = [
-        _outcome(end, each, filled, firings[each.label])._replace(alerts=alerts[each.label])
+        _outcome(end, each, filled, firings[each.label])._replace(alerts=[*alerts[each.label].values()])
         for each in sorted(periods)
         if needs_of(barrier, each)
     ]
