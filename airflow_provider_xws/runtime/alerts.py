@@ -100,7 +100,7 @@ class Alerter:
     async def flush(self) -> None:
         """Tries each alert once. A worker does this last, since only one thread at a time may talk to Airflow."""
         deadline = asyncio.get_running_loop().time() + WORKER_PATIENCE_SECONDS
-        for alert in self.record.outbox:
+        for alert in reversed(self.record.outbox):  # one that hangs must not hold up a new one
             if (left := deadline - asyncio.get_running_loop().time()) > 0:
                 await self._try(alert, left)
 

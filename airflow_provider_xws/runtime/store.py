@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from airflow_provider_xws.core import codec, receipts
 from airflow_provider_xws.core.cursor import Firing
-from airflow_provider_xws.core.errors import StoreDownError
+from airflow_provider_xws.core.errors import NewerFormatError, StateError, StoreDownError
 from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.core.records import (
     ALERTS,
@@ -95,7 +95,13 @@ class BarrierRecords:
         return await self._peek(ORDERS, Orders) or Orders()
 
     async def alerts(self) -> Alerts | None:
-        record: Alerts | None = (await read(self._store, {ALERTS: Alerts}))[ALERTS]
+        """A corrupt record counts as none. That may repeat an alert, where an error would stop every firing."""
+        try:
+            record: Alerts | None = (await read(self._store, {ALERTS: Alerts}))[ALERTS]
+        except (StoreDownError, NewerFormatError):
+            raise
+        except StateError:
+            return None
         return record
 
     async def order_index(self) -> dict[str, int]:

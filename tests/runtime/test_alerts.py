@@ -337,3 +337,17 @@ def test_foreign_text_cannot_mention_a_channel_add_a_header_or_be_a_template():
     assert "x@example.com" in said
     assert not any(danger in said for danger in ("<", ">", "@here", "{{", "{%", "\r", "\nBcc"))
     assert "\n" not in alert["title"]
+
+
+@both_forms
+def test_a_corrupt_record_of_alerts_stops_neither_alerts_nor_firings(form):
+    stage = Paged(1, **DAILY)
+    stage.cluster.store.texts["alerts"] = '{"format": 2, "since_ms": "never"}'
+
+    async def script():
+        await stage.until("10:05")
+        stage.jobs[0].complete()
+        await sleep(HOUR)
+
+    stage.play(form, script)
+    assert (stage.sent, len(stage.launched)) == (["late 10:00"], 1)
