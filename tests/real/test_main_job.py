@@ -45,8 +45,7 @@ with DAG("killed", schedule=None):
 
 with DAG("stuck", schedule=None):
     jobs = [Upstream(databricks_conn_id="eu", job_id=job_id) for job_id in (31, 32)]
-    alerting = dict(stuck_after=1, on_alert="pager.page")
-    JobCompletionSensor(task_id="wait", jobs=jobs, group_by="date", poke_interval=1, **alerting)
+    JobCompletionSensor(task_id="wait", jobs=jobs, group_by="date", poke_interval=1, on_alert="pager.page")
 """
 
 
@@ -62,7 +61,8 @@ def airflow(workspaces, tmp_path_factory):
     dags = tmp_path_factory.mktemp("dags")
     (dags / "close.py").write_text(DAG_FILE)
     connections = {"eu": eu.connection(), "finance": finance.connection()}
-    with LocalAirflow(dags, connections=connections, env={"AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS)}) as airflow:
+    env = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS), "AIRFLOW__XWS__STUCK_AFTER_SECONDS": "1"}
+    with LocalAirflow(dags, connections=connections, env=env) as airflow:
         yield airflow
 
 

@@ -183,6 +183,25 @@ def test_stuck_counts_from_the_first_run_or_from_due(form, options, sent):
     assert stage.sent == sent
 
 
+@both_forms
+def test_a_stuck_group_is_not_stuck_anew_while_its_firing_awaits_a_read(form):
+    jobs = [{"databricks_conn_id": name, "job_id": 1} for name in ("eu", "us")]
+    stage = Paged(jobs=jobs, group_by="date", poke_interval=60, settings={"stuck_after_seconds": MINUTE})
+    first, last = stage.world.workspace("us").job(1), stage.workspace.job(1)
+
+    async def script():
+        first.complete(parameters={"date": TODAY})
+        await sleep(10 * MINUTE)
+        first.workspace.inject(Fault.UNAVAILABLE, times=None)
+        last.complete(parameters={"date": TODAY})
+        await sleep(10 * MINUTE)
+        first.workspace.heal()
+        await sleep(10 * MINUTE)
+
+    stage.play(form, script)
+    assert ([alert["kind"] for alert in stage.alerts], len(stage.launched)) == (["stuck"], 1)
+
+
 def test_at_max_active_runs_an_unclaimed_firing_is_blocked_and_the_next_period_can_be_late():
     stage = Paged(1, period="hour", timezone="UTC", due=600, lookback=0, poke_interval=60)
     stage.downstream.run_duration = 5 * HOUR

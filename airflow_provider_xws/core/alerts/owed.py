@@ -164,6 +164,9 @@ class _Decision:
         if self._situation.wait.progress is None or evaluation.verdict.firing:
             return
         waited = {ms: max(ms, self._armed_ms) + evaluation.stuck_after_ms for ms in evaluation.waiting_since}
+        closed_ms = evaluation.verdict.diagnosis.confirm_ms
+        if closed_ms and f"stuck {closed_ms}" not in self.record.conditions:
+            waited.pop(closed_ms, None)  # that group lacks only a read. If none can be made, it is `blocked`
         if moments := [
             ms for ms, stuck_ms in waited.items() if self._has_come(stuck_ms) and self._is_new(f"stuck {ms}")
         ]:
