@@ -6,6 +6,7 @@ import pytest
 
 from airflow_provider_xws.core.calendar.periods import labelled, overlapping
 from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.core.times import MINUTE
 from tests.core.dated import DATED, NEXT_MORNING, Close
 
@@ -363,3 +364,15 @@ def test_stuck_counts_from_each_due_after_the_arming_even_with_no_run():
     close = Close("A", due="D+1 07:00")
     close.read("12-14 12:00")
     assert close.last.waiting_since == [close.ms(f"12-{day} 07:00") for day in (14, 15, 16)]
+
+
+def test_a_period_behind_other_firings_says_that_it_is_ready():
+    close = Close("a", lookback=0)
+    close.read("12-14 00:10")
+    for day in (14, 15, 16):
+        close.run(f"a{day}", f"12-{day} 02:00")
+    barrier = arming.located(close.arguments.barrier(), close.state.arming)
+
+    report = close.evaluation(barrier, close.state.cursor, close.ms("12-16 12:00")).report()
+
+    assert str(report).count("It is ready, and waits for the firings before it") == 2

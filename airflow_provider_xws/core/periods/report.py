@@ -93,7 +93,7 @@ def _open(
             return PeriodReport(period.label, "outdated", ("It fires again once none of its runs is active.",))
         when = "It fires again once each of its jobs has been read, or waived."
         return PeriodReport(period.label, "open", (f"A redo was ordered {redo.signature}", when))
-    lines = list(_remarks(barrier, cursor, each, now_ms))
+    lines = list(_remarks(barrier, cursor, each, now_ms, min(snapshot.read_ms or 0 for snapshot in snapshots)))
     lines += [barrier.targets[slot.position].label + text for slot, text in lacks(barrier, snapshots, each.empty)]
     for target in barrier.targets:
         if target.dating and target.dating.every in ("hour", "day") and (off := why_off(target.workdays, period)):
@@ -105,9 +105,11 @@ def _open(
     return PeriodReport(period.label, "late" if is_late else "open", tuple(lines), filled, each.needed, each.due_ms)
 
 
-def _remarks(barrier: Barrier, cursor: Cursor, each: OpenPeriod, now_ms: int) -> Iterator[str]:
+def _remarks(barrier: Barrier, cursor: Cursor, each: OpenPeriod, now_ms: int, read_ms: int) -> Iterator[str]:
     assert cursor.periods is not None
-    if each.closed_ms is not None:
+    if each.closed_ms is not None and each.closed_ms < read_ms:
+        yield "It is ready, and waits for the firings before it to be claimed."
+    elif each.closed_ms is not None:
         yield f"It fires once the workspaces have been read after {barrier.time_text(each.closed_ms)}."
     elif not ranges.has(cursor.periods.awaited, each.period):
         yield f"It is an old period, so only runs that ended since {barrier.time_text(cursor.armed_ms)} count."
