@@ -231,11 +231,13 @@ class Poller:
                 cache.fail(self._trouble(await self._cause(cache, error)), asked_at)
 
     async def _fail(self, read: Read, error: ApiError, asked_at: float) -> None:
-        """A failed check of active runs, or quick sweep, is left for the next poll to find."""
+        """A failed check of active runs is left for the next poll to find. One that was to confirm a firing is not."""
         if read.kind in ("sweep", "quick_sweep") and isinstance(error, OverLimitError):
             log.warning("A workspace's jobs are read one by one for now, since %s", error)
             self._sweeps = Sweeps(self._sweeps.mode, tried_at=asked_at, failures=1, over_limit=True)
             self._enqueue(cache for cache in read.caches if cache.needs)
+        elif read.kind == "quick_sweep":
+            self._enqueue(cache for each, cache in self._urgent.items() if cache.needs[each].read_after_ms is not None)
         elif read.kind == "sweep":
             self._sweeps = self._sweeps._replace(tried_at=asked_at, failures=self._sweeps.failures + 1)
             for cache in read.caches:

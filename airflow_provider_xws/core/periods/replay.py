@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser, labelled, overlapping
-from airflow_provider_xws.core.cursor import Cursor, Firing, Outdated, Periods, WhyMissing, missing_from
+from airflow_provider_xws.core.cursor import Cursor, Firing, Group, Outdated, Periods, WhyMissing, missing_from
 from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.periods import closing as closings
 from airflow_provider_xws.core.periods.closing import NEVER, Closing, Place, Slots, end_of, latest, place_of, start_of
@@ -61,7 +61,7 @@ class PeriodReplay:
         if not any(map(self._is_skipped, [start_of(self.now_ms), *(each.earliest for each in self.open.values())])):
             self.periods = self.periods._replace(is_skipping=False)
         self.replayed = self._table.replayed
-        self.groups = self._table.groups(self._is_wanted, self.now_ms)
+        self.groups = self._spare(fired) | self._table.groups(self._is_wanted, self.now_ms)
 
     @property
     def notices(self) -> list[str]:
@@ -275,6 +275,17 @@ class PeriodReplay:
                 missing.append(missing_from(target, self._snapshots[need.position], slot.label, reason))
         label, orders = closing.period.label, self.orders.about(closing.period.label)
         return Firing(tuple(completions), "", label, tuple(missing), closing.at_ms, closing.again, orders)
+
+    def _spare(self, fired: Closing | None) -> dict[str, Group]:
+        """The runs that a firing did not need. Until it is claimed, an edit may take it back and call for them."""
+        if fired is None:
+            return {}
+        needed = {(self._barrier.targets[position].key, slot.label) for position, slot in fired.slots}
+        return {
+            label: group._replace(held=held)
+            for label, group in self._table.groups(lambda period: period == fired.period, self.now_ms).items()
+            if (held := {key: each for key, each in group.held.items() if (key, label) not in needed})
+        }
 
     def _hold(self, fired: Closing | None) -> None:
         """Takes in the completions that cannot be reruns of a firing which is yet to come."""

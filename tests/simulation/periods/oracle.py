@@ -251,8 +251,9 @@ class Course:
         ends = [end[::2] for end in slot.ends if end <= cut and end[::2] > (kept or (0, 0))]
         taken = next((run_id for *key, run_id in claim.runs if tuple(key) == slot.key), None)
         is_free = self.held is not None and self._needs_changed([slot], claim.arming, whole=False)
-        if ends and self.held is not None and claim.arming != self._trace.armings[0]:
-            is_free = is_free or ends[-1][0] < claim.arming.from_ms[slot.key[0]]  # it was not open at that arming
+        was_awaited = claim.arming == self._trace.armings[0] and self._oracle.is_recent(self.period)
+        if ends and self.held is not None and not was_awaited:  # runs from before the arming need not have been read
+            is_free = is_free or ends[-1][0] < claim.arming.from_ms[slot.key[0]]
         if ends and (is_free or self._goes_unread(slot, ends[-1][0], claim)):
             return next((end for end in ends if end[1] == taken), kept)
         return ends[-1] if ends else kept

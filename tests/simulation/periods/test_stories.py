@@ -2,10 +2,13 @@
 
 from asyncio import sleep
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 
 from airflow_provider_xws.core.order_request import OrderRequest
+from airflow_provider_xws.core.periods import cursors
+from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.testing import Fault, Quirks
 from tests.core.dated import Close
 from tests.simulation.periods.deployment import Deployment
@@ -19,13 +22,13 @@ DAILY = {"period": "day", "timezone": "UTC", "lookback": HOUR}
 class Story(Stage):
     """Each job is in a workspace of its own."""
 
-    def __init__(self, job_count=2, **arguments):
+    def __init__(self, job_count=2, *, sweep="never", **arguments):
         super().__init__()
         self.jobs = [self.world.workspace(f"w{number}").job(number) for number in range(1, job_count + 1)]
         upstreams = [{"databricks_conn_id": f"w{job.job_id}", "job_id": job.job_id} for job in self.jobs]
         self.arguments = {"jobs": upstreams, "poke_interval": 10 * MINUTE, **arguments}
         self.trace = Trace([], [Edit(0, deepcopy(self.arguments))], 0)
-        self.cluster = Deployment(self.world, self.trace, takes_orders=True)
+        self.cluster = Deployment(self.world, self.trace, takes_orders=True, sweep=sweep)
 
     async def edit(self, **changes):
         await self.cluster.edit(deepcopy(self.arguments | changes))
@@ -84,6 +87,32 @@ def test_an_empty_page_that_hands_back_its_token_is_no_outage():
 
     story.play("asset", lambda: sleep(HOUR))
     assert "round in a circle" not in str(story.cluster.log)
+
+
+@both_forms
+def test_a_waiver_does_not_wait_for_a_poll_to_find_that_a_swept_workspace_is_down(form):
+    story = Story(**DAILY, sweep="always", jobs=[{"databricks_conn_id": "eu", "job_id": job_id} for job_id in (1, 2)])
+    jobs = [story.workspace.job(job_id) for job_id in (1, 2)]
+
+    async def script():
+        await sleep(11 * MINUTE)
+        story.workspace.inject(Fault.UNAVAILABLE, times=None)
+        for job in jobs:
+            await story.order("waive", job=str(job.job_id), period="2027-01-15")
+        await sleep(MINUTE)
+
+    story.play(form, script)
+    assert len(story.launched) == 1
+
+
+def test_a_firing_that_an_edit_takes_back_keeps_the_runs_that_it_did_not_need():
+    close = Close({"A": {}, "B": {"holidays": "2026-12-14"}}).run("B1", "12-14 01:00").run("A1", "12-14 03:00")
+    close.read("12-14 02:00")
+    barrier = arming.located(close.arguments.barrier(), close.state.arming)
+    verdict = close.evaluation(barrier, close.state.cursor, close.ms("12-14 04:00")).verdict
+    close.state = replace(close.state, cursor=cursors.before(verdict.firing, verdict.cursor))
+    close.jobs["B"] = {}
+    assert close.read("12-14 05:00") == ["2026-12-14: A1 B1"]
 
 
 def test_a_period_that_an_edit_closes_in_the_past_keeps_the_runs_that_it_holds():
