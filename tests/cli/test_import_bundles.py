@@ -345,8 +345,8 @@ class TestTheRoot:
         assert "target is prod" in xws("import", "-t", "prod").err
 
     def test_may_include_a_file_outside_its_folder(self, xws):
-        edit(ROOT, "include:", "include:\n  - ../shared/*.yml")
-        shared = write("../shared/report.yml", REPORT.read_text())
+        edit(ROOT, "include:", "include:\n  - ../common/*.yml")
+        shared = write("../common/report.yml", REPORT.read_text())
         REPORT.unlink()
         assert launched(xws("import", shared)) == ["[prod] Report"]
 

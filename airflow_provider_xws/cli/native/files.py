@@ -93,7 +93,7 @@ def _nearest_root(folder: Path) -> Path:
 
 
 def _roots_around(path: Path) -> Iterator[Path]:
-    """A bundle may also include files outside its folder, as in `../shared/*.yml`."""
+    """A bundle may also include files outside its folder, as in `../common/*.yml`."""
     yield from (root for root in _roots_above(path.parent) if root != path.resolve())
     yield from (root for root in _roots_above(_current_folder()) if root != path.resolve())
 
