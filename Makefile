@@ -3,11 +3,15 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints/airflow-3.3.txt
 BIN := $(VENV)/bin
 
-.PHONY: bench docs test simulation browser-test crash-test minilake-test lint demo
+.PHONY: bench docs test quick-test real-test simulation browser-test crash-test minilake-test lint demo
 
 # A real Airflow keeps two cores busy, so those tests run one at a time.
-test: lint
+test: lint quick-test real-test
+
+quick-test: $(VENV)/installed
 	$(BIN)/pytest -m "not real_airflow" --numprocesses auto --maxprocesses 4 --dist worksteal
+
+real-test: $(VENV)/installed
 	$(BIN)/pytest -m real_airflow
 
 # Starts PostgreSQL on loopback in a scratch folder, and removes it afterwards. Needs Debian's postgresql package.
@@ -15,9 +19,12 @@ crash-test: $(VENV)/installed
 	$(BIN)/pytest tests/crash -rA --show-capture=stdout
 
 # Needs `chromium` on PATH. Playwright drives that one, and downloads no browser.
-browser-test: $(VENV)/installed
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(CONSTRAINTS) --editable ".[browser-test]"
+browser-test: $(VENV)/playwright-installed
 	$(BIN)/pytest tests/browser
+
+$(VENV)/playwright-installed: $(VENV)/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(CONSTRAINTS) --editable ".[browser-test]"
+	touch $@
 
 # `make test` runs the first 200 seeds.
 FIRST_SEED ?= 0
@@ -72,6 +79,10 @@ INSTALL_3.4 := --no-deps --requirement constraints/airflow-3.4.txt
 STORE_TESTS := tests/airflow_io tests/ui tests/cli/test_reset.py tests/tasks/test_claim.py tests/tasks/test_parsing.py
 VERSION_TESTS := tests/airflow_io tests/ui tests/cli tests/tasks tests/formats tests/jobs_api tests/harness \
 	tests/testing/test_dags.py
+# Slow, and hardly touched by Airflow's version. `make matrix` runs them on each.
+SAME_ON_ALL := tests/cli/test_import_bundles.py tests/cli/test_long_history.py tests/cli/test_order_refusals.py \
+	tests/cli/test_orders.py tests/cli/test_replay_periods.py tests/tasks/test_examples.py tests/tasks/test_odd_replies.py \
+	tests/tasks/test_scopes.py
 PYTEST_OPTIONS := --quiet -m "not real_airflow" --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: matrix upgrade-test install-test install-demos
@@ -86,7 +97,7 @@ matrix-%: .venv-%/installed
 	.venv-$*/bin/pytest -m real_airflow
 
 test-%: .venv-%/installed
-	.venv-$*/bin/pytest $(PYTEST_OPTIONS) $(VERSION_TESTS)
+	.venv-$*/bin/pytest $(PYTEST_OPTIONS) $(VERSION_TESTS) $(SAME_ON_ALL:%=--ignore=%)
 
 stores-%: .venv-%/installed
 	.venv-$*/bin/pytest $(PYTEST_OPTIONS) $(STORE_TESTS)

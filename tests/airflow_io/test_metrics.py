@@ -1,5 +1,6 @@
 """The metrics reach Airflow's stats, under the names that docs/reference/metrics.md gives."""
 
+import itertools
 import re
 import time
 from collections import defaultdict
@@ -36,14 +37,23 @@ def sent(run_dag, monkeypatch):
     return values
 
 
+CALLS = itertools.count()
+
+
+def refuse_the_first():
+    if next(CALLS) == 0:
+        raise ConnectionError
+
+
 def test_every_documented_metric_is_sent(sent, run_dag, company, monkeypatch):
     monkeypatch.setattr("airflow_provider_xws.polling.pollers.GAUGE_SECONDS", 0.1)
+    monkeypatch.setattr("airflow_provider_xws.runtime.alerts.FIRST_RETRY_SECONDS", 0.1)
     company.sales.complete(end=timedelta(minutes=-30))
     company.eu.inject(Fault.THROTTLED, times=1)
-    dag = sensor_dag(since=3600, stuck_after=60, timeout=120, poke_interval=0.5)
+    dag = sensor_dag(since=3600, stuck_after=8, timeout=120, poke_interval=0.5, on_alert=refuse_the_first)
 
     def complete_once_stuck():
-        while 1 not in sent.get("xws.barriers_stuck", ()):
+        while 1 not in sent.get("xws.barriers_stuck", ()) or "xws.alerts_sent" not in sent:
             time.sleep(0.1)
         company.rates.complete()
 
@@ -58,6 +68,7 @@ def test_every_documented_metric_is_sent(sent, run_dag, company, monkeypatch):
     )
     assert sent.keys() | {"xws.requests.fast_check", "xws.requests.probe"} == set(documented)
     assert sent["xws.throttles"] == sent["xws.stuck"] == sent["xws.watcher_errors"] == [1]
+    assert sent["xws.alerts_failed"] == sent["xws.alerts_sent"] == [1]
     for gauge in ("xws.barriers_waiting", "xws.barriers_stuck"):
         assert (max(sent[gauge]), sent[gauge][-1]) == (1, 0)
     assert [type(delay) for delay in sent["xws.firing_delay"]] == [timedelta]

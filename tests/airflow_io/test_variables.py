@@ -145,7 +145,7 @@ def test_claims_the_cursor_and_the_launch_s_record_all_move(run_dag, company, up
     before = run_dag(closing())
     held = company.sales.complete()
     run_dag(closing())
-    assert len(stored()) == 2
+    assert len(stored()) == 3  # the state, the receipts and the launch's ledger
 
     upgrade()
     second = [str(held.run_id), str(company.rates.complete().run_id)]

@@ -28,7 +28,7 @@ def test_a_new_filter_option_changes_a_hash_only_where_it_is_set(monkeypatch):
         return codec.fingerprint(changed), codec.window_id(changed)
 
     before = codec.fingerprint(barrier), codec.window_id(barrier)
-    monkeypatch.setattr(codec, "Filter", later)
+    monkeypatch.setattr(keys, "Filter", later)
     assert hashes() == before
     assert not set(hashes(new=5)) & set(before)
 

@@ -16,7 +16,7 @@ import random
 from collections import Counter
 
 from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import MARKER
+from airflow_provider_xws.core.records import MARKER, RECEIPTS
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
 from airflow_provider_xws.jobs_api.transport import Reply
 from airflow_provider_xws.polling.pollers import Pollers
@@ -97,7 +97,7 @@ class MemoryStore:
         self.texts = {}
         self.down = False
         self.writes = Counter()
-        self.largest = 0  # in bytes, of all that was ever written
+        self.largest = 0  # in bytes, of all that was ever written but receipts
 
     async def get(self, key):
         await self._reach()
@@ -107,7 +107,8 @@ class MemoryStore:
         await self._reach()
         self.texts[key] = json.dumps(value)
         self.writes[key] += 1
-        self.largest = max(self.largest, len(self.texts[key]))
+        if not key.startswith(RECEIPTS):
+            self.largest = max(self.largest, len(self.texts[key]))
 
     def delete_dag(self):
         """As "Delete DAG" does, to all but the marker."""

@@ -105,7 +105,7 @@ def test_a_worker_that_dies_after_run_now_attaches_to_the_same_run(run_dag, comp
             if deaths:
                 raise deaths.pop()
 
-    monkeypatch.setattr("airflow_provider_xws.operators.launch.task_store", Dying)
+    monkeypatch.setattr("airflow_provider_xws.operators.launch_worker.task_store", Dying)
     result = run_dag(alone(retries=1))
     assert (result.state, result.tries("launch"), len(company.close.launched)) == ("success", 2, 1)
 
@@ -344,7 +344,7 @@ def test_a_record_that_is_missing_as_it_resumes_starts_no_second_run(run_dag, co
         if old_trigger:
             trigger.resume = None
 
-    monkeypatch.setattr("airflow_provider_xws.operators.launch.task_store", Forgetful)
+    monkeypatch.setattr("airflow_provider_xws.operators.launch_worker.task_store", Forgetful)
     result = run_dag(alone(job_id=98), on_defer=finish)
     assert (result.state, [run.run_id for run in slow.launched]) == ("success", [result.xcom("launch")])
 

@@ -64,7 +64,7 @@ def test_each_state_of_a_date_and_its_buttons(get, press, run_dag, databricks_em
         ("missing", "running", "open"),
     ]
     assert f"{ago(2)} Late due" in text(page())
-    assert re.search(rf"Run {failure.run_id} ended .* JST .* Next: Repair that run", text(page(ago(3))))
+    assert re.search(rf"Run {failure.run_id} ended .* JST.* Next: Repair that run", text(page(ago(3))))
     assert f"#job/22/run/{failure.run_id}" in page(ago(3)).text
     assert "by admin: no trading" in text(page(ago(5))).partition("Timeline")[0]
     assert f"{ago(4)} is a holiday" in text(page(ago(4)))
