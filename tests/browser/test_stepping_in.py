@@ -51,7 +51,7 @@ def test_a_waiver_gives_one_launch_within_a_minute_and_says_who_and_why(site, ni
     frame.get_by_role("button", name="Waive").click()
     api.wait_until(lambda: night.books.launched, "the launch", 60)
 
-    expect_cells(frame, day, "done", "waived", "fired")
+    expect_cells(frame, day, "done late", "waived", "fired")
     receipt = frame.locator("#period .receipts")
     expect(receipt).to_contain_text(f"by admin: {REASON}")
     expect(receipt).to_contain_text(re.compile(rf"Succeeded\s+run {night.books.launched[0].run_id}"))
