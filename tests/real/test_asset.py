@@ -40,6 +40,27 @@ EVERYTHING = {
     "ignore_codes": ["USER_CANCELED"],
     "stuck_after": timedelta(hours=2),
 }
+# The arguments that contradict some of those.
+DATED = {
+    "jobs": [
+        Upstream(databricks_conn_id="eu", job_id=70, date_from="day", date_format="%d.%m.%Y", days="MON-SAT"),
+        Upstream(
+            databricks_conn_id="us",
+            job_id=70,
+            date_offset=timedelta(days=-1),
+            every="day",
+            holidays="US",
+            optional=True,
+        ),
+    ],
+    "period": "day",
+    "timezone": "Europe/Berlin",
+    "days": "MON-FRI",
+    "holidays": ["XECB", "2026-12-24"],
+    "due": "B+1 07:00",
+    "on_rerun": "refire",
+    "on_alert": ("json.dumps", {"obj": [{"text": "{{ alert.text }}"}]}),
+}
 
 DAG_FILE = f"""
 import datetime
@@ -61,6 +82,7 @@ def dag(dag_id, asset, **options):
         claim_and_launch(asset, **options)
 
 dag("everything", job_completion_asset("everything", **{EVERYTHING!r}))
+dag("dated", job_completion_asset("dated", **{DATED!r}))
 dag("burst", barrier("burst", 10))
 dag("paused", barrier("paused", 20))
 group = "{{{{ ti.xcom_pull(task_ids='claim_dates', key='group') }}}}"
@@ -76,7 +98,7 @@ dag("owner", shared)
 with DAG("rival", schedule=[shared], max_active_runs=1, is_paused_upon_creation=True):
     ClaimCompletionsOperator(task_id="claim", asset=shared)
 """
-UPSTREAM_JOB_IDS = {"burst": 10, "paused": 20, "dates": 30, "both": 40, "alert": 50, "shared": 60}
+UPSTREAM_JOB_IDS = {"burst": 10, "paused": 20, "dates": 30, "both": 40, "alert": 50, "shared": 60, "dated": 70}
 SETTINGS = {
     "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
     "AIRFLOW__CORE__PLUGINS_FOLDER": str(Path(__file__).parents[1] / "crash" / "plugins"),  # for quicker tasks
@@ -136,8 +158,8 @@ def launches(world, asset_name, count, dag_id=None):
 
 
 def test_a_watcher_with_every_argument_is_registered_and_fires(world):
-    assert EVERYTHING.keys() == BarrierArguments.model_fields.keys()
-    assert {key for job in EVERYTHING["jobs"] for key in job} == Upstream.__annotations__.keys()
+    assert EVERYTHING.keys() | DATED.keys() == BarrierArguments.model_fields.keys()
+    assert {key for job in (*EVERYTHING["jobs"], *DATED["jobs"]) for key in job} == Upstream.__annotations__.keys()
     sales, rates, calendar = world.upstreams["everything"]
     given = {"stage": "prod", "date": "2026-12-24"}
 
