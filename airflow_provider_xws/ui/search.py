@@ -17,7 +17,7 @@ from airflow_provider_xws.core.records import STATE, Published, State
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.ui.rows import Row, pushed_by
 
-_TIME = re.compile(r"\S+T\d\d:\d\d:\d\dZ")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\dZ| \d\d:\d\d)")  # or job 11 would be found at eleven o'clock
 
 
 def search(session: Session, rows: Sequence[Row], query: str) -> list[Row]:
