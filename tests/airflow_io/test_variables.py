@@ -38,6 +38,11 @@ def stored():
         return {row.key: row.val for row in rows if not row.key.startswith(("xws.probe", "xws.marker.", "xws.orders"))}
 
 
+def unmoved():
+    """From 3.4 on a clear empties a task's store, so a launch keeps a copy of its records in its ledger."""
+    return [key for key in stored() if AIRFLOW < (3, 4) or not key.endswith(".ledger")]
+
+
 def ledger():
     [value] = [value for key, value in stored().items() if key.endswith(".ledger")]
     return json.loads(value)
@@ -154,7 +159,7 @@ def test_claims_the_cursor_and_the_launch_s_record_all_move(run_dag, company, up
     assert STATE not in stored()
     before.clear()
     assert company.received() == [first, second, first], "only its record tells a cleared launch to start a new run"
-    assert stored() == {}
+    assert unmoved() == []
 
 
 @upgraded
@@ -168,7 +173,7 @@ def test_a_variable_that_outlived_its_move_does_not_come_back(run_dag, company, 
         session.add(Variable(key=STATE, val=stale))
 
     assert run_dag(closing()).states["wait"] == "failed"
-    assert (company.received(), stored()) == ([firing], {})
+    assert (company.received(), unmoved()) == ([firing], [])
 
 
 @pytest.mark.needs_airflow(before="3.1", reason="the asset is refused")

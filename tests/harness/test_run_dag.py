@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from airflow import DAG
 
+from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from tests.support import dag_runs
 from tests.support.sdk import Asset, BaseOperator, TimeDeltaTrigger, task
 
@@ -59,7 +60,7 @@ def test_a_cleared_task_runs_again_in_its_own_run(run_dag):
 
     assert (again.run_id, again.state) == (first.run_id, "success")
     assert (again.tries("per_asset"), again.xcom("per_asset")) == (1, 1)
-    assert (again.tries("per_task"), again.xcom("per_task")) == (2, 2)
+    assert (again.tries("per_task"), again.xcom("per_task")) == (2, 1 if AIRFLOW >= (3, 4) else 2)  # 3.4 forgets
     assert again.clear(dag=counting_dag(step=10)).xcom("per_asset") == 12
 
 
