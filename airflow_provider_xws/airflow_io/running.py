@@ -1,6 +1,7 @@
 """What a running task knows of its DAG run, and tells it."""
 
 import asyncio
+import time
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
+from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.report import Log
 
@@ -20,6 +22,10 @@ from airflow_provider_xws.runtime.report import Log
 class Deferral(NamedTuple):
     trigger_arguments: dict[str, Any]
     timeout: timedelta | None
+
+
+def host_ms() -> int:
+    return round(time.time() * SECOND)
 
 
 def claimant_of(context: Context) -> Claimant:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -23,7 +22,7 @@ from airflow_provider_xws.airflow_io.compat import (
 )
 from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.cron import cron_of
-from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, push_firing, warn_of_task_test
+from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, host_ms, push_firing, warn_of_task_test
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM, task_records, task_store
 from airflow_provider_xws.airflow_io.tasks import DEFERRAL_SLACK
@@ -33,7 +32,7 @@ from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Published, Wait
 from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.times import SECOND, to_ms
+from airflow_provider_xws.core.times import to_ms
 from airflow_provider_xws.runtime.claim import NotFired, check_window, claim_firing, hand_over, resume, with_alerts
 from airflow_provider_xws.runtime.store import BarrierRecords, read
 from airflow_provider_xws.runtime.wait import Timeout
@@ -144,7 +143,7 @@ class SensorWorker:
         warn_of_task_test(self._log)
 
     def _new_wait(self) -> Wait:
-        now_ms, limit = _now_ms(), self._execution_limit or timedelta(seconds=self._sensor.timeout)
+        now_ms, limit = host_ms(), self._execution_limit or timedelta(seconds=self._sensor.timeout)
         deadline_ms = now_ms + to_ms(limit)
         return waiting.new_wait(self._barrier, now_ms, deadline_ms, fail_on_mismatch=self._sensor.fail_on_mismatch)
 
@@ -188,14 +187,10 @@ def reporting_ending(context: Context) -> Iterator[None]:
         with suppress(Exception):  # nothing may take that error's place
             ti = context["ti"]
             last = ti.xcom_pull(task_ids=ti.task_id, key=REPORT_XCOM, map_indexes=ti.map_index)
-            report = codec.decode(Published, last).report if last else Report(_now_ms(), "", ())
+            report = codec.decode(Published, last).report if last else Report(host_ms(), "", ())
             _push_report(context, report.ended_by(str(error)))
         raise
 
 
 def _push_report(context: Context, report: Report) -> None:
     context["ti"].xcom_push(key=REPORT_XCOM, value=codec.encode(Published(report=report)))
-
-
-def _now_ms() -> int:
-    return round(time.time() * SECOND)

@@ -11,7 +11,7 @@ from typing import Any
 from airflow_provider_xws.airflow_io.compat import AirflowFailException, AirflowTaskTimeout, Context
 from airflow_provider_xws.airflow_io.connections import run_now, worker_pollers
 from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, RunChanger
-from airflow_provider_xws.airflow_io.running import Deferral, refuse_loop, warn_of_task_test
+from airflow_provider_xws.airflow_io.running import Deferral, host_ms, refuse_loop, warn_of_task_test
 from airflow_provider_xws.airflow_io.stores import task_store
 from airflow_provider_xws.airflow_io.tasks import (
     COMPLETIONS_XCOM,
@@ -51,7 +51,7 @@ class LaunchWorker:
         """The run's id, once the task is done. `inherited` has its task parameters that came from `default_args`."""
         timeout = task.execution_timeout
         wait = LaunchWait(
-            deadline_ms=_now_ms() + to_ms(timeout) if timeout else None,
+            deadline_ms=host_ms() + to_ms(timeout) if timeout else None,
             until_started=not task.wait_for_termination,
             cancel_on_kill=self._arguments.cancel_on_kill,
         )
@@ -144,15 +144,11 @@ class LaunchWorker:
     async def _cancel(self) -> None:
         known = self._launcher.attempt if self._launcher else None
         cancel = partial(self._changer.cancel, self._arguments.databricks_conn_id)
-        self._has_cancelled = await cancel_and_record(known, self._store, cancel, _now_ms(), self._log)
+        self._has_cancelled = await cancel_and_record(known, self._store, cancel, host_ms(), self._log)
 
     def _push(self, run: Run) -> None:
         for key, value in {JOB_ID_XCOM: run.job_id, RUN_ID_XCOM: run.run_id, RUN_PAGE_XCOM: run.url}.items():
             self._ti.xcom_push(key=key, value=value)
-
-
-def _now_ms() -> int:
-    return round(time.time() * SECOND)
 
 
 def _time_left(wait: LaunchWait) -> timedelta | None:

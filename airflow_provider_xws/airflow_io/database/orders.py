@@ -25,7 +25,7 @@ from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.protocol import ordering, planning
 from airflow_provider_xws.core.protocol.fates import OrderFate, fates_of
 from airflow_provider_xws.core.protocol.planning import OrderPlan
-from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, STATE, Claim, OrderIndex, Orders, State
+from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, STATE, Claim, OrderIndex, State
 from airflow_provider_xws.core.times import SECOND, iso
 
 
@@ -55,7 +55,7 @@ def give(session: Session, entries: Sequence[Entry], request: OrderRequest, afte
     store, key = BarrierStore(session, entry), keys.index_key(entry.name)
     index = _index(store)
     order = planned.order._replace(number=max(planned.order.number, index.get(key, 0) + 1))
-    store.write(ORDERS, codec.encode(planning.with_order(store.stored().orders, order)))
+    store.write(ORDERS, codec.encode(planning.with_order(store.orders(), order)))
     _write_index(session, index | {key: order.number})
     details = {"barrier": entry.name, "order": order.title, "reason": order.reason, "at": iso(order.at_ms)}
     audit(session, entry, order.verb, order.by, details)
@@ -66,7 +66,7 @@ def announce_again(session: Session, entry: Entry) -> None:
     """A triggerer hears of orders only through the index, which may have been deleted or emptied since."""
     _lock(session)
     store, key = BarrierStore(session, entry), keys.index_key(entry.name)
-    index, last = _index(store), store.stored().orders.last
+    index, last = _index(store), store.orders().last
     if index.get(key, 0) < last:
         _write_index(session, index | {key: last})
 
@@ -74,7 +74,7 @@ def announce_again(session: Session, entry: Entry) -> None:
 def orders_of(session: Session, entry: Entry) -> list[OrderFate]:
     """The barrier's last orders, newest first, with what became of each."""
     store = BarrierStore(session, entry)
-    if (store.record(ORDERS, Orders) or Orders()).last == 0:
+    if store.orders().last == 0:
         return []
     stored = store.stored()
     receipts = store.receipts(stored.state.sequence if stored.state else 0)

@@ -94,9 +94,12 @@ class BarrierStore:
         value = self.read(key)
         return None if value is None else codec.decode(kind, value)
 
+    def orders(self) -> Orders:
+        return self.record(ORDERS, Orders) or Orders()
+
     def stored(self) -> Stored:
         arming, progress, state = self.record(ARMING, State), self.record(PROGRESS, Progress), self.record(STATE, State)
-        return Stored(state, arming, progress, orders=self.record(ORDERS, Orders) or Orders())
+        return Stored(state, arming, progress, orders=self.orders())
 
     def receipts(self, sequence: int) -> Iterator[Receipt]:
         """Newest first, from that sequence number back. Each page is read only when it is reached."""
