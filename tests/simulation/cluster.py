@@ -244,11 +244,11 @@ class Cluster:
         async with aclosing(events):
             async for event in events:
                 await process.reach("before ringing")
-                self.log.add("ring", "%s", event["run_ids"])
-                self._deliver_event()
+                self.ring(event)
                 await process.reach("after ringing")
 
-    def _deliver_event(self):
+    def ring(self, event):
+        self.log.add("ring", "%s", event["run_ids"])
         # An event that is stranded until the next one comes is, for the DAG, one that is lost.
         if not self.happens(self.event_fault_rate):
             self.start_asset_run()

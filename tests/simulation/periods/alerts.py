@@ -1,10 +1,11 @@
 """Which alerts are owed, and which may be sent. It imports nothing from the product.
 
 An alert may rest on a read that is a poll old, and a condition that passes between two polls may go unseen. Under
-crashes, one is owed if its cause is still there at the end. An asset owes `late` even if its cause has passed.
+crashes, one is owed within the first calm minute that its cause outlasts. An asset owes `late` even if its cause has
+passed, and so any alert that it has stored.
 """
 
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median
 
 from tests.simulation.periods import dates
@@ -12,8 +13,19 @@ from tests.simulation.periods.dates import FOREVER
 from tests.simulation.periods.oracle import Course, after
 
 GRACE_MS = 900_000
+RETRY_MS = 3_600_000
 SEEN_MS = 60_000  # for an order to be seen, or an alert to be sent
 UNREADABLE_MS = 90_000  # a minute past `due`, and the read that fails
+
+
+def merged(spans):
+    found = []
+    for began_ms, ended_ms in sorted(spans):
+        if found and began_ms <= found[-1][1]:
+            found[-1][1] = max(found[-1][1], ended_ms)
+        else:
+            found.append([began_ms, ended_ms])
+    return found
 
 
 class AlertOracle:
@@ -31,6 +43,9 @@ class AlertOracle:
                 if label not in self._courses or not self._may_send(alert, self._courses[label]):
                     yield f"{label} was not {alert.kind} at {alert.at_ms}."
         yield from self._outage_faults()
+        if self._is_asset:
+            yield from self._unclaimed_faults()
+            yield from self._outbox_faults(owed_by_ms)
         for label, course in self._courses.items() if self._oracle else ():
             for kind in ("at_risk", "late", "stuck", "outdated"):
                 sent = [each.at_ms for each in self._trace.alerts if each.kind == kind and label in each.periods]
@@ -92,11 +107,11 @@ class AlertOracle:
         )
 
     def _may_be_blocked(self, at_ms):
-        """A sensor also says so before it fails. A firing waits for its claim only if Airflow is not well."""
+        """A sensor also says so before it fails. A firing waits for its claim only if Airflow is unwell or full."""
         trace, jobs = self._trace, [job for edit in self._trace.edits for job in edit.arguments["jobs"]]
         moments = [at_ms, at_ms - GRACE_MS] if self._is_asset else [at_ms]
         is_unreadable = any(all(trace.was_unreadable(job, ms, ms) for ms in moments) for job in jobs)
-        return is_unreadable or not trace.was_calm(at_ms - GRACE_MS, at_ms)
+        return is_unreadable or trace.was_full(at_ms - GRACE_MS, at_ms) or not trace.was_calm(at_ms - GRACE_MS, at_ms)
 
     # What is owed
 
@@ -109,7 +124,8 @@ class AlertOracle:
             return None
         if kind == "outdated":
             reruns = course.sure_reruns_ms(arguments) if arguments.get("on_rerun") != "refire" else []
-            return bool(reruns) and min(reruns) > from_ms and self._by(min(reruns) + self._poll_ms, arguments)
+            is_owed = bool(reruns) and min(reruns) > from_ms
+            return is_owed and trace.calm_until_ms(min(reruns) + self._poll_ms, SEEN_MS, arguments["jobs"])
         due_ms = self._deadline_ms(arguments, period) if kind == "stuck" else dates.due_ms(arguments, period)
         claims = trace.claims_of(period.label)
         has_fired_before = course.is_skipped or (claims and claims[0].arguments != arguments)
@@ -118,46 +134,65 @@ class AlertOracle:
         waivers = [order for order in trace.orders if order.subject == period.label]
         slots = self._required(period, arguments)
         if kind == "at_risk":
-            for began_ms, ended_ms in sorted(span for slot in slots for span in self._risks(slot, due_ms, waivers)):
-                began_ms = max(began_ms, from_ms, period.start_ms)
-                by_ms = began_ms + self._poll_ms + SEEN_MS
-                if by_ms < min(ended_ms, owed_by_ms) and self._is_clear(began_ms, by_ms, arguments):
+            for began_ms, ended_ms in merged(span for slot in slots for span in self._risks(slot, due_ms, waivers)):
+                polled_ms = max(began_ms, from_ms, period.start_ms) + self._poll_ms
+                if (by_ms := trace.calm_until_ms(polled_ms, SEEN_MS, arguments["jobs"])) < min(ended_ms, owed_by_ms):
                     return by_ms
             return None
         moment_ms = due_ms + self._stuck_ms * (kind == "stuck")
         filled_ms = max((self._filled_ms(slot, waivers) for slot in slots), default=0)
         if not moment_ms < min(filled_ms, owed_by_ms):
             return None
-        if filled_ms > moment_ms + UNREADABLE_MS + SEEN_MS and trace.was_calm(
-            moment_ms, moment_ms + UNREADABLE_MS + SEEN_MS
-        ):
-            is_read = self._is_clear(moment_ms, moment_ms + SEEN_MS, arguments)
-            return moment_ms + SEEN_MS + UNREADABLE_MS * (not is_read)
-        return (filled_ms == FOREVER or (kind == "late" and self._is_asset)) and FOREVER
+        by_ms = min(
+            trace.calm_until_ms(moment_ms, SEEN_MS, arguments["jobs"]),
+            trace.calm_until_ms(moment_ms, UNREADABLE_MS + SEEN_MS),
+        )
+        return by_ms if by_ms < filled_ms else kind == "late" and self._is_asset and FOREVER
 
     def _outage_faults(self):
         """One `blocked` for a workspace that answers nothing for all of the grace."""
-        trace = self._trace
-        blocked = [alert.at_ms for alert in trace.alerts if alert.kind == "blocked"]
+        trace, job = self._trace, self._trace.edits[0].arguments["jobs"][0]  # no edit takes the first job away
         for conn_id, began_ms, ended_ms in trace.outages():
-            by_ms = began_ms + GRACE_MS + UNREADABLE_MS + SEEN_MS
-            jobs = [job for job in trace.edits[0].arguments["jobs"][:1] if job["databricks_conn_id"] == conn_id]
-            if jobs and by_ms < ended_ms and trace.was_calm(began_ms, by_ms) and not any(ms <= by_ms for ms in blocked):
-                yield f"{conn_id} was down from {began_ms} to {ended_ms}, and no alert said so in time."
-            told = [
-                a
-                for a in trace.alerts
-                if a.kind == "blocked" and conn_id in a.conn_ids and began_ms <= a.at_ms <= ended_ms
-            ]
-            if len(told) > 1 and trace.was_calm(began_ms, ended_ms):
-                yield f"One outage was told more than once: {told}"
+            told = [each.at_ms for each in trace.alerts if each.kind == "blocked" and conn_id in each.conn_ids]
+            if conn_id == job["databricks_conn_id"] and (by_ms := self._blocked_by_ms(began_ms)) < ended_ms:
+                from_ms = self._last_read_ms(job, began_ms)
+                if not any(from_ms <= ms <= by_ms for ms in told):
+                    yield f"{conn_id} was down from {began_ms} to {ended_ms}, and no alert said so by {by_ms}."
+            if sum(began_ms <= ms <= ended_ms for ms in told) > 1 and trace.was_calm(began_ms, ended_ms):
+                yield f"One outage of {conn_id} was told more than once: at {told}."
 
-    def _by(self, moment_ms, arguments):
-        return (
-            moment_ms + SEEN_MS
-            if self._is_clear(moment_ms - self._poll_ms, moment_ms + SEEN_MS, arguments)
-            else FOREVER
-        )
+    def _unclaimed_faults(self):
+        trace = self._trace
+        for firing_id, rings in groupby(trace.rings, key=lambda ring: ring[1]):
+            moments = [ms for ms, _ in rings]
+            by_ms = self._blocked_by_ms(moments[0])
+            told = (each.at_ms for each in trace.alerts if each.kind == "blocked")
+            first_ms = next(ms for ms, other in trace.rings if other == firing_id)
+            if by_ms < moments[-1] and not any(first_ms <= ms <= by_ms for ms in told):
+                yield f"{firing_id} was unclaimed from {moments[0]} to {moments[-1]}, and no alert said so by {by_ms}."
+
+    def _blocked_by_ms(self, began_ms):
+        """An asset stores when an outage began. A sensor's trigger cannot, so a restart may begin the grace anew."""
+        calm_until_ms = self._trace.calm_until_ms
+        if self._is_asset:
+            return calm_until_ms(calm_until_ms(began_ms, UNREADABLE_MS) + GRACE_MS, SEEN_MS)
+        return calm_until_ms(began_ms, UNREADABLE_MS + GRACE_MS + SEEN_MS)
+
+    def _last_read_ms(self, job, before_ms):
+        """When any earlier outage was surely seen to be over."""
+        trace = self._trace
+        own = (ms for ms, conn_id in reversed(trace.answered) if conn_id == job["databricks_conn_id"])
+        earlier = (ms for ms in own if ms + SEEN_MS < before_ms)
+        return next((ms for ms in earlier if trace.calm_until_ms(ms, SEEN_MS, [job]) == ms + SEEN_MS), 0)
+
+    def _outbox_faults(self, owed_by_ms):
+        """No crash loses an alert that was stored. Only one that has failed for an hour is given up."""
+        trace = self._trace
+        for (kind, periods), found_ms in trace.outbox.items():
+            by_ms = trace.calm_until_ms(found_ms, SEEN_MS)
+            sent = (each.at_ms for each in trace.alerts if (each.kind, tuple(each.periods)) == (kind, periods))
+            if by_ms < min(found_ms + RETRY_MS, owed_by_ms) and not any(found_ms <= ms <= by_ms for ms in sent):
+                yield f"The {kind} of {periods} was stored at {found_ms}, and not sent by {by_ms}."
 
     # Facts
 

@@ -10,6 +10,7 @@ from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.protocol import planning
 from airflow_provider_xws.core.records import (
+    ALERTS,
     ARMING,
     MARKER,
     ORDER_INDEX,
@@ -18,6 +19,7 @@ from airflow_provider_xws.core.records import (
     RECEIPTS,
     REPORT,
     STATE,
+    Alerts,
     Marker,
     OrderIndex,
     Orders,
@@ -31,7 +33,7 @@ from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.jobs_api.errors import LoginError
 from airflow_provider_xws.runtime.orders import Inbox
 from tests.simulation.cluster import BARRIER_NAME, Cluster, Log
-from tests.simulation.periods.trace import UPSET_MS, Alert, Arming, Claimed, Edit, Given
+from tests.simulation.periods.trace import Alert, Arming, Claimed, Edit, Given
 from tests.simulation.world import MemoryStore, World
 
 
@@ -90,7 +92,7 @@ class TracedLog(Log):
     def add(self, level, message, *args):
         super().add(level, message, *args)
         if level in ("kill", "failure", "edit"):
-            self._trace.upsets.append((self._world.now_ms(), self._world.now_ms() + UPSET_MS))
+            self._trace.note_upset(self._world.now_ms())
 
 
 class OutdatedRunError(Exception):
@@ -105,6 +107,16 @@ class Deployment(Cluster):
         self._arming_ids, self._claimants = [], set()
         self._order_lock, self._has_skipped = asyncio.Lock(), asyncio.Event()
         self._receipt_written, self._receipt_subject = asyncio.Event(), ""
+
+    def happens(self, rate):
+        """Each crash, lie and failed call is an upset of its own, so the time between two of them counts as calm."""
+        if it_does := super().happens(rate):
+            self.trace.note_upset(self.world.now_ms())
+        return it_does
+
+    def ring(self, event):
+        self.trace.rings.append((self.world.now_ms(), event["firing_id"]))
+        super().ring(event)
 
     def trigger_options(self, records):
         """A sensor's report is for the person on call."""
@@ -192,6 +204,8 @@ class Deployment(Cluster):
         if key.startswith(RECEIPTS) and (page := codec.decode(Receipts, value).receipts):
             self._receipt_subject = page[-1].claim.firing.subject
             self._receipt_written.set()
+        if key == ALERTS:
+            trace.outbox |= {(each.kind, each.periods): each.found_ms for each in codec.decode(Alerts, value).outbox}
         if key == REPORT and self._takes_orders:
             trace.notices.update(codec.decode(Published, value).report.notices)
         if key in (STATE, PROGRESS) and "period" in arguments and not self._has_skipped.is_set():

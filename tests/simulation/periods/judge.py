@@ -65,6 +65,7 @@ def _delay_faults(trace, course, claim):
     from_ms = max([stored_ms, *polled, *(other.at_ms for other in trace.claims if other.at_ms < claim.at_ms)])
     others = [job for job in claim.arguments["jobs"] if not any(order.waives(job["job_id"]) for order in orders)]
     is_held = any(trace.was_unreadable(job, stored_ms, claim.at_ms) for job in others)
+    is_held = is_held or trace.was_full(stored_ms, claim.at_ms)
     if claim.at_ms - from_ms > MINUTE_MS and trace.was_calm(stored_ms, claim.at_ms) and not is_held:
         yield f"Order {orders[-1].number} of {stored_ms} fired only at {claim.at_ms}."
 

@@ -194,6 +194,7 @@ class Course:
             from_ms = max(end_ms, before.at_ms, trace.armings[0].at_ms)
             was_seen = trace.was_calm(from_ms, edit.at_ms) and self._oracle.is_recent(self.period)
             was_read = not any(trace.was_unreadable(job, from_ms, edit.at_ms) for job in before.arguments["jobs"])
+            was_read = was_read and not trace.was_full(from_ms, edit.at_ms)
             if was_seen and was_read and from_ms + 1000 * edit.arguments["poke_interval"] + 700_000 < edit.at_ms:
                 return True
         return False

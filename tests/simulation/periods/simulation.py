@@ -19,15 +19,6 @@ WORKSPACE_BLOWS = ("_fault", "_outage", "_hidden_upstream_run", "_rotation", "_t
 
 
 class TracedStorm(Storm):
-    async def blow(self):
-        self._world.loop.call_soon(self._note_rates)
-        await super().blow()
-
-    def _note_rates(self):
-        cluster, now_ms = self._cluster, self._world.now_ms()
-        if cluster.crash_rate or cluster.store_fault_rate or cluster.event_fault_rate or cluster.false_absence_rate:
-            cluster.trace.upsets.append((now_ms, float("inf")))
-
     async def _sometime(self, blow):
         async def traced():
             upsets, began_ms = self._cluster.trace.upsets, self._world.now_ms()
@@ -61,6 +52,9 @@ class Simulation:
         if plot.has_alerts and not mutes_alerts:
             self.deployment.on_alert = self.deployment.receive
         self._is_stormy = rng.random() < 0.8
+        if plot.form == "asset" and plot.has_alerts and rng.random() < 0.4:
+            from_ms = plot.some_ms(0, 0.5)
+            self.trace.full.append((from_ms, from_ms + round(1000 * plot.span_seconds * rng.uniform(0.1, 0.5))))
 
     def run(self):
         """What went wrong, if anything."""
@@ -84,7 +78,8 @@ class Simulation:
         async with asyncio.TaskGroup() as tasks:
             storm = [TracedStorm(plot, deployment).blow()] if self._is_stormy else []
             orders = [OnCall(plot, deployment).work()] if plot.has_orders else []
-            events = asyncio.gather(*storm, *orders, self._edit(), asyncio.sleep(plot.span_seconds + SKEW_MS / 1000))
+            span = asyncio.sleep(plot.span_seconds + SKEW_MS / 1000)
+            events = asyncio.gather(*storm, *orders, self._edit(), self._fill_dag(), span)
             dag = tasks.create_task(deployment.sensor_dag() if plot.form == "sensor" else deployment.asset_dag())
             await events
             faults = await self._settle()
@@ -95,6 +90,12 @@ class Simulation:
         for edit in self.plot.edits[1:]:
             await asyncio.sleep((edit.at_ms - self.world.now_ms()) / 1000)
             await self.deployment.edit(edit.arguments)
+
+    async def _fill_dag(self):
+        for from_ms, until_ms in self.trace.full:
+            await asyncio.sleep((from_ms - self.world.now_ms()) / 1000)
+            self.deployment.log.add("storm", "the DAG is full until %s", until_ms)
+            self.deployment.asset_runs_from = until_ms / 1000 - EPOCH
 
     async def _settle(self):
         """Waits until all is right and no claim has come for a poll, or patience ends."""

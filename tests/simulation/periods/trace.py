@@ -86,6 +86,12 @@ class Trace:
     spoiled: list[tuple[int, str]] = field(default_factory=list)  # when a connection's request or look-up failed
     answered: list[tuple[int, str]] = field(default_factory=list)
     upsets: list[tuple[int, int]] = field(default_factory=list)  # from when to when Airflow itself was not well
+    full: list[tuple[int, int]] = field(default_factory=list)  # when an asset's DAG was at `max_active_runs`
+    rings: list[tuple[int, str]] = field(default_factory=list)  # when a watcher rang, and for which firing
+    outbox: dict[tuple[str, tuple[str, ...]], int] = field(default_factory=dict)  # alerts stored unsent, and when found
+
+    def note_upset(self, at_ms):
+        self.upsets.append((at_ms, at_ms + UPSET_MS))
 
     def claims_of(self, subject):
         return [claim for claim in self.claims if claim.subject == subject]
@@ -105,9 +111,21 @@ class Trace:
 
     def was_calm(self, from_ms, until_ms):
         """Whether Airflow was well, and no launch was held up."""
-        if any(conn_id == "finance" and from_ms - UPSET_MS <= ms <= until_ms for ms, conn_id in self.spoiled):
-            return False
-        return not any(began_ms <= until_ms and from_ms <= ended_ms for began_ms, ended_ms in self.upsets)
+        return self.calm_until_ms(from_ms, until_ms - from_ms) == until_ms
+
+    def calm_until_ms(self, from_ms, lasting_ms, jobs=()):
+        """The end of the first stretch of that length in which it was calm, and those jobs could be read."""
+        unreadable_ms = 2000 * self.edits[0].arguments["poke_interval"]
+        lasts_ms = {"finance": UPSET_MS} | {job["databricks_conn_id"]: unreadable_ms for job in jobs}
+        troubles = [(ms, ms + lasts_ms[conn_id]) for ms, conn_id in self.spoiled if conn_id in lasts_ms]
+        for began_ms, ended_ms in sorted([*self.upsets, *troubles]):
+            if began_ms > from_ms + lasting_ms:
+                break
+            from_ms = max(from_ms, ended_ms + 1)
+        return from_ms + lasting_ms
+
+    def was_full(self, from_ms, until_ms):
+        return any(began_ms <= until_ms and from_ms <= ended_ms + UPSET_MS for began_ms, ended_ms in self.full)
 
     def last_edit_ms(self, before_ms):
         return max((edit.at_ms for edit in self.edits[1:] if edit.at_ms <= before_ms), default=0)
