@@ -65,6 +65,11 @@ class Waiter:
         if self.alerter:
             await self.alerter.stop()
 
+    @property
+    def seconds_to_next_alert(self) -> float:
+        """Until one may come due with no run changing."""
+        return (self._outlook.wake_ms - self.pollers.now_ms()) / SECOND
+
     def go_on_from(self, progress: Progress | None) -> None:
         self.wait = replace(self.wait, progress=progress)
 
@@ -116,8 +121,8 @@ class Waiter:
                 self.pollers.meter.timing("firing_delay", max(evaluation.at_ms - firing.closed_ms, 0))
             if (answer := await decide(evaluation)) is not None:
                 return answer
-            wake_ms = min(waiting.wake_ms(self.wait, evaluation), self._outlook.wake_ms)
-            await subscription.changed((wake_ms - self.pollers.now_ms()) / SECOND)
+            seconds = (waiting.wake_ms(self.wait, evaluation) - self.pollers.now_ms()) / SECOND
+            await subscription.changed(min(seconds, self.seconds_to_next_alert))
 
 
 def timeout_of(evaluation: Evaluation) -> Timeout:

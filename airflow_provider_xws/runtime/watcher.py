@@ -85,7 +85,7 @@ async def _armed(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> t
         if state:
             return state, stored
         _note_no_fault(waiter)
-        await asyncio.sleep(waiter.barrier.poke_seconds)
+        await asyncio.sleep(min(waiter.barrier.poke_seconds, waiter.seconds_to_next_alert))
         if present and present.refusal:  # it arms as of its first try after an outage, but not after a refusal
             waiter.begin_again()
 

@@ -118,6 +118,14 @@ def test_a_workspace_that_is_down_is_one_outage_and_late_a_minute_past_due(form,
 
 
 @both_forms
+def test_a_barrier_that_cannot_arm_alerts_in_time_however_seldom_it_polls(form):
+    stage = Paged(**DAILY, poke_interval=50 * MINUTE)
+    stage.workspace.inject(Fault.UNAVAILABLE, times=None)
+    stage.play(form, lambda: stage.until("10:30"))
+    assert stage.sent == ["blocked 08:15", "late 10:01"]
+
+
+@both_forms
 def test_a_failure_puts_it_at_risk_once_however_often_it_is_tried(form):
     stage = Paged(**DAILY, poke_interval=30)
 

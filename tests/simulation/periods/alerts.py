@@ -124,8 +124,10 @@ class AlertOracle:
             return None
         if kind == "outdated":
             reruns = course.sure_reruns_ms(arguments) if arguments.get("on_rerun") != "refire" else []
-            is_owed = bool(reruns) and min(reruns) > from_ms
-            return is_owed and trace.calm_until_ms(min(reruns) + self._poll_ms, SEEN_MS, arguments["jobs"])
+            if not reruns or min(reruns) <= from_ms:
+                return None
+            known_ms = max([min(reruns) + self._poll_ms, *(claim.at_ms for claim in trace.claims_of(period.label))])
+            return trace.calm_until_ms(known_ms, SEEN_MS, arguments["jobs"])
         due_ms = self._deadline_ms(arguments, period) if kind == "stuck" else dates.due_ms(arguments, period)
         claims = trace.claims_of(period.label)
         has_fired_before = course.is_skipped or (claims and claims[0].arguments != arguments)
