@@ -121,6 +121,7 @@ class Periods(NamedTuple):
     skipped: tuple[Firing, ...] = ()  # what would have fired for those that were skipped at arming
     is_skipping: bool = False  # it has yet to find which those are
     lapsed: Ranges = ()  # outdated too, but their reruns are no longer held
+    days_off: Ranges = ()  # the latest of those in `fired`, which an edit of the calendar would make look fired
 
 
 class Cursor(NamedTuple):

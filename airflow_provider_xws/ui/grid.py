@@ -75,7 +75,8 @@ class Calendar:
         return period
 
     def column(self, period: Period, receipts: Sequence[FullReceipt]) -> Column:
-        needed, due_ms = {need.position for need in needs_of(self._barrier, period)}, self._rules.due_ms(period)
+        needs = [] if ranges.has(self._periods.days_off, period) else needs_of(self._barrier, period)
+        needed, due_ms = {need.position for need in needs}, self._rules.due_ms(period)
 
         def all_jobs(cell: str) -> list[str]:
             return [cell if position in needed else "not expected" for position in range(len(self._barrier.targets))]

@@ -25,6 +25,7 @@ from airflow_provider_xws.core.times import FAR_FUTURE_MS, SECOND, span_text
 
 # Past `due`, for an optional job that cannot be read. With the reads that follow, that stays within a minute.
 OPTIONAL_GRACE_MS = 30 * SECOND
+MAX_RANGES_OFF = 30  # half a year of weekends
 
 
 class PeriodReplay:
@@ -94,7 +95,8 @@ class PeriodReplay:
                 found.update(self._periods_in(unsettled, 0, self.now_ms))
             else:
                 found.update(self._periods_in((slot[:2],), 0, FAR_FUTURE_MS))
-        return sorted(period for period in found if not ranges.has(periods.dropped, period))
+        closed = periods.dropped, periods.days_off
+        return sorted(period for period in found if not any(ranges.has(each, period) for each in closed))
 
     def _window(self) -> list[Period]:
         window = self._barrier.window
@@ -111,6 +113,8 @@ class PeriodReplay:
         if not (slots := self._slots(period)):
             if period.end_ms <= self.now_ms:
                 self._settle(period)  # so that it stays a day off, whatever the calendar says later
+                days_off = ranges.plus(self.periods.days_off, period)[-MAX_RANGES_OFF:]
+                self.periods = self.periods._replace(days_off=days_off)
             return None
         waived = {need: self._place_of(order, slots) for need in slots if (order := self.waiver_of(period, need))}
         closing = closings.first_closing(self._barrier, period, slots, self._read_ms, waived)

@@ -130,8 +130,8 @@ def arm(
     earlier = old and old.arming, stored.progress and stored.progress.arming, marker
     generation = 1 + max((record.generation for record in earlier if record), default=0)
     barrier = keys.located(present.barrier, present.workspace_ids)
-    if barrier.periods and not old and marker and marker.periods and marker.periods.is_skipping:
-        moments_ms = [max(marker.since_ms, ms - HISTORY_MS + DAY) for ms in moments_ms]  # as the lost arming did
+    if (last := marker_of(old) if old else marker) and _is_yet_to_skip(barrier, _last_cursor(stored).periods):
+        moments_ms = [max(last.since_ms, ms - HISTORY_MS + DAY) for ms in moments_ms]
     cursor = _cursor(barrier, present, moments_ms)
     if barrier.periods:
         cursor = cursors.armed_again(barrier, cursor, _last_cursor(stored))
@@ -168,6 +168,11 @@ def reset(
     state = replace(_armed(stored.state or stored.arming, present, cursor, arming_id, generation + 1), owner=None)
     # With its claim lost, a DAG run that is cleared must fail, and not take another firing.
     return replace(state, forgotten_ms=present.at_ms) if lost else state
+
+
+def _is_yet_to_skip(barrier: Barrier, periods: Periods | None) -> bool:
+    """An arming that follows such a one has to count from the same moment, or it would skip what has closed since."""
+    return bool(barrier.periods and periods and periods.is_skipping and cursors.is_same_calendar(barrier, periods))
 
 
 def _cursor(barrier: Barrier, present: Evaluation, moments_ms: Sequence[int]) -> Cursor:

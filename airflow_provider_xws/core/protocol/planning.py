@@ -151,6 +151,8 @@ def _refuse_period(barrier: Barrier, cursor: Cursor, report: Report, order: Orde
     for_date = "To run it, use a sensor with for_date."
     if ranges.has(periods.dropped, period):
         raise ArgumentError(f"{label} was dropped, and stays so. {for_date}")
+    if ranges.has(periods.days_off, period):
+        raise ArgumentError(f"{label} passed as a day off, and stays one. {for_date}")
     if order.verb == "redo":
         if not (has_fired or is_skipped):
             hint = "" if is_open or is_awaited else _nearest_period(barrier, report, period)

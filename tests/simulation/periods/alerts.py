@@ -65,10 +65,7 @@ class AlertOracle:
         if alert.kind == "outdated":
             # After an edit its receipt may lack a slot, and then it can only be reported.
             reports = edits[1:] or edits[0].arguments.get("on_rerun") != "refire"
-            # P5 stores past days off among the fired periods. If an edit makes one a working day, it passes for fired.
-            return reports and (
-                course.may_stay_off or any(self._may_be_outdated(period, edit.arguments, at_ms) for edit in edits)
-            )
+            return reports and any(self._may_be_outdated(period, edit.arguments, at_ms) for edit in edits)
         return any(self._may_lack(alert, course, edit.arguments) for edit in edits)
 
     def _may_lack(self, alert, course, arguments):

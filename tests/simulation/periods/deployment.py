@@ -144,14 +144,17 @@ class Deployment(Cluster):
     async def edit(self, arguments):
         """Airflow restarts a watcher that has changed, and a deferred sensor is cleared.
 
-        Until the barrier has stored which periods it skips, it cannot tell an edit from its first arguments.
+        It waits until the barrier has stored which periods it skips, or that would go by the new arguments.
         """
         await asyncio.wait_for(self._has_skipped.wait(), 2 * 86400)
         async with self.task_slot:
-            self.log.add("edit", "%s", arguments)
-            self.arguments = parse(BarrierArguments, arguments)
-            self.trace.edits.append(Edit(self.world.now_ms(), arguments))
-            self.wake_sensor()
+            self.take_arguments(arguments)
+
+    def take_arguments(self, arguments):
+        self.log.add("edit", "%s", arguments)
+        self.arguments = parse(BarrierArguments, arguments)
+        self.trace.edits.append(Edit(self.world.now_ms(), arguments))
+        self.wake_sensor()
 
     async def give(self, request, delay_seconds=0):
         """As the command line does. Orders take turns, but a claim may come between the plan and the write."""

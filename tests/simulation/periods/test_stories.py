@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.order_request import OrderRequest
 from airflow_provider_xws.core.periods import cursors
 from airflow_provider_xws.core.protocol import arming
@@ -142,6 +143,42 @@ def test_a_past_day_off_stays_one_after_an_edit(form):
 
     story.play(form, script)
     assert story.launched == []
+
+
+@both_forms
+@pytest.mark.parametrize("on_rerun", ["report", "refire"])
+def test_a_past_day_off_does_not_pass_for_fired_after_an_edit(form, on_rerun):
+    story = Story(1, **DAILY, days="MON-THU", poke_interval=HOUR, on_rerun=on_rerun)
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        friday = story.jobs[0].start()
+        await sleep(18 * HOUR)
+        await story.edit(days="MON-FRI")
+        friday.finish()
+        await sleep(2 * HOUR)
+        for verb in ("redo", "drop"):
+            with pytest.raises(ArgumentError, match="2027-01-15 passed as a day off, and stays one"):
+                await story.order(verb, period="2027-01-15")
+
+    story.play(form, script)
+    assert (story.launched, story.trace.alerts) == ([], [])
+
+
+@both_forms
+def test_an_edit_skips_nothing_that_closed_before_the_first_arming_had_read_its_jobs(form):
+    story, runs = Story(**DAILY), []
+    story.cluster.dies_at = lambda step: step in ("after writing state", "after writing arming") and not runs
+    story.cluster.retry_seconds = 30 * MINUTE
+
+    async def script():
+        runs.append(story.jobs[0].complete().run_id)
+        await sleep(15 * MINUTE)
+        story.cluster.take_arguments(story.arguments | {"jobs": story.arguments["jobs"][:1]})
+        await sleep(2 * HOUR)
+
+    story.play(form, script)
+    assert story.launched == [runs]
 
 
 def test_an_edit_skips_nothing_after_a_sensor_died_as_it_armed():
