@@ -25,6 +25,12 @@ def test_it_sends_nothing_unless_asked_and_then_one_test_alert(xws, scene, slack
     assert text.startswith("close/wait: TEST of on_alert.")
 
 
+@pytest.mark.parametrize(("due", "is_told"), [("", True), (", due='18:00'", False)])
+def test_it_says_that_a_period_with_no_due_is_never_late(xws, scene, due, is_told):
+    _, result, detail = check(xws, scene, f"'{OURS}.keep', period='day', timezone='UTC'{due}")
+    assert (result, "never sends `late`" in detail) == ("ok", is_told)
+
+
 def test_the_test_alert_is_marked_and_goes_even_if_a_job_is_missing(xws, scene, callbacks):
     scene.eu_sales.delete()
     assert check(xws, scene, f"'{OURS}.keep'", "--alert")[:2] == (1, "ok")

@@ -30,18 +30,18 @@ SETTINGS = {
 }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def emulator():
     with Emulator() as emulator:
         yield emulator
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def traps(tmp_path_factory):
     return tmp_path_factory.mktemp("traps")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def airflow(traps):
     env = {f"AIRFLOW__{name}": str(value) for name, value in SETTINGS.items()} | {"CRASH_TRAPS": str(traps)}
     dags = Path(__file__).parent / "dags"
@@ -52,7 +52,7 @@ def airflow(traps):
         yield airflow
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def pipelines(airflow, emulator):
     def workspace(conn_id):
         # In the database, so that a worker needs the API server to look it up.

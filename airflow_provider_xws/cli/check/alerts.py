@@ -20,6 +20,8 @@ def check_alerts(waiters: Sequence[Waiter], tell: Callable[[str], None], *, send
         tell(f"Trying the on_alert of {waiter.name}")
         with outside_any_task():
             result, detail = _try(waiter, sends)
+        if result == "ok" and waiter.arguments.period and waiter.arguments.due is None:
+            detail += " With no `due`, it never sends `late` or `at_risk`."
         findings.append(Finding(result, waiter.name, "on_alert", detail))
     return findings
 
