@@ -105,7 +105,7 @@ _FORMAT_2: dict[type, tuple[str, ...]] = {
     Receipts: ("receipts",),
     Orders: ("orders",),
     Alerts: ("since_ms", "periods", "conditions", "outages", "outbox", "failure", "failed_ms"),
-    Wait: ("alerts",),
+    Wait: ("alerts", "earlier"),
     Report: ("periods", "grid", "alert_failure", "ending", "last_order"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target"),

@@ -161,6 +161,7 @@ class Wait:
     told: str = ""  # a digest of the last report in the log
     progress: Progress | None = None  # None until it is armed
     alerts: Alerts | None = None
+    earlier: Periods | None = None  # until it is armed again, for its alerts: what the last arming has settled
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import secrets
 from typing import NamedTuple
 
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.protocol import arming, claiming
+from airflow_provider_xws.core.protocol import arming, claiming, ordering
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.records import ARMING, STATE, State, Stored
 from airflow_provider_xws.runtime.store import BarrierRecords
@@ -31,7 +31,7 @@ async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, 
         late_ms = arming.lateness_ms(waiter.wait, waiter.pollers.now_ms())
         present = await subscription.evaluate_present()
         if (moments := present.read_moments) is None:
-            waiter.go_on_from(None)
+            waiter.go_on_from(None, ordering.settled_periods(barrier, stored))
             return Armed(None, waiter.observe(present))
         if old and (state := arming.kept(barrier, old, present.workspace_ids)):
             return Armed(state)  # a workspace that did not answer before has now

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.owed import Outlook, Situation, failure_shown
 from airflow_provider_xws.core.barrier import Evaluation
+from airflow_provider_xws.core.cursor import Periods
 from airflow_provider_xws.core.errors import AccessError, StateError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
@@ -70,8 +71,8 @@ class Waiter:
         """Until one may come due with no run changing."""
         return (self._outlook.wake_ms - self.pollers.now_ms()) / SECOND
 
-    def go_on_from(self, progress: Progress | None) -> None:
-        self.wait = replace(self.wait, progress=progress)
+    def go_on_from(self, progress: Progress | None, earlier: Periods | None = None) -> None:
+        self.wait = replace(self.wait, progress=progress, earlier=earlier)
 
     def begin_again(self) -> None:
         self.wait = Wait(started_ms=self.pollers.now_ms(), told=self.wait.told)

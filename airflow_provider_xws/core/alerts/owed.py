@@ -227,6 +227,7 @@ def _as_if_armed(situation: Situation) -> Evaluation:
     if situation.wait.progress or not (barrier.periods and evaluation.troubles):
         return evaluation
     cursor = cursor_from(barrier, [situation.wait.started_ms] * len(barrier.targets))
-    verdict = evaluate(barrier, cursors.first_armed(barrier, cursor, None), evaluation.snapshots, evaluation.at_ms)
+    cursor = cursors.first_armed(barrier, cursor, situation.wait.earlier)
+    verdict = evaluate(barrier, cursor, evaluation.snapshots, evaluation.at_ms)
     periods = verdict.cursor.periods and verdict.cursor.periods._replace(outdated={})
     return evaluation._replace(verdict=verdict._replace(firing=None, cursor=verdict.cursor._replace(periods=periods)))

@@ -130,11 +130,11 @@ def arm(
     earlier = old and old.arming, stored.progress and stored.progress.arming, marker
     generation = 1 + max((record.generation for record in earlier if record), default=0)
     barrier = keys.located(present.barrier, present.workspace_ids)
-    if (last := marker_of(old) if old else marker) and _is_yet_to_skip(barrier, _last_cursor(stored).periods):
+    if (last := marker_of(old) if old else marker) and _is_yet_to_skip(barrier, last_cursor(stored).periods):
         moments_ms = [max(last.since_ms, ms - HISTORY_MS + DAY) for ms in moments_ms]
     cursor = _cursor(barrier, present, moments_ms)
     if barrier.periods:
-        cursor = cursors.armed_again(barrier, cursor, _last_cursor(stored))
+        cursor = cursors.armed_again(barrier, cursor, last_cursor(stored))
     state = _armed(old, present, cursor, arming_id, generation)
     since = iso(min(moments_ms))
     if marker and not old:
@@ -150,7 +150,7 @@ def arm(
         )
     if cursor.periods:
         notice = _period_notice(cursor.periods, is_edit=old is not None)
-    if unused := _last_cursor(stored).orders.standing:
+    if unused := last_cursor(stored).orders.standing:
         told = f"The {listed([order.title for order in unused])} had no effect: the barrier was armed again."
         state, notice = replace(state, cursor=state.cursor.with_notices(told)), f"{notice} {told}"
     return state, marker_of(state), notice
@@ -163,7 +163,7 @@ def reset(
     barrier = keys.located(present.barrier, present.workspace_ids)
     cursor = _cursor(barrier, present, moments_ms)
     if barrier.periods:
-        last = _last_cursor(Stored(marker=stored.marker) if lost else stored)
+        last = last_cursor(Stored(marker=stored.marker) if lost else stored)
         cursor = cursors.first_armed(barrier, cursor, last.periods)
     state = replace(_armed(stored.state or stored.arming, present, cursor, arming_id, generation + 1), owner=None)
     # With its claim lost, a DAG run that is cleared must fail, and not take another firing.
@@ -182,7 +182,7 @@ def _cursor(barrier: Barrier, present: Evaluation, moments_ms: Sequence[int]) ->
     return cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
 
 
-def _last_cursor(stored: Stored) -> Cursor:
+def last_cursor(stored: Stored) -> Cursor:
     """As far as its periods had come, short of a firing that nobody has claimed."""
     state, found = state_in_force(stored), stored.progress
     if state is None:

@@ -14,14 +14,15 @@ ORDER    a period's firing has been found, not claimed   take that back first: i
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.cursor import Cursor
+from airflow_provider_xws.core.cursor import Cursor, Periods
 from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.periods import cursors
-from airflow_provider_xws.core.protocol.arming import withdrawn
-from airflow_provider_xws.core.records import Claim, Orders, Progress
+from airflow_provider_xws.core.protocol.arming import last_cursor, withdrawn
+from airflow_provider_xws.core.records import Claim, Orders, Progress, Stored
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import one_line
 
@@ -70,6 +71,16 @@ def is_dropped(cursor: Cursor, subject: str) -> bool:
     if periods := cursor.periods:
         return ranges.has(periods.dropped, labelled(periods.zone, subject))
     return subject in cursor.orders.dropped
+
+
+def settled_periods(barrier: Barrier, stored: Stored) -> Periods | None:
+    """What the next arming will keep of the last one's periods, with the drops that nobody has taken up yet."""
+    periods = last_cursor(stored).periods
+    if not (barrier.periods and periods):
+        return None
+    drops = [order.subject for order in stored.orders.orders if order.verb == "drop" and order.scope == barrier.scope]
+    periods = cursors.without_reruns(periods)._replace(skipped=())
+    return reduce(cursors.dropped, drops, periods) if cursors.is_same_calendar(barrier, periods) else None
 
 
 def _why_void(barrier: Barrier, progress: Progress, order: Order, claims: Sequence[Claim]) -> str | None:

@@ -3,6 +3,7 @@
 from asyncio import sleep
 from copy import deepcopy
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -194,3 +195,27 @@ def test_an_edit_skips_nothing_after_a_sensor_died_as_it_armed():
 
     story.play("sensor", script)
     assert story.launched == [runs]
+
+
+@both_forms
+@pytest.mark.parametrize(
+    ("fate", "late"), [("fired", []), ("skipped", []), ("dropped", []), ("open", [["2027-01-15"]])]
+)
+def test_only_an_open_period_is_late_while_an_outage_keeps_an_edit_from_arming(form, fate, late):
+    story = Story(**DAILY, due="12:00")
+    story.cluster.on_alert = story.cluster.receive
+    for job in story.jobs if fate == "skipped" else ():
+        job.complete(start=timedelta(minutes=-9), end=timedelta(minutes=-5))
+
+    async def script():
+        for job in story.jobs if fate == "fired" else ():
+            job.complete()
+        if fate == "dropped":
+            await story.order("drop", period="2027-01-15")
+        await sleep(HOUR)
+        story.jobs[0].workspace.inject(Fault.UNAVAILABLE, times=None)
+        await story.edit(jobs=story.arguments["jobs"][:1])
+        await sleep(4 * HOUR)
+
+    story.play(form, script)
+    assert [list(alert.periods) for alert in story.trace.alerts if alert.kind == "late"] == late
