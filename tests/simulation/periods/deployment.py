@@ -40,7 +40,7 @@ from tests.simulation.world import MemoryStore, World
 class TracedWorld(World):
     def __init__(self, seed=0):
         super().__init__(seed)
-        self.spoiled, self.answered = [], []
+        self.spoiled, self.answered, self.failed_look_ups = [], [], []
 
     def workspace(self, conn_id, workspace_id=None, **options):
         workspace = super().workspace(conn_id, workspace_id, **options)
@@ -60,6 +60,7 @@ class TracedWorld(World):
             return await super().connect(conn_id)
         except LoginError:
             self.spoiled.append((self.now_ms(), conn_id))
+            self.failed_look_ups.append(self.spoiled[-1])
             raise
 
 

@@ -40,6 +40,7 @@ class Simulation:
         self.plot = plot = Plot(world)
         self.trace = Trace(plot.runs, plot.edits[:1], SKEW_MS, plot.periods, plot.opening_ms)
         self.trace.spoiled, self.trace.answered = world.spoiled, world.answered
+        self.trace.failed_look_ups = world.failed_look_ups
         rng = Random(f"{seed}/simulation")
         world.latency = lambda: rng.random() ** 12 + 0.01
         budgets = {

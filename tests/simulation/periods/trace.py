@@ -84,6 +84,7 @@ class Trace:
     claims: list[Claimed] = field(default_factory=list)
     notices: set[str] = field(default_factory=set)
     spoiled: list[tuple[int, str]] = field(default_factory=list)  # when a connection's request or look-up failed
+    failed_look_ups: list[tuple[int, str]] = field(default_factory=list)
     answered: list[tuple[int, str]] = field(default_factory=list)
     upsets: list[tuple[int, int]] = field(default_factory=list)  # from when to when Airflow itself was not well
     full: list[tuple[int, int]] = field(default_factory=list)  # when an asset's DAG was at `max_active_runs`
@@ -102,12 +103,16 @@ class Trace:
         return any(from_ms <= at_ms <= until_ms and conn == job["databricks_conn_id"] for at_ms, conn in self.spoiled)
 
     def outages(self):
-        """Each connection's failures with no answer in between: its id, the first and the last."""
+        """Each connection's failures with no answer in between: its id, the first and the last.
+
+        A look-up between two polls harms no read, so one that fails counts from the next poll.
+        """
+        poll_ms, look_ups = 1000 * self.edits[0].arguments["poke_interval"], set(self.failed_look_ups)
         events = sorted((conn, ms, ok) for ok, own in enumerate((self.spoiled, self.answered)) for ms, conn in own)
         for (conn_id, is_answer), streak in groupby(events, key=lambda event: event[::2]):
             if not is_answer:
                 moments = [event[1] for event in streak]
-                yield conn_id, moments[0], moments[-1]
+                yield conn_id, min(ms + poll_ms * ((ms, conn_id) in look_ups) for ms in moments), moments[-1]
 
     def was_calm(self, from_ms, until_ms):
         """Whether Airflow was well, and no launch was held up."""
