@@ -52,6 +52,25 @@ def test_a_waiver_of_the_only_job_does_not_wait_for_a_poll(form):
 
 
 @both_forms
+def test_the_only_jobs_run_that_was_unread_at_its_waiver_does_not_fire_again(form):
+    story, runs = Story(1), []
+    [job] = story.jobs
+
+    async def script():
+        job.workspace.inject(Fault.UNAVAILABLE, times=None)
+        job.complete()
+        await sleep(MINUTE)
+        await story.order("waive", job="1")
+        await sleep(15 * MINUTE)
+        runs.append(job.complete().run_id)
+        job.workspace.heal()
+        await sleep(HOUR)
+
+    story.play(form, script)
+    assert story.launched == [[], runs]
+
+
+@both_forms
 def test_a_refire_goes_by_the_first_rerun_even_if_that_is_read_last(form):
     story, runs = Story(**DAILY, on_rerun="refire"), []
 
