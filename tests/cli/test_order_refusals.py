@@ -76,6 +76,22 @@ def test_a_period_whose_reruns_were_lost_cannot_be_redone(desk_for, xws):
     assert desk.receipts()[0]["is_outdated"]
 
 
+def test_a_redo_says_so_if_a_job_that_an_edit_has_added_lacks_its_run(desk_for, xws):
+    desk = desk_for(**DAYS | {"jobs": DAYS["jobs"][:1]})
+    sales = desk.complete("sales")
+    assert desk.run() == sales
+    desk = desk_for(**DAYS)
+    desk.order("redo", "--period", TODAY)
+    assert desk.run() is None
+    [order] = xws("history", desk.name, "--orders", "--json").json["orders"]
+    assert (order["fate"], "a run that an edit has made it need" in order["why"]) == ("had no effect", True)
+
+    rates = desk.complete("rates")
+    desk.look()
+    desk.order("redo", "--period", TODAY)
+    assert desk.run() == sales + rates
+
+
 def test_where_each_run_fires_alone(desk_for):
     desk = desk_for(require="any")
     for argv in (RATES, ["redo"], ["drop"]):

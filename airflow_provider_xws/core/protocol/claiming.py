@@ -148,7 +148,8 @@ def pass_over(barrier: Barrier, state: State, found: Progress) -> tuple[State, s
     """Moves on from a second firing that cannot be completed, and returns the warning to log."""
     firing, cursor = found.firing, found.cursor
     assert firing is not None
-    notice = f"{one_line(firing.subject)} cannot fire again: the runs that it last fired with are no longer on record."
+    why = "its last runs are no longer on record, or it lacks a run that an edit has made it need"
+    notice = f"{cannot_fire_again(firing.subject)}{why}."
     if firing.period:
         notice, cursor = f"{notice} To run it, use a sensor with for_date.", withdrawn(found).cursor
     if (periods := cursor.periods) and (outdated := periods.outdated.get(firing.period)):
@@ -157,6 +158,10 @@ def pass_over(barrier: Barrier, state: State, found: Progress) -> tuple[State, s
         cursor = cursor._replace(groups={**cursor.groups, firing.group: Group(held, firing.closed_ms)})
     cursor = cursor._replace(periods=periods, orders=cursor.orders.without(firing.subject)).with_notices(notice)
     return replace(state, sequence=state.sequence + 1, cursor=cursor), notice
+
+
+def cannot_fire_again(subject: str) -> str:
+    return f"{one_line(subject)} cannot fire again: "
 
 
 def commit(barrier: Barrier, state: State, progress: Progress, claimant: Claimant) -> tuple[State, Fired]:

@@ -68,6 +68,8 @@ def _fate(order: Order, progress: Progress, later: Sequence[Claim]) -> OrderFate
         return OrderFate(order, "no longer known")
     if ordering.is_dropped(cursor, order.subject):
         return OrderFate(order, "had no effect", f"{one_line(order.subject, 80)} was dropped")
-    opening = f"The {order.title} had no effect: "
-    notice = next((each for each in reversed(cursor.notices) if each.startswith(opening)), "")
-    return OrderFate(order, "had no effect", notice.removeprefix(opening).removesuffix("."))
+    openings = f"The {order.title} had no effect: ", claiming.cannot_fire_again(order.subject)
+    whys = (
+        each.removeprefix(start) for each in reversed(cursor.notices) for start in openings if each.startswith(start)
+    )
+    return OrderFate(order, "had no effect", next(whys, "").removesuffix("."))

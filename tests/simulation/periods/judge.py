@@ -94,6 +94,9 @@ def _order_faults(trace):
             continue
         told = sum("had no effect" in notice and (order.subject or "next firing") in notice for notice in trace.notices)
         must, _ = trace.standing(order.subject, order.turn, claims[order.turn].at_ms)
+        edited_ms = trace.last_edit_ms(claims[order.turn].at_ms)
+        if order.verb == "redo" and edited_ms and any(f"{order.subject} cannot fire again" in n for n in trace.notices):
+            continue  # the edit made it need a run that it lacked
         if order in must and ("period" in claims[0].arguments or not told):
             yield f"{order} is not in the receipt of its firing."
         if order.verb == "drop" and claims[order.turn].at_ms <= order.stored_ms + RACE_MS and not told:

@@ -97,7 +97,7 @@ class Course:
         first = self._trace.armings[0]
         slots = oracle.slots(period, first.arguments, first, counts_earlier_runs=oracle.is_recent(period))
         close = self.close(slots, first.arguments)
-        self.is_skipped = close < self._arming_place(first.arguments, first, close)
+        self.is_skipped = close < self._arming_place(first.arguments, first, close) and not self._was_waived(slots)
         if self.is_skipped:
             ends = {slot.key: [end for end in slot.ends if end[0] < first.from_ms[slot.key[0]]] for slot in slots}
             self.held = {key: own[-1][::2] if own else None for key, own in ends.items()}
@@ -138,10 +138,11 @@ class Course:
         if self._needs_changed(readings[0], arming):
             return FOREVER
         redos = [order.planned_ms for order in orders if order.verb == "redo"]
-        # A rerun from before an edit may have been dealt with under the old options.
-        reruns = [
-            ms for ms in self.reruns_ms(readings[0]) if ms > self._trace.last_edit_ms(at_ms) + self._trace.skew_ms
-        ]
+        # A rerun from before an edit may have been dealt with under the old options, and one from before an arming
+        # is not new.
+        edited_ms = self._trace.last_edit_ms(at_ms)
+        from_ms = max(edited_ms + self._trace.skew_ms, *arming.from_ms.values()) if edited_ms else 0
+        reruns = [ms for ms in self.reruns_ms(readings[0]) if ms > from_ms]
         refires = [self._quiet_ms(readings[0], min(reruns))] if reruns and arguments.get("on_rerun") == "refire" else []
         return min([*redos, *refires], default=FOREVER)
 
@@ -198,6 +199,15 @@ class Course:
             if was_seen and was_read and from_ms + 1000 * edit.arguments["poke_interval"] + 700_000 < edit.at_ms:
                 return True
         return False
+
+    def _was_waived(self, slots):
+        """A job that cannot be read may be waived before the barrier has seen that the period was complete."""
+        trace = self._trace
+        return any(
+            claim.missing.get(slot.key) == "waived" and trace.was_unreadable(slot.job, trace.began_ms, claim.at_ms)
+            for claim in trace.claims_of(self.period.label)[:1]
+            for slot in slots
+        )
 
     def _arming_place(self, arguments, arming, close):
         is_run = close[1] < FOREVER
