@@ -161,8 +161,10 @@ class AlertOracle:
                 yield f"One outage of {conn_id} was told more than once: at {told}."
 
     def _unclaimed_faults(self):
+        """A second watcher may find a firing and die, a poll before the one that stays finds it."""
         trace = self._trace
-        for firing_id, rings in groupby(trace.rings, key=lambda ring: ring[1]):
+        lasting = (ring for ring in trace.rings if not any(a <= ring[0] <= b for a, b in trace.doubled))
+        for firing_id, rings in groupby(lasting, key=lambda ring: ring[1]):
             moments = [ms for ms, _ in rings]
             by_ms = self._blocked_by_ms(moments[0])
             told = (each.at_ms for each in trace.alerts if each.kind == "blocked")

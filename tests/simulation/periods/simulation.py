@@ -31,7 +31,9 @@ class TracedStorm(Storm):
     async def _second_watcher(self):
         """Not with edits: Airflow stops all the watchers of the old arguments."""
         if len(self._plot.edits) == 1:
+            began_ms = self._world.now_ms()
             await super()._second_watcher()
+            self._cluster.trace.doubled.append((began_ms, self._world.now_ms()))
 
 
 class Simulation:

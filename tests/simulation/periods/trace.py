@@ -88,6 +88,7 @@ class Trace:
     answered: list[tuple[int, str]] = field(default_factory=list)
     upsets: list[tuple[int, int]] = field(default_factory=list)  # from when to when Airflow itself was not well
     full: list[tuple[int, int]] = field(default_factory=list)  # when an asset's DAG was at `max_active_runs`
+    doubled: list[tuple[int, int]] = field(default_factory=list)  # when it had a second watcher
     rings: list[tuple[int, str]] = field(default_factory=list)  # when a watcher rang, and for which firing
     outbox: dict[tuple[str, tuple[str, ...]], int] = field(default_factory=dict)  # alerts stored unsent, and when found
 
