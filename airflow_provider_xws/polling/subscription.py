@@ -230,20 +230,21 @@ class Subscription:
     def _update_needs(self, diagnosis: Diagnosis) -> None:
         barrier, window, self._diagnosis = self._barrier, self._barrier.window, diagnosis
         after_ms = diagnosis.confirm_ms or (window.until_ms - 1 if window and window.until_ms else None)
-        after_ms = min(filter(None, (after_ms, self._also_after_ms)), default=None)
+        orders = self._cursor.orders.standing if self._cursor else ()
+        # The first of these may wait for a job that is down, so each job is read for the first that it has yet to pass.
+        moments = sorted(filter(None, (after_ms, self._also_after_ms, *(order.at_ms for order in orders))))
         awaited = [position for position in diagnosis.awaited if position in self._entries]
         if barrier.joins and awaited:
             # One run that goes on shows that the barrier cannot fire, so only the likely last is checked.
             awaited = [max(awaited, key=lambda position: self._entries[position].cache.expected_end_ms())]
-        has_orders = bool(self._cursor and self._cursor.orders.standing)
         for position, (poller, cache, subscriber) in self._entries.items():
             # With no group open, or several, even a job that is satisfied may be the next to matter.
             lacking = diagnosis.reasons[position].cause != "satisfied" or len(diagnosis.groups) != 1
             lacking = lacking and position not in diagnosis.resting
-            fires_without_it = diagnosis.confirm_ms is not None and not (barrier.joins or has_orders) and lacking
-            behind = after_ms is not None and cache.read_ms <= after_ms and not fires_without_it
+            fires_without_it = diagnosis.confirm_ms is not None and not (barrier.joins or orders) and lacking
+            next_ms = None if fires_without_it else next((ms for ms in moments if cache.read_ms <= ms), None)
             need = self._need(barrier.targets[position])._replace(
-                lacking=lacking, awaited=position in awaited, read_after_ms=after_ms if behind else None
+                lacking=lacking, awaited=position in awaited, read_after_ms=next_ms
             )
             poller.update(cache, subscriber, need)
 

@@ -39,6 +39,7 @@ class _Index:
         self.listeners: dict[Inbox, Callable[[], None]] = {}
         self.last: dict[str, int] = {}
         self.reader: asyncio.Task[None] | None = None
+        self.tried = asyncio.Event()  # by this reader
 
     async def read_for_ever(self) -> None:
         while self.listeners:
@@ -46,6 +47,8 @@ class _Index:
                 self.last = await next(iter(self.listeners)).records.order_index()
             except StateError as error:
                 log.warning("The index of orders could not be read, so a waiver or a redo may be seen late. %s", error)
+            finally:
+                self.tried.set()
             for inbox, wake in self.listeners.items():
                 if (announced := self.last.get(inbox.key, 0)) > inbox.announced:
                     inbox.announced = announced
@@ -61,8 +64,11 @@ async def listening(pollers: Pollers, inbox: Inbox | None, wake: Callable[[], No
         return
     index = _indexes.setdefault(pollers, _Index())
     index.listeners[inbox], inbox.announced = wake, index.last.get(inbox.key, 0)
-    index.reader = index.reader or start_supervised("The reading of orders", index.read_for_ever)
+    if index.reader is None:
+        index.tried.clear()
+        index.reader = start_supervised("The reading of orders", index.read_for_ever)
     try:
+        await index.tried.wait()  # or a triggerer that starts could page for a period that was dropped
         yield
     finally:
         del index.listeners[inbox]

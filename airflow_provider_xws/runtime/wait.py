@@ -181,7 +181,8 @@ async def trigger_event(
         if handed_over:
             waiter.subscription.refresh(FIRST_CHECK_AGE_SECONDS)
         try:
-            event = await waiter.until(decide)
+            may_wait = inbox is None or await _take_up_orders(waiter, inbox)
+            event = await waiter.until(decide) if may_wait else {"status": "pending"}
         except XwsError as error:
             if handed_over and not waiter.wait.checked:
                 event = {"status": "pending"}  # the worker checks for itself, and fails if it finds the same

@@ -177,8 +177,10 @@ class _Decision:
         troubled = {f"job {target.label}": target for target, _ in self._evaluation.troubles}
         names = [*troubled, *([f"{_UNCLAIMED} {unclaimed.firing_id}"] if unclaimed else [])]
         outages = {name: self.record.outages.get(name, self._now_ms) for name in names}
-        fault = {name: since_ms for name, since_ms in self.record.outages.items() if name == _WATCHER}
-        self.record = replace(self.record, outages=outages | fault)
+        # Each order takes back a period's firing that waits, and it is then found again.
+        goes_on = (_WATCHER, _UNCLAIMED) if self._evaluation.verdict.firing and not unclaimed else (_WATCHER,)
+        unseen = {name: since_ms for name, since_ms in self.record.outages.items() if name.startswith(goes_on)}
+        self.record = replace(self.record, outages=outages | unseen)
         self._lasting += [name for name in self.record.outages if name in self.record.conditions]
         untold = [name for name in outages if name not in self.record.conditions]
         due = [name for name in untold if self._has_come(outages[name] + situation.grace_ms) or situation.is_failing]

@@ -58,6 +58,8 @@ class PeriodReplay:
         self.firing = fired and self._firing(fired)
         self._hold(fired)
         still_open = {period.label for period in self.open}
+        used = self.firing.orders if self.firing else ()
+        self._void = [order for order in self.orders.standing if order.subject not in still_open and order not in used]
         self.orders = self.orders._replace(standing=tuple(o for o in self.orders.standing if o.subject in still_open))
         if not any(map(self._is_skipped, [start_of(self.now_ms), *(each.earliest for each in self.open.values())])):
             self.periods = self.periods._replace(is_skipping=False)
@@ -66,10 +68,12 @@ class PeriodReplay:
 
     @property
     def notices(self) -> list[str]:
+        notices = self._table.notices
+        notices += [f"The {order.title} had no effect: {order.subject} is no longer open." for order in self._void]
         if not self._expired:
-            return self._table.notices
+            return notices
         expiry = f"{listed(self._expired)} expired after {span_text(LIFE_MS)} with runs still missing."
-        return [*self._table.notices, f"{expiry} To fire such a period, run all of its jobs again."]
+        return [*notices, f"{expiry} To fire such a period, run all of its jobs again."]
 
     @property
     def read_after_ms(self) -> int | None:

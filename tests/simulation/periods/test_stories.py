@@ -238,3 +238,75 @@ def test_only_an_open_period_is_late_while_an_outage_keeps_an_edit_from_arming(f
 
     story.play(form, script)
     assert [list(alert.periods) for alert in story.trace.alerts if alert.kind == "late"] == late
+
+
+@both_forms
+@pytest.mark.parametrize("about", [{"verb": "drop"}, {"verb": "waive", "job": "2"}])
+def test_a_triggerer_that_starts_hears_of_orders_before_it_alerts(form, about):
+    story = Story(**DAILY, due="09:00")
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        story.jobs[0].complete()
+        await sleep(30 * MINUTE)
+        story.cluster.kill_triggerer(down_seconds=HOUR)
+        await story.order(**about, period="2027-01-15")
+        await sleep(2 * HOUR)
+
+    story.play(form, script)
+    assert story.trace.alerts == []
+
+
+@both_forms
+def test_a_waiver_fires_at_once_while_another_group_waits_for_the_workspace_that_is_down(form):
+    story = Story(3, group_by="day")
+    first, second, third = story.jobs
+
+    async def script():
+        runs = [job.complete(parameters={"day": "tue"}).run_id for job in (first, second)]
+        third.complete(parameters={"day": "mon"})
+        await sleep(15 * MINUTE)
+        third.workspace.inject(Fault.UNAVAILABLE, times=None)
+        for job in (first, second):
+            job.complete(parameters={"day": "mon"})
+        await sleep(16 * MINUTE)
+        await story.order("waive", job="3", group="tue")
+        await sleep(MINUTE)
+        assert story.launched == [runs]
+
+    story.play(form, script)
+
+
+def test_an_order_for_another_period_does_not_put_off_the_alert_for_an_unclaimed_firing():
+    story = Story(**DAILY)
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        story.cluster.down_until = 2 * HOUR
+        for job in story.jobs:
+            job.complete()
+        await sleep(20 * MINUTE)
+        await story.order("drop", period="2027-01-16")
+        await sleep(7 * MINUTE)
+        assert [alert.kind for alert in story.trace.alerts] == ["blocked"]
+        await story.order("drop", period="2027-01-17")
+        await sleep(HOUR)
+        assert [alert.kind for alert in story.trace.alerts] == ["blocked"]
+
+    story.play("asset", script)
+
+
+def test_a_waiver_for_a_period_that_turns_out_to_be_skipped_is_said_to_have_had_no_effect():
+    story, armings = Story(**DAILY), iter([True])
+    story.cluster.dies_at = lambda step: step == "after writing state" and next(armings, False)
+    story.cluster.retry_seconds = 30 * MINUTE
+    for job in story.jobs:
+        job.complete(start=timedelta(minutes=-9), end=timedelta(minutes=-5))
+
+    async def script():
+        await story.order("waive", job="1", period="2027-01-15")
+        await sleep(HOUR)
+
+    story.play("sensor", script)
+    [notice] = story.trace.notices
+    assert (story.launched, notice.endswith("had no effect: 2027-01-15 is no longer open.")) == ([], True)
