@@ -50,6 +50,8 @@ class AlertOracle:
             for kind in ("at_risk", "late", "stuck", "outdated"):
                 sent = [each.at_ms for each in self._trace.alerts if each.kind == kind and label in each.periods]
                 most = course.turn + course.is_skipped if kind == "outdated" else 1
+                if kind == "outdated" and self._trace.was_passed_over(label):  # each rerun then fails to refire it
+                    most = len(sent)
                 if len(sent) > max(most, 1) and self._trace.was_calm(sent[0] - SEEN_MS, sent[-1]):
                     yield f"{label} was {kind} more than once: at {sent}."
                 if (by_ms := self._owed_ms(kind, course, owed_by_ms)) and not any(ms <= by_ms for ms in sent):
@@ -163,7 +165,7 @@ class AlertOracle:
     def _unclaimed_faults(self):
         """A second watcher may find a firing and die, a poll before the one that stays finds it."""
         trace = self._trace
-        lasting = (ring for ring in trace.rings if not any(a <= ring[0] <= b for a, b in trace.doubled))
+        lasting = (ring for ring in trace.rings if not trace.was_visited(ring[0]))
         for firing_id, rings in groupby(lasting, key=lambda ring: ring[1]):
             moments = [ms for ms, _ in rings]
             by_ms = self._blocked_by_ms(moments[0])
@@ -192,6 +194,8 @@ class AlertOracle:
         for (kind, periods), found_ms in trace.outbox.items():
             by_ms = trace.calm_until_ms(found_ms, SEEN_MS)
             sent = (each.at_ms for each in trace.alerts if (each.kind, tuple(each.periods)) == (kind, periods))
+            if trace.was_visited(found_ms):  # the watcher that stays finds it by itself
+                continue
             if by_ms < min(found_ms + RETRY_MS, owed_by_ms) and not any(found_ms <= ms <= by_ms for ms in sent):
                 yield f"The {kind} of {periods} was stored at {found_ms}, and not sent by {by_ms}."
 

@@ -92,7 +92,7 @@ class TracedLog(Log):
 
     def add(self, level, message, *args):
         super().add(level, message, *args)
-        if level in ("kill", "failure", "edit"):
+        if level in ("kill", "failure", "edit") or "since the job is busy" in message:
             self._trace.note_upset(self._world.now_ms())
 
 

@@ -33,6 +33,12 @@ class GroupCourse:
 
     def outcomes(self, claim):
         _, orders = self._trace.standing(self._group, self.turn, claim.at_ms)
+        yield from self._outcomes(claim, orders)
+        for redo in (order for order in orders if order.verb == "redo"):  # it may have closed before that, unseen
+            earlier = [order for order in orders if order.number < redo.number]
+            yield from (each for each in self._outcomes(claim, earlier) if each[1] <= after(redo.planned_ms))
+
+    def _outcomes(self, claim, orders):
         for floors in self._floors:
             close = self._close(floors)
             if any(self._goes_unread(job, min(close[0], claim.at_ms), orders, claim) for job in self._jobs):

@@ -27,7 +27,7 @@ def faults(trace, owed_by_ms, now_ms, *, alerts_as=None):
         yield "Two firings have one id."
     else:
         yield from _sequence_faults(trace, courses, closings)
-    yield from _order_faults(trace)
+    yield from _order_faults(trace, courses)
     if alerts_as:
         yield from AlertOracle(trace, oracle, courses, is_asset=alerts_as == "asset").faults(owed_by_ms)
 
@@ -82,7 +82,7 @@ def _sequence_faults(trace, courses, closings):
             yield f"{first.subject} fired at {first.at_ms}, ahead of {second.subject}, which closed at {closed_ms}."
 
 
-def _order_faults(trace):
+def _order_faults(trace, courses):
     """Each order is in the receipt of the firing that it was for and in no other, or is said to have had no effect."""
     for order in trace.orders:
         claims = trace.claims_of(order.subject)
@@ -94,10 +94,10 @@ def _order_faults(trace):
             continue
         told = sum("had no effect" in notice and (order.subject or "next firing") in notice for notice in trace.notices)
         must, _ = trace.standing(order.subject, order.turn, claims[order.turn].at_ms)
-        edited_ms = trace.last_edit_ms(claims[order.turn].at_ms)
-        if order.verb == "redo" and edited_ms and any(f"{order.subject} cannot fire again" in n for n in trace.notices):
-            continue  # the edit made it need a run that it lacked
-        if order in must and ("period" in claims[0].arguments or not told):
+        is_void = trace.was_passed_over(order.subject) or (
+            told and getattr(courses[order.subject], "is_skipped", False)
+        )
+        if order in must and not is_void and ("period" in claims[0].arguments or not told):
             yield f"{order} is not in the receipt of its firing."
         if order.verb == "drop" and claims[order.turn].at_ms <= order.stored_ms + RACE_MS and not told:
             yield f"{order} lost to a claim, and nobody was told."

@@ -116,7 +116,10 @@ class Course:
         """Each list of runs that this claim may have."""
         if self.held is None and self._stays_off(claim.at_ms, surely=True):
             return
-        for slots in self.readings(claim.arguments, claim.arming):
+        readings = self.readings(claim.arguments, claim.arming)
+        if self._may_be_found_again(readings[0], claim):
+            readings += [self._oracle.slots(self.period, claim.arguments, claim.arming, counts_earlier_runs=True)]
+        for slots in readings:
             first, last = self._first_cuts(slots, claim) if self.held is None else self._later_cuts(slots, claim)
             last = self._as_seen(last, claim)
             closed, armed = Closed(first[0], last[0]), after(min(claim.arming.from_ms.values()) - 1)
@@ -200,6 +203,13 @@ class Course:
                 return True
         return False
 
+    def _may_be_found_again(self, slots, claim):
+        """An older period's firing that is taken back before its claim is found again, and earlier runs then count."""
+        trace = self._trace
+        _, orders = trace.standing(self.period.label, self.turn, claim.at_ms)
+        has_closed = self.close(slots, claim.arguments, orders) <= after(claim.at_ms + trace.skew_ms)
+        return has_closed and bool(trace.orders or trace.edits[1:] or "on_backlog" in claim.arguments)
+
     def _was_waived(self, slots):
         """A job that cannot be read may be waived before the barrier has seen that the period was complete."""
         trace = self._trace
@@ -215,7 +225,9 @@ class Course:
 
     def _first_cuts(self, slots, claim):
         _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
-        return self.close(slots, claim.arguments, orders), self.close(slots, claim.arguments)
+        unread = [s for s in slots if s.ends and s.key in claim.missing and self._goes_unread(s, s.ends[0][0], claim)]
+        seen = [slot._replace(ends=[]) if slot in unread else slot for slot in slots]
+        return self.close(slots, claim.arguments, orders), self.close(seen, claim.arguments)
 
     def _later_cuts(self, slots, claim):
         _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
@@ -261,6 +273,10 @@ class Course:
         kept = (self.held or {}).get(slot.key)
         ends = [end[::2] for end in slot.ends if end <= cut and end[::2] > (kept or (0, 0))]
         taken = next((run_id for *key, run_id in claim.runs if tuple(key) == slot.key), None)
+        if self.held is not None and slot.span.is_coarser_than(
+            self.period
+        ):  # another period may have taken a newer one
+            ends += [end[::2] for end in slot.ends if end > cut and end[2] == taken]
         is_free = self.held is not None and self._needs_changed([slot], claim.arming, whole=False)
         was_awaited = claim.arming == self._trace.armings[0] and self._oracle.is_recent(self.period)
         if ends and self.held is not None and not was_awaited:  # runs from before the arming need not have been read

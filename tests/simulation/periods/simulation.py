@@ -16,6 +16,7 @@ from tests.simulation.world import EPOCH
 SKEW_MS = 6000
 PATIENCE_POLLS = 8  # after healing. To a sweep, a job that was forbidden looks quiet for up to an hour
 WORKSPACE_BLOWS = ("_fault", "_outage", "_hidden_upstream_run", "_rotation", "_task_test")
+VISITS = ("_second_watcher", "_task_test")
 
 
 class TracedStorm(Storm):
@@ -24,6 +25,7 @@ class TracedStorm(Storm):
             upsets, began_ms = self._cluster.trace.upsets, self._world.now_ms()
             await blow()
             upsets += [(began_ms, self._world.now_ms() + UPSET_MS)] * (blow.__name__ not in WORKSPACE_BLOWS)
+            self._cluster.trace.visits += [(began_ms, self._world.now_ms())] * (blow.__name__ in VISITS)
 
         traced.__name__ = blow.__name__
         await super()._sometime(traced)
@@ -31,9 +33,7 @@ class TracedStorm(Storm):
     async def _second_watcher(self):
         """Not with edits: Airflow stops all the watchers of the old arguments."""
         if len(self._plot.edits) == 1:
-            began_ms = self._world.now_ms()
             await super()._second_watcher()
-            self._cluster.trace.doubled.append((began_ms, self._world.now_ms()))
 
 
 class Simulation:

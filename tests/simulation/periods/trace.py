@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # An order that is stored this soon before a claim's write may have come after that claim's last look at the orders.
 RACE_MS = 1000
+RETRIES_MS = 15_000  # of one request
 UPSET_MS = 120_000  # until a process that died is back at work
 
 
@@ -88,7 +89,7 @@ class Trace:
     answered: list[tuple[int, str]] = field(default_factory=list)
     upsets: list[tuple[int, int]] = field(default_factory=list)  # from when to when Airflow itself was not well
     full: list[tuple[int, int]] = field(default_factory=list)  # when an asset's DAG was at `max_active_runs`
-    doubled: list[tuple[int, int]] = field(default_factory=list)  # when it had a second watcher
+    visits: list[tuple[int, int]] = field(default_factory=list)  # when a second watcher or a task test read too
     rings: list[tuple[int, str]] = field(default_factory=list)  # when a watcher rang, and for which firing
     outbox: dict[tuple[str, tuple[str, ...]], int] = field(default_factory=dict)  # alerts stored unsent, and when found
 
@@ -106,14 +107,23 @@ class Trace:
     def outages(self):
         """Each connection's failures with no answer in between: its id, the first and the last.
 
-        A look-up between two polls harms no read, so one that fails counts from the next poll.
+        Some failures harm no read of the barrier's, and count from the next poll: a look-up between two polls, the
+        request of a visitor, and that of a sweep which goes beside the job's own read.
         """
         poll_ms, look_ups = 1000 * self.edits[0].arguments["poke_interval"], set(self.failed_look_ups)
         events = sorted((conn, ms, ok) for ok, own in enumerate((self.spoiled, self.answered)) for ms, conn in own)
+        read_ms = {}
         for (conn_id, is_answer), streak in groupby(events, key=lambda event: event[::2]):
-            if not is_answer:
-                moments = [event[1] for event in streak]
-                yield conn_id, min(ms + poll_ms * ((ms, conn_id) in look_ups) for ms in moments), moments[-1]
+            moments = [event[1] for event in streak]
+            if is_answer:
+                read_ms[conn_id] = moments[-1]
+                continue
+            beside_ms = read_ms.get(conn_id, 0) + RETRIES_MS
+            harmless = {ms for ms in moments if (ms, conn_id) in look_ups or self.was_visited(ms) or ms < beside_ms}
+            yield conn_id, min(ms + poll_ms * (ms in harmless) for ms in moments), moments[-1]
+
+    def was_visited(self, at_ms):
+        return any(began_ms <= at_ms <= ended_ms for began_ms, ended_ms in self.visits)
 
     def was_calm(self, from_ms, until_ms):
         """Whether Airflow was well, and no launch was held up."""
@@ -132,6 +142,10 @@ class Trace:
 
     def was_full(self, from_ms, until_ms):
         return any(began_ms <= until_ms and from_ms <= ended_ms + UPSET_MS for began_ms, ended_ms in self.full)
+
+    def was_passed_over(self, subject):
+        """Whether an edit made it need a run that it lacked when it was to fire again."""
+        return bool(self.edits[1:]) and any(f"{subject} cannot fire again" in notice for notice in self.notices)
 
     def last_edit_ms(self, before_ms):
         return max((edit.at_ms for edit in self.edits[1:] if edit.at_ms <= before_ms), default=0)
