@@ -24,7 +24,6 @@ from airflow_provider_xws.core.upgrade import counted_early, upgraded
 # These keep a stored cursor small. Past MAX_MARKS, floors rise early: a late run may be missed, none doubled.
 MAX_MARKS = 600
 MAX_FAILURES_FOLLOWED = 3
-_EVERY_RUN = FAR_FUTURE_MS  # the run id in a waiver's mark
 
 
 class Verdict(NamedTuple):
@@ -148,7 +147,7 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ho
 
     notices = tuple(replay.notices)
     lanes = _advance(barrier, cursor, snapshots, [arrival for arrival in final if not arrival.is_order], rest)
-    for _, each in replay.firings:
+    for _, each in replay.firings if barrier.joins else ():  # a run that fires alone keeps its firing
         lanes |= _past_waived(each, lanes)
     cursor = _moved(cursor, lanes, replay.groups, firing, notices)._replace(orders=replay.orders)
     closed = firing is None and all_read_ms >= barrier.until_ms
@@ -194,7 +193,7 @@ def _with_ids(barrier: Barrier, snapshots: Sequence[Snapshot], firing: Firing) -
 
 def _past_waived(firing: Firing, lanes: dict[str, Lane]) -> dict[str, Lane]:
     """A waived job's run that ended before the firing, and is read only later, must not count for the next one."""
-    mark = Mark(firing.closed_ms, _EVERY_RUN, firing.group)
+    mark = Mark(firing.closed_ms, FAR_FUTURE_MS, firing.group)
     waived = (each.target for each in firing.missing if each.reason == "waived")
     return {key: lanes[key]._replace(marks=(*lanes[key].marks, mark)) for key in waived}
 
@@ -220,9 +219,8 @@ def _check_history(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapsho
 
 
 def _hidden_by(barrier: Barrier, mark: Mark) -> object:
-    """In a join, or for a waiver, a mark hides its job's earlier runs in that group; else earlier ends of its run."""
-    hides_group = barrier.joins or mark.run_id == _EVERY_RUN
-    return mark.group if hides_group and mark.group is not None else mark.run_id
+    """What a mark hides: in a join, its job's earlier runs in that group; else earlier ends of its run."""
+    return mark.group if barrier.joins and mark.group is not None else mark.run_id
 
 
 def _arrivals(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> Iterator[Arrival]:
@@ -236,7 +234,7 @@ def _arrivals(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -
             if not (run.code and target.filter.takes(run)) or (run.failed_ms and counted_early(lane, run)):
                 continue
             mark = Mark(run.end_ms, run.run_id, barrier.group_of(target, run))
-            if mark[:2] > max(replayed.get(_hidden_by(barrier, mark), (0, 0)), replayed.get(mark.group, (0, 0))):
+            if mark[:2] > replayed.get(_hidden_by(barrier, mark), (0, 0)):
                 completion = Completion(
                     run.end_ms, run.run_id, run.job_id, snapshot.workspace_id, run.code, target.task_key
                 )

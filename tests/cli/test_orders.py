@@ -85,6 +85,11 @@ def test_what_is_dropped_never_fires_and_takes_no_other_order(desk_for, kind, op
     assert (desk.fates(), [entry[0] for entry in audit_log()]) == (["dropped"], ["xws_drop"])
 
 
+def test_a_waiver_of_the_only_job_says_that_its_runs_still_fire(desk_for):
+    desk = desk_for(jobs=[EU])
+    assert "Its runs still fire" in desk.order("waive", "--job", "sales").out
+
+
 def test_a_waiver_needs_no_workspace_and_the_waived_jobs_late_run_counts_for_the_next_firing(desk_for, company):
     desk = desk_for()
     first = desk.complete("sales")

@@ -214,7 +214,9 @@ def _follows(
     else:
         slot = order.slot and f" for {order.slot}"
         yield f"{name} goes without {names[order.target]}{slot}, unless that completes first."
-    if not order.subject:
+    if order.verb == "waive" and not barrier.joins:
+        yield "Its runs still fire, even those that have ended and could not be read."
+    elif not order.subject:
         yield "A run of it that ends after the firing counts for the one after."
     waivers = [each for each in (*cursor.orders.about(order.subject), order) if each.verb == "waive"]
     holders = _holders(barrier, report, order, {each.target for each in waivers if not each.slot}, names)

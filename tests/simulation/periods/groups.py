@@ -27,7 +27,11 @@ class GroupCourse:
         """When it closed, or None if that firing is not one that the rules allow."""
         _, orders = self._trace.standing(self._group, self.turn, claim.at_ms)
         cuts = {cut for runs, cut in self.outcomes(claim) if runs == list(claim.runs)}
-        self._floors = {floors for cut in cuts for floors in product(*self._floors_after(cut, orders, claim))}
+        if len(self._jobs) == 1:  # each of its runs fires alone, so an order uses up none
+            taken = [end for end in self._ends[0] if any(end[2] == run[2] for run in claim.runs)]
+            self._floors = {(max([floor, *taken]),) for (floor,) in self._floors}
+        else:
+            self._floors = {floors for cut in cuts for floors in product(*self._floors_after(cut, orders, claim))}
         self.turn, self._last = self.turn + 1, claim
         return Closed(min(cuts)[0], claim.at_ms if claim.orders else max(cuts)[0]) if cuts else None
 
