@@ -231,7 +231,7 @@ class Subscription:
         barrier, window, self._diagnosis = self._barrier, self._barrier.window, diagnosis
         after_ms = diagnosis.confirm_ms or (window.until_ms - 1 if window and window.until_ms else None)
         orders = self._cursor.orders.standing if self._cursor else ()
-        # The first of these may wait for a job that is down, so each job is read for the first that it has yet to pass.
+        # A job that is down may never be read past the earliest moment, so each job is read for its own next one.
         moments = sorted(filter(None, (after_ms, self._also_after_ms, *(order.at_ms for order in orders))))
         awaited = [position for position in diagnosis.awaited if position in self._entries]
         if barrier.joins and awaited:

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
 from airflow_provider_xws.core import keys
+from airflow_provider_xws.core.cursor import Cursor
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import Orders, Progress
+from airflow_provider_xws.core.records import Orders
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.tasks import start_supervised
 from airflow_provider_xws.runtime.store import BarrierRecords
@@ -16,6 +17,7 @@ from airflow_provider_xws.runtime.store import BarrierRecords
 log = logging.getLogger(__name__)
 
 INDEX_SECONDS = 20
+FIRST_READ_SECONDS = 30  # time for two tries
 
 
 class Inbox:
@@ -28,8 +30,8 @@ class Inbox:
         self._fetched = 0  # what had been announced when they were last read
         self._orders = Orders()
 
-    async def orders_for(self, progress: Progress) -> Orders:
-        if (announced := self.announced) > max(self._fetched, progress.cursor.orders.last):
+    async def orders_for(self, cursor: Cursor) -> Orders:
+        if (announced := self.announced) > max(self._fetched, cursor.orders.last):
             self._orders, self._fetched = await self.records.orders(), announced
         return self._orders
 
@@ -39,16 +41,27 @@ class _Index:
         self.listeners: dict[Inbox, Callable[[], None]] = {}
         self.last: dict[str, int] = {}
         self.reader: asyncio.Task[None] | None = None
-        self.tried = asyncio.Event()  # by this reader
+        self._was_read = asyncio.Event()
+        self._started_at = 0.0
 
-    async def read_for_ever(self) -> None:
+    def start(self) -> None:
+        self._was_read.clear()
+        self._started_at = asyncio.get_running_loop().time()
+        self.reader = start_supervised("The reading of orders", self._read_for_ever)
+
+    async def first_read(self) -> None:
+        """Without this wait, a triggerer that starts could page for a period that was dropped."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self._started_at + FIRST_READ_SECONDS):
+                await self._was_read.wait()
+
+    async def _read_for_ever(self) -> None:
         while self.listeners:
             try:
                 self.last = await next(iter(self.listeners)).records.order_index()
+                self._was_read.set()
             except StateError as error:
                 log.warning("The index of orders could not be read, so a waiver or a redo may be seen late. %s", error)
-            finally:
-                self.tried.set()
             for inbox, wake in self.listeners.items():
                 if (announced := self.last.get(inbox.key, 0)) > inbox.announced:
                     inbox.announced = announced
@@ -65,10 +78,9 @@ async def listening(pollers: Pollers, inbox: Inbox | None, wake: Callable[[], No
     index = _indexes.setdefault(pollers, _Index())
     index.listeners[inbox], inbox.announced = wake, index.last.get(inbox.key, 0)
     if index.reader is None:
-        index.tried.clear()
-        index.reader = start_supervised("The reading of orders", index.read_for_ever)
+        index.start()
     try:
-        await index.tried.wait()  # or a triggerer that starts could page for a period that was dropped
+        await index.first_read()
         yield
     finally:
         del index.listeners[inbox]

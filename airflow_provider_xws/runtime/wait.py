@@ -204,7 +204,7 @@ async def _take_up_orders(waiter: Waiter, inbox: Inbox) -> bool:
     if (progress := waiter.wait.progress) is None:
         return True
     try:
-        orders = await inbox.orders_for(progress)
+        orders = await inbox.orders_for(progress.cursor)
     except StateError:
         return False
     if ordering.needs_claims(progress, orders):

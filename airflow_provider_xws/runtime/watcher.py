@@ -50,7 +50,7 @@ async def watch(
             try:
                 if alerter:
                     await alerter.keep_in(records)
-                state, stored = await _armed(waiter, records, has_run=has_run)
+                state, stored = await _armed(waiter, records, inbox, has_run=has_run)
                 has_run = True
                 saved = await _progress(waiter, records, inbox, state, stored)
                 if found := saved if saved.firing else await _next_firing(waiter, records, inbox, saved):
@@ -65,7 +65,9 @@ async def watch(
                 await asyncio.sleep(FIRST_RING_SECONDS if isinstance(error, StoreDownError) else LAST_RING_SECONDS)
 
 
-async def _armed(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> tuple[State, Stored]:
+async def _armed(
+    waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, *, has_run: bool
+) -> tuple[State, Stored]:
     """The state in force, and what was stored before. An arming is stored before anything is awaited under it."""
     waiter.begin_again()
     may_be_outdated = has_run  # state that does not fit is then a newer watcher's
@@ -81,6 +83,8 @@ async def _armed(waiter: Waiter, records: BarrierRecords, *, has_run: bool) -> t
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
+        if state and inbox:  # if it has to arm again and cannot, a dropped period must still not be late
+            stored = stored._replace(orders=await inbox.orders_for(arming.last_cursor(stored)))
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:
             return state, stored
@@ -96,7 +100,7 @@ async def _progress(
     """Where to go on from. It is stored if it has taken up orders, so that a firing which they undid is gone."""
     before = claiming.progress_from(state, stored.progress)
     progress = claiming.reconsidered(
-        waiter.barrier, state, before, await inbox.orders_for(before) if inbox else Orders()
+        waiter.barrier, state, before, await inbox.orders_for(before.cursor) if inbox else Orders()
     )
     if progress.cursor.orders.last != before.cursor.orders.last:
         await records.write(PROGRESS, progress)
@@ -109,7 +113,7 @@ def _note_no_fault(waiter: Waiter) -> None:
 
 
 async def _has_new_orders(inbox: Inbox | None, progress: Progress) -> bool:
-    return inbox is not None and bool(ordering.new_orders(progress, await inbox.orders_for(progress)))
+    return inbox is not None and bool(ordering.new_orders(progress, await inbox.orders_for(progress.cursor)))
 
 
 async def _next_firing(

@@ -71,6 +71,7 @@ class Cluster:
         self.rng = Random(f"{world.seed}/cluster")
         self.crash_rate = self.store_fault_rate = self.event_fault_rate = self.false_absence_rate = 0
         self.gateway_down = False  # it answers each call to the store with a JSON 404
+        self.index_faults = []  # each is awaited within one read of the index of orders
         self.deferrable = self.wait_for_termination = True
         self.fail_on_mismatch = False
         self.on_alert = None  # an async function, which gets each alert

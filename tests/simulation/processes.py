@@ -61,6 +61,8 @@ class RemoteStore:
         value = await self._store.get(key)
         await self._travel()
         cluster = self._cluster
+        if key == ORDER_INDEX and cluster.index_faults:
+            await cluster.index_faults.pop()()
         if key in (MARKER, ORDERS, ORDER_INDEX):  # a Variable, whose absence airflow_io/ confirms
             return value
         lies = cluster.gateway_down or (self._lies[key] < 2 and cluster.hides(key))

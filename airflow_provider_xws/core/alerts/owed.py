@@ -178,9 +178,9 @@ class _Decision:
         names = [*troubled, *([f"{_UNCLAIMED} {unclaimed.firing_id}"] if unclaimed else [])]
         outages = {name: self.record.outages.get(name, self._now_ms) for name in names}
         # Each order takes back a period's firing that waits, and it is then found again.
-        goes_on = (_WATCHER, _UNCLAIMED) if self._evaluation.verdict.firing and not unclaimed else (_WATCHER,)
-        unseen = {name: since_ms for name, since_ms in self.record.outages.items() if name.startswith(goes_on)}
-        self.record = replace(self.record, outages=outages | unseen)
+        kinds_kept = (_WATCHER, _UNCLAIMED) if self._evaluation.verdict.firing and not unclaimed else (_WATCHER,)
+        kept = {name: since_ms for name, since_ms in self.record.outages.items() if name.startswith(kinds_kept)}
+        self.record = replace(self.record, outages=outages | kept)
         self._lasting += [name for name in self.record.outages if name in self.record.conditions]
         untold = [name for name in outages if name not in self.record.conditions]
         due = [name for name in untold if self._has_come(outages[name] + situation.grace_ms) or situation.is_failing]

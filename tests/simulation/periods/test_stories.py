@@ -1,73 +1,18 @@
-"""Faults that the seeds have found, each cut down to a script. The clock starts at 08:00 UTC on Friday, 2027-01-15."""
+"""Faults with periods and edits, each cut down to a script."""
 
 from asyncio import sleep
-from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.order_request import OrderRequest
 from airflow_provider_xws.core.periods import cursors
 from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.testing import Fault, Quirks
 from tests.core.dated import Close
-from tests.simulation.periods.deployment import Deployment
-from tests.simulation.periods.trace import Edit, Trace
-from tests.simulation.stage import HOUR, MINUTE, Stage
-
-both_forms = pytest.mark.parametrize("form", ["sensor", "asset"])
-DAILY = {"period": "day", "timezone": "UTC", "lookback": HOUR}
-
-
-class Story(Stage):
-    """Each job is in a workspace of its own."""
-
-    def __init__(self, job_count=2, *, sweep="never", **arguments):
-        super().__init__()
-        self.jobs = [self.world.workspace(f"w{number}").job(number) for number in range(1, job_count + 1)]
-        upstreams = [{"databricks_conn_id": f"w{job.job_id}", "job_id": job.job_id} for job in self.jobs]
-        self.arguments = {"jobs": upstreams, "poke_interval": 10 * MINUTE, **arguments}
-        self.trace = Trace([], [Edit(0, deepcopy(self.arguments))], 0)
-        self.cluster = Deployment(self.world, self.trace, takes_orders=True, sweep=sweep)
-
-    async def edit(self, **changes):
-        await self.cluster.edit(deepcopy(self.arguments | changes))
-
-    async def order(self, verb, **about):
-        await self.cluster.give(OrderRequest(verb, "on call", "It is late.", **about))
-
-
-@both_forms
-def test_a_waiver_of_the_only_job_does_not_wait_for_a_poll(form):
-    story = Story(1)
-
-    async def script():
-        await story.order("waive", job="1")
-        await sleep(MINUTE)
-
-    story.play(form, script)
-    assert story.launched == [[]]
-
-
-@both_forms
-def test_the_only_jobs_run_that_was_unread_at_its_waiver_does_not_fire_again(form):
-    story, runs = Story(1), []
-    [job] = story.jobs
-
-    async def script():
-        job.workspace.inject(Fault.UNAVAILABLE, times=None)
-        job.complete()
-        await sleep(MINUTE)
-        await story.order("waive", job="1")
-        await sleep(15 * MINUTE)
-        runs.append(job.complete().run_id)
-        job.workspace.heal()
-        await sleep(HOUR)
-
-    story.play(form, script)
-    assert story.launched == [[], runs]
+from tests.simulation.periods.story import DAILY, Story, both_forms
+from tests.simulation.stage import HOUR, MINUTE
 
 
 @both_forms
@@ -108,22 +53,6 @@ def test_an_empty_page_that_hands_back_its_token_is_no_outage():
 
     story.play("asset", lambda: sleep(HOUR))
     assert "round in a circle" not in str(story.cluster.log)
-
-
-@both_forms
-def test_a_waiver_does_not_wait_for_a_poll_to_find_that_a_swept_workspace_is_down(form):
-    story = Story(**DAILY, sweep="always", jobs=[{"databricks_conn_id": "eu", "job_id": job_id} for job_id in (1, 2)])
-    jobs = [story.workspace.job(job_id) for job_id in (1, 2)]
-
-    async def script():
-        await sleep(11 * MINUTE)
-        story.workspace.inject(Fault.UNAVAILABLE, times=None)
-        for job in jobs:
-            await story.order("waive", job=str(job.job_id), period="2027-01-15")
-        await sleep(MINUTE)
-
-    story.play(form, script)
-    assert len(story.launched) == 1
 
 
 def test_a_firing_that_an_edit_takes_back_keeps_the_runs_that_it_did_not_need():
@@ -238,75 +167,3 @@ def test_only_an_open_period_is_late_while_an_outage_keeps_an_edit_from_arming(f
 
     story.play(form, script)
     assert [list(alert.periods) for alert in story.trace.alerts if alert.kind == "late"] == late
-
-
-@both_forms
-@pytest.mark.parametrize("about", [{"verb": "drop"}, {"verb": "waive", "job": "2"}])
-def test_a_triggerer_that_starts_hears_of_orders_before_it_alerts(form, about):
-    story = Story(**DAILY, due="09:00")
-    story.cluster.on_alert = story.cluster.receive
-
-    async def script():
-        story.jobs[0].complete()
-        await sleep(30 * MINUTE)
-        story.cluster.kill_triggerer(down_seconds=HOUR)
-        await story.order(**about, period="2027-01-15")
-        await sleep(2 * HOUR)
-
-    story.play(form, script)
-    assert story.trace.alerts == []
-
-
-@both_forms
-def test_a_waiver_fires_at_once_while_another_group_waits_for_the_workspace_that_is_down(form):
-    story = Story(3, group_by="day")
-    first, second, third = story.jobs
-
-    async def script():
-        runs = [job.complete(parameters={"day": "tue"}).run_id for job in (first, second)]
-        third.complete(parameters={"day": "mon"})
-        await sleep(15 * MINUTE)
-        third.workspace.inject(Fault.UNAVAILABLE, times=None)
-        for job in (first, second):
-            job.complete(parameters={"day": "mon"})
-        await sleep(16 * MINUTE)
-        await story.order("waive", job="3", group="tue")
-        await sleep(MINUTE)
-        assert story.launched == [runs]
-
-    story.play(form, script)
-
-
-def test_an_order_for_another_period_does_not_put_off_the_alert_for_an_unclaimed_firing():
-    story = Story(**DAILY)
-    story.cluster.on_alert = story.cluster.receive
-
-    async def script():
-        story.cluster.down_until = 2 * HOUR
-        for job in story.jobs:
-            job.complete()
-        await sleep(20 * MINUTE)
-        await story.order("drop", period="2027-01-16")
-        await sleep(7 * MINUTE)
-        assert [alert.kind for alert in story.trace.alerts] == ["blocked"]
-        await story.order("drop", period="2027-01-17")
-        await sleep(HOUR)
-        assert [alert.kind for alert in story.trace.alerts] == ["blocked"]
-
-    story.play("asset", script)
-
-
-def test_a_waiver_for_a_period_that_turns_out_to_be_skipped_is_said_to_have_had_no_effect():
-    story, armings = Story(**DAILY), iter([True])
-    story.cluster.dies_at = lambda step: step == "after writing state" and next(armings, False)
-    story.cluster.retry_seconds = 30 * MINUTE
-    for job in story.jobs:
-        job.complete(start=timedelta(minutes=-9), end=timedelta(minutes=-5))
-
-    async def script():
-        await story.order("waive", job="1", period="2027-01-15")
-        await sleep(HOUR)
-
-    story.play("sensor", script)
-    [notice] = story.trace.notices
-    assert (story.launched, notice.endswith("had no effect: 2027-01-15 is no longer open.")) == ([], True)

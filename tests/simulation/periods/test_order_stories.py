@@ -1,0 +1,201 @@
+"""Faults with waivers, redos and drops, each cut down to a script."""
+
+from asyncio import Future, sleep
+from datetime import timedelta
+
+import pytest
+
+from airflow_provider_xws.core.errors import StoreDownError
+from airflow_provider_xws.testing import Fault
+from tests.simulation.periods.story import DAILY, Story, both_forms
+from tests.simulation.stage import HOUR, MINUTE
+
+
+@both_forms
+def test_a_waiver_of_the_only_job_does_not_wait_for_a_poll(form):
+    story = Story(1)
+
+    async def script():
+        await story.order("waive", job="1")
+        await sleep(MINUTE)
+
+    story.play(form, script)
+    assert story.launched == [[]]
+
+
+@both_forms
+def test_a_waiver_of_the_only_job_loses_none_of_its_unread_runs(form):
+    story, runs = Story(1), []
+    [job] = story.jobs
+
+    async def script():
+        job.workspace.inject(Fault.UNAVAILABLE, times=None)
+        for _ in range(3):
+            runs.append([job.complete().run_id])
+            await sleep(MINUTE)
+        await story.order("waive", job="1")
+        await sleep(15 * MINUTE)
+        job.workspace.heal()
+        await sleep(HOUR)
+
+    story.play(form, script)
+    assert story.launched == [[], *runs]
+
+
+@both_forms
+def test_a_waiver_does_not_wait_for_a_poll_to_find_that_a_swept_workspace_is_down(form):
+    story = Story(**DAILY, sweep="always", jobs=[{"databricks_conn_id": "eu", "job_id": job_id} for job_id in (1, 2)])
+    jobs = [story.workspace.job(job_id) for job_id in (1, 2)]
+
+    async def script():
+        await sleep(11 * MINUTE)
+        story.workspace.inject(Fault.UNAVAILABLE, times=None)
+        for job in jobs:
+            await story.order("waive", job=str(job.job_id), period="2027-01-15")
+        await sleep(MINUTE)
+
+    story.play(form, script)
+    assert len(story.launched) == 1
+
+
+@both_forms
+@pytest.mark.parametrize("about", [{"verb": "drop"}, {"verb": "waive", "job": "2"}])
+def test_a_triggerer_that_starts_hears_of_orders_before_it_alerts(form, about):
+    story = Story(**DAILY, due="09:00")
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        story.jobs[0].complete()
+        await sleep(30 * MINUTE)
+        story.cluster.kill_triggerer(down_seconds=HOUR)
+        await story.order(**about, period="2027-01-15")
+        await sleep(2 * HOUR)
+
+    story.play(form, script)
+    assert story.trace.alerts == []
+
+
+@both_forms
+def test_a_waiver_fires_at_once_while_another_group_waits_for_the_workspace_that_is_down(form):
+    story = Story(3, group_by="day")
+    first, second, third = story.jobs
+
+    async def script():
+        runs = [job.complete(parameters={"day": "tue"}).run_id for job in (first, second)]
+        third.complete(parameters={"day": "mon"})
+        await sleep(15 * MINUTE)
+        third.workspace.inject(Fault.UNAVAILABLE, times=None)
+        for job in (first, second):
+            job.complete(parameters={"day": "mon"})
+        await sleep(16 * MINUTE)
+        await story.order("waive", job="3", group="tue")
+        await sleep(MINUTE)
+        assert story.launched == [runs]
+
+    story.play(form, script)
+
+
+def test_an_order_for_another_period_does_not_put_off_the_alert_for_an_unclaimed_firing():
+    story = Story(**DAILY)
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        story.cluster.down_until = 2 * HOUR
+        for job in story.jobs:
+            job.complete()
+        await sleep(20 * MINUTE)
+        await story.order("drop", period="2027-01-16")
+        await sleep(7 * MINUTE)
+        assert [alert.kind for alert in story.trace.alerts] == ["blocked"]
+        await story.order("drop", period="2027-01-17")
+        await sleep(HOUR)
+        assert [alert.kind for alert in story.trace.alerts] == ["blocked"]
+
+    story.play("asset", script)
+
+
+def test_a_waiver_for_a_period_that_turns_out_to_be_skipped_is_said_to_have_had_no_effect():
+    story, armings = Story(**DAILY), iter([True])
+    story.cluster.dies_at = lambda step: step == "after writing state" and next(armings, False)
+    story.cluster.retry_seconds = 30 * MINUTE
+    for job in story.jobs:
+        job.complete(start=timedelta(minutes=-9), end=timedelta(minutes=-5))
+
+    async def script():
+        await story.order("waive", job="1", period="2027-01-15")
+        await sleep(HOUR)
+
+    story.play("sensor", script)
+    [notice] = story.trace.notices
+    assert (story.launched, notice.endswith("had no effect: 2027-01-15 is no longer open.")) == ([], True)
+
+
+@both_forms
+def test_one_failed_read_of_the_index_does_not_page_for_a_dropped_period(form):
+    story = Story(**DAILY, due="09:00")
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        story.cluster.kill_triggerer(down_seconds=2 * HOUR)
+        await story.order("drop", period="2027-01-15")
+        story.cluster.index_faults.append(fail)
+        await sleep(3 * HOUR)
+
+    async def fail():
+        raise StoreDownError("The state store did not answer.")
+
+    story.play(form, script)
+    assert (story.trace.alerts, story.cluster.index_faults) == ([], [])
+
+
+@both_forms
+def test_a_read_of_the_index_that_hangs_holds_up_no_alert_or_firing(form):
+    story, runs = Story(**DAILY, due="09:00"), []
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        story.cluster.kill_triggerer(down_seconds=2 * HOUR)
+        story.cluster.index_faults.append(Future)
+        await sleep(2 * HOUR + MINUTE)
+        assert ([alert.kind for alert in story.trace.alerts], story.cluster.index_faults) == (["late"], [])
+        runs.extend(job.complete().run_id for job in story.jobs)
+        await sleep(HOUR)
+
+    story.play(form, script)
+    assert story.launched == [runs]
+
+
+@both_forms
+def test_a_drop_that_nobody_has_taken_up_is_not_late_while_an_edit_cannot_arm(form):
+    story = Story(**DAILY, due="12:00")
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        await sleep(20 * MINUTE)
+        story.cluster.kill_triggerer(down_seconds=30 * MINUTE)
+        await story.order("drop", period="2027-01-15")
+        story.jobs[0].workspace.inject(Fault.UNAVAILABLE, times=None)
+        await story.edit(jobs=story.arguments["jobs"][:1])
+        await sleep(5 * HOUR)
+
+    story.play(form, script)
+    assert [(alert.kind, list(alert.periods)) for alert in story.trace.alerts] == [("blocked", [])]
+
+
+def test_a_waiver_frees_a_ready_firing_that_an_order_took_back_during_an_outage():
+    story, runs = Story(**DAILY), []
+
+    async def script():
+        story.cluster.asset_runs_from = HOUR
+        runs.extend(job.complete().run_id for job in story.jobs)
+        await sleep(20 * MINUTE)
+        story.jobs[0].workspace.inject(Fault.UNAVAILABLE, times=None)
+        story.cluster.kill_triggerer()
+        await sleep(5 * MINUTE)
+        await story.order("drop", period="2027-01-17")
+        await sleep(HOUR)
+        await story.order("waive", job="1", period="2027-01-15")
+        await sleep(MINUTE)
+
+    story.play("asset", script)
+    assert story.launched == [runs]
