@@ -26,11 +26,14 @@ class Inbox:
     def __init__(self, records: BarrierRecords) -> None:
         self.records = records
         self.key = keys.index_key(records.name)
+        self.index: _Index | None = None  # once it listens
         self.announced = 0
         self._fetched = 0  # what had been announced when they were last read
         self._orders = Orders()
 
     async def orders_for(self, cursor: Cursor) -> Orders:
+        if self.index:
+            await self.index.first_read()
         if (announced := self.announced) > max(self._fetched, cursor.orders.last):
             self._orders, self._fetched = await self.records.orders(), announced
         return self._orders
@@ -51,9 +54,10 @@ class _Index:
 
     async def first_read(self) -> None:
         """Without this wait, a triggerer that starts could page for a period that was dropped."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(self._started_at + FIRST_READ_SECONDS):
-                await self._was_read.wait()
+        if not self._was_read.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._started_at + FIRST_READ_SECONDS):
+                    await self._was_read.wait()
 
     async def _read_for_ever(self) -> None:
         while self.listeners:
@@ -75,12 +79,11 @@ async def listening(pollers: Pollers, inbox: Inbox | None, wake: Callable[[], No
     if inbox is None:
         yield
         return
-    index = _indexes.setdefault(pollers, _Index())
+    index = inbox.index = _indexes.setdefault(pollers, _Index())
     index.listeners[inbox], inbox.announced = wake, index.last.get(inbox.key, 0)
     if index.reader is None:
         index.start()
     try:
-        await index.first_read()
         yield
     finally:
         del index.listeners[inbox]

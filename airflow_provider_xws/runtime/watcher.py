@@ -83,7 +83,8 @@ async def _armed(
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
-        if state and inbox:  # if it has to arm again and cannot, a dropped period must still not be late
+        must_arm_again = not arming.fits(waiter.barrier, state) if state else stored.marker is not None
+        if must_arm_again and inbox and waiter.barrier.periods:  # a dropped period is not late meanwhile
             stored = stored._replace(orders=await inbox.orders_for(arming.last_cursor(stored)))
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:

@@ -6,9 +6,14 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_xws.core.errors import StoreDownError
+from airflow_provider_xws.core.records import ARMING, ORDERS, PROGRESS, STATE
 from airflow_provider_xws.testing import Fault
 from tests.simulation.periods.story import DAILY, Story, both_forms
 from tests.simulation.stage import HOUR, MINUTE
+
+
+async def _fail():
+    raise StoreDownError("The state store did not answer.")
 
 
 @both_forms
@@ -138,11 +143,8 @@ def test_one_failed_read_of_the_index_does_not_page_for_a_dropped_period(form):
     async def script():
         story.cluster.kill_triggerer(down_seconds=2 * HOUR)
         await story.order("drop", period="2027-01-15")
-        story.cluster.index_faults.append(fail)
+        story.cluster.index_faults.append(_fail)
         await sleep(3 * HOUR)
-
-    async def fail():
-        raise StoreDownError("The state store did not answer.")
 
     story.play(form, script)
     assert (story.trace.alerts, story.cluster.index_faults) == ([], [])
@@ -163,6 +165,55 @@ def test_a_read_of_the_index_that_hangs_holds_up_no_alert_or_firing(form):
 
     story.play(form, script)
     assert story.launched == [runs]
+
+
+def test_a_failed_read_of_the_index_does_not_put_off_an_arming():
+    story, runs = Story(3), []
+
+    async def script():
+        story.cluster.index_faults.append(_fail)
+        story.cluster.take_arguments(story.arguments | {"jobs": story.arguments["jobs"][:2]})
+        await sleep(40)
+        runs.extend(job.complete().run_id for job in story.jobs[:2])
+        await sleep(HOUR)
+
+    story.play("asset", script)
+    assert story.launched == [runs]
+
+
+def test_corrupt_orders_do_not_put_off_an_arming():
+    story, runs = Story(3), []
+
+    async def script():
+        await story.order("waive", job="3")
+        await sleep(5 * MINUTE)
+        texts = story.cluster.store.texts
+        orders, texts[ORDERS] = texts[ORDERS], "[]"
+        story.cluster.take_arguments(story.arguments | {"jobs": story.arguments["jobs"][:2]})
+        await sleep(3 * MINUTE)
+        runs.extend(job.complete().run_id for job in story.jobs[:2])
+        await sleep(2 * MINUTE)
+        texts[ORDERS] = orders
+        await sleep(HOUR)
+
+    story.play("asset", script)
+    assert story.launched == [runs]
+
+
+def test_a_dropped_period_is_not_late_while_an_asset_that_lost_its_state_cannot_arm():
+    story = Story(**DAILY, due="09:00")
+    story.cluster.on_alert = story.cluster.receive
+
+    async def script():
+        story.cluster.kill_triggerer(down_seconds=5 * MINUTE)
+        await story.order("drop", period="2027-01-15")
+        for key in (STATE, ARMING, PROGRESS):
+            story.cluster.store.texts.pop(key, None)
+        story.jobs[0].workspace.inject(Fault.UNAVAILABLE, times=None)
+        await sleep(3 * HOUR)
+
+    story.play("asset", script)
+    assert [alert.kind for alert in story.trace.alerts] == ["blocked"]
 
 
 @both_forms
