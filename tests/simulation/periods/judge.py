@@ -94,9 +94,8 @@ def _order_faults(trace, courses):
             continue
         told = sum("had no effect" in notice and (order.subject or "next firing") in notice for notice in trace.notices)
         must, _ = trace.standing(order.subject, order.turn, claims[order.turn].at_ms)
-        is_void = trace.was_passed_over(order.subject) or (
-            told and getattr(courses[order.subject], "is_skipped", False)
-        )
+        is_skipped = getattr(courses[order.subject], "is_skipped", False)
+        is_void = trace.was_passed_over(order.subject) or (told and (is_skipped or trace.had_nothing_to_waive(order)))
         if order in must and not is_void and ("period" in claims[0].arguments or not told):
             yield f"{order} is not in the receipt of its firing."
         if order.verb == "drop" and claims[order.turn].at_ms <= order.stored_ms + RACE_MS and not told:

@@ -237,10 +237,17 @@ class Course:
                 # The active runs of a job that it goes without cannot hold it.
                 seen = [slot for slot in slots if not self._goes_unread(slot, min(reruns), claim)]
                 firsts.append(after(self._quiet_ms(seen, min(reruns))))
-                last = after(self._quiet_ms(slots, min(reruns))) if len(seen) == len(slots) else NEVER
+                whole_ms = max([min(reruns), *self._added_runs_ms(slots, claim)])
+                last = after(self._quiet_ms(slots, whole_ms)) if len(seen) == len(slots) else NEVER
             if reruns := self._reruns_before_edit_ms(claim):  # it may go by those, by later ones, or by other needs
                 firsts, last = [*firsts, after(min(reruns))], NEVER
         return min(firsts, default=NEVER), NEVER if orders else last
+
+    def _added_runs_ms(self, slots, claim):
+        """A refire waits for the first new run of each required slot that an edit has added."""
+        for slot in slots:
+            if slot.key not in self.held and not slot.job.get("optional"):
+                yield from [end[0] for end in slot.ends if end[0] >= claim.arming.from_ms[slot.key[0]]][:1]
 
     def _reruns_before_edit_ms(self, claim):
         edited_ms = max(self._trace.last_edit_ms(claim.at_ms), claim.arming.at_ms) + self._trace.skew_ms

@@ -4,7 +4,8 @@ import pytest
 
 from tests.simulation.periods.simulation import Simulation, replay_hint
 
-SEEDS = range(100)
+# The last two are rare: a refire that waits for an added job, and a waiver given just after its period fired.
+SEEDS = (*range(100), 7089, 7112)
 
 
 @cache

@@ -165,6 +165,16 @@ class Trace:
         later = self.claims_of(order.subject)[order.turn :]
         return bool(later) and later[0].at_ms <= order.stored_ms + RACE_MS and order.number not in later[0].orders
 
+    def had_nothing_to_waive(self, order):
+        """Whether its subject had fired, and the reruns or the redo that made it fire again all came later."""
+        if order.verb != "waive" or not order.turn:
+            return False
+        last, following = self.claims_of(order.subject)[order.turn - 1 : order.turn + 1]
+        rerun_ids = {run_id for *_, run_id in set(following.runs) - set(last.runs)}
+        _, earlier = self.standing(order.subject, order.turn, order.stored_ms)
+        was_rerun = any(run.run_id in rerun_ids and run.end_ms < order.stored_ms for run in self.runs)
+        return not was_rerun and all(each.verb != "redo" for each in earlier)
+
     def dropped_ms(self, subject):
         drops = (order for order in self.orders if (order.verb, order.subject) == ("drop", subject))
         return min((order.stored_ms for order in drops if not self.has_lost(order)), default=None)
