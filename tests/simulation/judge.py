@@ -155,9 +155,10 @@ def _cursor_faults(plot, cluster, arming, launched):
     doubts = [*beyond, *plot.doubts]
     # One that is beyond `lookback` may also turn up later, as the job's latest page changes.
     all_doubts = [doubts, *([Late(each.ends), *doubts] for each in beyond)]
+    # Each alone comes first, as that explains most, and 50 doubts have too many combinations to go through.
     readings = (
         firings(plot.arguments, history, from_ms)
-        for some in all_doubts
+        for some in [*([each] for each in doubts), *all_doubts]
         for history in histories(plot.arguments, plot.ends, from_ms, some)
     )
     exact, agree = next(readings), partial(_agree, plot.arguments, launched, cut_short=arming.claims.stop is not None)
