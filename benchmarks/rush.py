@@ -87,14 +87,14 @@ def wave(sensors: int = 200, slots: int = 32) -> dict:
 
 
 def wave_of(form: str, sensors: int, slots: int = 32) -> dict:
-    night, free, waiting = Night(), asyncio.Semaphore(slots), set()
+    night, free, reported = Night(), asyncio.Semaphore(slots), set()
     jobs, all_wait = [night.job() for _ in range(10)], asyncio.Event()
     stores = [BarrierRecords(MemoryStore(), "close/wait", watched=False) for _ in range(sensors)]
 
     async def sense(records: BarrierRecords) -> None:
         async def publish(_: object) -> None:
-            waiting.add(records)
-            if len(waiting) == sensors:
+            reported.add(records)
+            if len(reported) == sensors:
                 all_wait.set()
 
         async with free:
@@ -111,9 +111,9 @@ def wave_of(form: str, sensors: int, slots: int = 32) -> dict:
             await night.claim(night.barrier(jobs), records)
         night.workspace.requests.clear()
         tasks = [asyncio.create_task(sense(records)) for records in stores]
-        await asyncio.wait([asyncio.create_task(all_wait.wait()), *tasks], return_when=asyncio.FIRST_COMPLETED)
+        await next(asyncio.as_completed([all_wait.wait(), *tasks]))  # raises if a sensor fails first
         return {
-            "waiting": len(waiting),
+            "waiting": len(reported),
             "requests": night.requests,
             "throttled": night.workspace.requests.total("", 429),
         }
