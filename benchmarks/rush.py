@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import count
 from random import Random
 from statistics import mean
@@ -25,6 +26,7 @@ from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 from airflow_provider_xws.testing import Job
+from benchmarks.scaling import at_both_sizes
 from benchmarks.virtual import log
 from tests.simulation.world import MemoryStore, World
 
@@ -170,10 +172,10 @@ def _neighbours(*, noisy: bool, samples: int = 40) -> dict:
 
 
 def cold() -> dict:
-    return {"turn": _turn(), "usual": _cold_read(1400), "tenfold": _cold_read(14_000)}
+    return {"turn": turn(), **at_both_sizes(cold_read, 1400)}
 
 
-def _turn() -> dict:
+def turn() -> dict:
     """How long a ready barrier takes, while eight long histories are read."""
     night = Night()
     long, ready = [night.job(1400, 2) for _ in range(8)], night.job()
@@ -187,7 +189,7 @@ def _turn() -> dict:
     return night.world.run(scenario())
 
 
-def _cold_read(runs: int) -> dict:
+def cold_read(runs: int) -> dict:
     night = Night()
     job = night.job(runs, 2800 / runs)
     began = time.process_time()
@@ -199,7 +201,7 @@ def backlog() -> dict:
     """Two jobs that run every 10 minutes, and a barrier that nobody has claimed from for so many firings."""
     return {
         "claim": {firings: drain(firings, "worker", claims=1)["requests"] for firings in (50, 500, 5000)},
-        **{form: {firings: drain(firings, form) for firings in (50, 500)} for form in ("worker", "asset")},
+        **{form: at_both_sizes(partial(drain, form=form), 50) for form in ("worker", "asset")},
     }
 
 
