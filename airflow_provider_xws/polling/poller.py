@@ -46,9 +46,13 @@ class Poller:
         self._poll = Duty("poll", self._plan_poll)
         self._sweep = Duty("poll", self._plan_sweep, patience_seconds=math.inf)
         self._queued = Duty("poll", self._plan_queued, slots=READERS)
-        # With fast checks off, a firing in sight is still confirmed.
-        fast_per_second = settings.fast_checks_per_second or 1
-        self._fast = Duty("fast_check", self._plan_fast_checks, per_second=fast_per_second, patience_seconds=1)
+        self._fast = Duty(
+            "fast_check",
+            self._plan_fast_checks,
+            per_second=settings.fast_checks_per_second or 1,  # with them off, a firing in sight is still confirmed
+            credit_seconds=schedule.TICK_MS / SECOND,  # or it would wait until the tick that found it was paid for
+            patience_seconds=1,
+        )
         self._resync = Duty("probe", self._plan_resync, per_second=settings.probes_per_second)
         self._duties = (self._poll, self._sweep, self._resync, self._queued, self._fast)
 

@@ -21,7 +21,10 @@ Plan = tuple[list[Read], float]  # the reads to start now, and when to ask again
 
 
 class Duty:
-    """One kind of reads, with its own budget of requests and its own slots."""
+    """One kind of reads, with its own budget of requests and its own slots.
+
+    It pays for its requests afterwards, with time, and starts more while it owes no more than `credit_seconds`.
+    """
 
     def __init__(
         self,
@@ -29,6 +32,7 @@ class Duty:
         plan: Callable[[float], Plan],
         *,
         per_second: float = math.inf,
+        credit_seconds: float = 0,
         slots: int = 1,
         patience_seconds: float = STALL_SECONDS,
     ) -> None:
@@ -36,16 +40,21 @@ class Duty:
         self._account = Account(account)
         self._plan = plan
         self._per_second = per_second
+        self._credit_seconds = credit_seconds
         self._slots = slots
         self._patience_seconds = patience_seconds
-        self._due_at = self._began_at = NEVER
+        self._due_at = self._began_at = self._paying_from = NEVER
         self._requests_before = 0
 
     @property
     def ready_at(self) -> float:
-        paid_at = self._began_at + max(self._account.requests - self._requests_before, 1) / self._per_second
         stalled_at = max(self._began_at, self._account.charged_at) + self._patience_seconds
-        return max(self._due_at, paid_at, schedule.room_at(len(self.running), self._slots, stalled_at))
+        room_at = schedule.room_at(len(self.running), self._slots, stalled_at)
+        return max(self._due_at, self._paid_at - self._credit_seconds, room_at)
+
+    @property
+    def _paid_at(self) -> float:
+        return self._paying_from + max(self._account.requests - self._requests_before, 1) / self._per_second
 
     @property
     def being_read(self) -> set[JobCache]:
@@ -65,6 +74,7 @@ class Duty:
 
         due, self._due_at = self._plan(now)
         if due:
+            self._paying_from = max(now, self._paid_at)
             self._began_at, self._requests_before = now, self._account.requests
         for read in due:
             context = contextvars.Context()

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_xws.core.errors import AccessError
-from airflow_provider_xws.core.times import DAY, HOUR, MINUTE
+from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, SECOND
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
@@ -24,6 +24,27 @@ def test_a_wave_of_sensors_shares_its_reads_and_is_never_throttled(form):
     assert figures["requests"] <= 16 * 10
 
 
+def test_a_wave_of_sensors_that_check_on_their_workers_is_throttled_but_all_come_to_wait():
+    figures = rush.wave_of("on workers", sensors=32)
+    assert figures["waiting"] == 32
+    assert figures["throttled"] > 0
+
+
+@pytest.mark.parametrize("others", [0, 6, 9])
+def test_a_firing_is_confirmed_at_once_however_many_jobs_were_checked_with_it(others):
+    night = Night()
+    run, *going_on = (night.job().start() for _ in range(1 + others))
+    run.finish(at=timedelta(seconds=40.5))  # the next tick is at 42 s
+
+    async def scenario():
+        waiting = [asyncio.create_task(night.fire([each.job])) for each in going_on]
+        fired_at = await night.fire([run.job])
+        assert not any(task.done() for task in waiting)
+        return fired_at
+
+    assert 1.5 < night.world.run(scenario()) - run.end_ms / SECOND < 2.5
+
+
 def test_noisy_jobs_at_most_double_their_neighbours_delay():
     figures = rush.neighbours()
     assert figures["noisy"]["delay"] <= 2 * figures["calm"]["delay"]
@@ -31,9 +52,9 @@ def test_noisy_jobs_at_most_double_their_neighbours_delay():
 
 
 def test_a_ready_barrier_takes_its_turn_among_long_histories_which_cost_what_they_hold():
-    figures = rush.cold()
-    assert figures["turn"]["ready"] <= 5 < 25 <= figures["turn"]["long"]
-    assert figures["tenfold"]["requests"] <= 12 * figures["usual"]["requests"]
+    seconds = rush.turn()
+    assert seconds["ready"] <= 5 < 25 <= seconds["long"]
+    assert rush.cold_read(14_000)["requests"] <= 12 * rush.cold_read(1400)["requests"]
 
 
 def test_a_claims_cost_does_not_grow_with_the_backlog():
