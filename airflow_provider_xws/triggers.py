@@ -3,12 +3,15 @@
 What they run is imported only on the triggerer, so that a DAG file parses quickly.
 """
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from datetime import date, datetime
+from importlib import import_module
 from typing import Any
 
+from airflow_provider_xws import airflow_io
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
 from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError
@@ -68,6 +71,7 @@ class JobCompletionTrigger(BaseTrigger):
         return f"<{type(self).__name__} {json.dumps(shown)}>"
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        await _import_in_thread()
         from airflow_provider_xws.airflow_io import triggering
 
         yield TriggerEvent(
@@ -92,6 +96,7 @@ class JobCompletionWatcher(BaseEventTrigger):
         return f"{__name__}.JobCompletionWatcher", {"asset_name": self.asset_name, "barrier": self.barrier}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        await _import_in_thread()
         from airflow_provider_xws.airflow_io import triggering
 
         async with aclosing(triggering.asset_events(self, self.asset_name, self.barrier)) as events:
@@ -122,6 +127,7 @@ class LaunchedRunTrigger(BaseTrigger):
         return f"{__name__}.LaunchedRunTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        await _import_in_thread()
         from airflow_provider_xws.airflow_io import triggering
 
         event = await triggering.launch_event(
@@ -133,3 +139,9 @@ class LaunchedRunTrigger(BaseTrigger):
         from airflow_provider_xws.airflow_io import triggering
 
         await triggering.cancel_launch(self, self.databricks_conn_id, self.resume)
+
+
+async def _import_in_thread() -> None:
+    """The first trigger's imports would block the loop of all the others."""
+    if not hasattr(airflow_io, "triggering"):  # unlike `sys.modules`, a package has a module only once it is whole
+        await asyncio.to_thread(import_module, f"{airflow_io.__name__}.triggering")

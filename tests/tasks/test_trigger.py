@@ -1,6 +1,8 @@
 """Triggers side by side on one event loop, as in a triggerer."""
 
 import asyncio
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 from airflow_provider_xws import JobCompletionTrigger
@@ -30,6 +32,28 @@ def test_thirty_dates_wait_side_by_side_on_the_reads_of_one(company):
     events = events_of([trigger(day, ["eu", "eu_again"][n % 2]) for n, day in enumerate(days)])
     assert [run_ids(event["upstream_completions"]) for event in events] == firings
     assert company.eu.requests.total("runs/list") <= 6
+
+
+def test_the_first_trigger_imports_none_of_our_modules_on_the_loop(company):
+    company.complete_both()
+    script = f"""
+import asyncio, sys, threading
+from airflow_provider_xws import JobCompletionTrigger
+
+trigger, on_loop = JobCompletionTrigger(jobs={[EU, US]}, since="{SINCE}"), []
+
+def note(event, arguments):
+    if event == "import" and threading.current_thread() is threading.main_thread():
+        on_loop.append(arguments[0])
+
+async def first_event():
+    return (await anext(trigger.run())).payload
+
+sys.addaudithook(note)
+assert asyncio.run(first_event())["status"] == "fired"
+assert [name for name in on_loop if name.startswith("airflow_provider_xws")] == []
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_one_identity_never_sees_what_another_read(company):
