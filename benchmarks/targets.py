@@ -171,13 +171,17 @@ def assets(figures: dict) -> Iterator[Row]:
     return rings(figures, "Assets")
 
 
-def end_to_end(figures: dict) -> Iterator[Row]:
+def preloaded(figures: dict) -> Iterator[Row]:
+    return end_to_end(figures, "Preloaded")
+
+
+def end_to_end(figures: dict, scenario: str = "End to end") -> Iterator[Row]:
     ours, peer = figures["xws"]["median"], figures["peer"]["median"]
     measured = f"{ours / peer:.2f} ({ours:.1f} s against {peer:.1f} s)"
-    yield Row("End to end: median from a run's end to run-now", "≤ 0.25 of the peer's", measured, ours <= peer / 4)
+    yield Row(f"{scenario}: median from a run's end to run-now", "≤ 0.25 of the peer's", measured, ours <= peer / 4)
     for step, seconds in figures["steps"].items():
         measured = f"{mean(seconds):.2f} s on average, from {min(seconds):.2f} to {max(seconds):.2f}"
-        yield Row(f"End to end: then until {step}", "", measured, None)
+        yield Row(f"{scenario}: then until {step}", "", measured, None)
 
 
 def listing(figures: dict) -> Iterator[Row]:
