@@ -136,6 +136,7 @@ class LaunchedRunTrigger(BaseTrigger):
         yield TriggerEvent(event)
 
     async def on_kill(self) -> None:
+        await _import_in_thread()
         from airflow_provider_xws.airflow_io import triggering
 
         await triggering.cancel_launch(self, self.databricks_conn_id, self.resume)
@@ -143,5 +144,5 @@ class LaunchedRunTrigger(BaseTrigger):
 
 async def _import_in_thread() -> None:
     """The first trigger's imports would block the loop of all the others."""
-    if not hasattr(airflow_io, "triggering"):  # unlike `sys.modules`, a package has a module only once it is whole
+    if not hasattr(airflow_io, "triggering"):  # set only once the import has ended, unlike the entry in `sys.modules`
         await asyncio.to_thread(import_module, f"{airflow_io.__name__}.triggering")

@@ -50,7 +50,7 @@ class Poller:
             "fast_check",
             self._plan_fast_checks,
             per_second=settings.fast_checks_per_second or 1,  # with them off, a firing in sight is still confirmed
-            credit_seconds=schedule.TICK_MS / SECOND,  # or it would wait until the tick that found it was paid for
+            credit_seconds=schedule.TICK_MS / SECOND,  # a firing is confirmed before its tick's checks are paid for
             patience_seconds=1,
         )
         self._resync = Duty("probe", self._plan_resync, per_second=settings.probes_per_second)

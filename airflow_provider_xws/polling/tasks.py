@@ -23,7 +23,7 @@ Plan = tuple[list[Read], float]  # the reads to start now, and when to ask again
 class Duty:
     """One kind of reads, with its own budget of requests and its own slots.
 
-    It pays for its requests afterwards, with time, and starts more while it owes no more than `credit_seconds`.
+    Each request costs it 1/`per_second` seconds. It starts reads while it owes at most `credit_seconds`.
     """
 
     def __init__(

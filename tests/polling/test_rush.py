@@ -24,14 +24,14 @@ def test_a_wave_of_sensors_shares_its_reads_and_is_never_throttled(form):
     assert figures["requests"] <= 16 * 10
 
 
-def test_a_wave_of_sensors_that_check_on_their_workers_is_throttled_but_all_come_to_wait():
+def test_a_wave_of_sensors_that_check_on_their_workers_all_come_to_wait():
     figures = rush.wave_of("on workers", sensors=32)
     assert figures["waiting"] == 32
-    assert figures["throttled"] > 0
+    assert figures["requests"] >= 32 * 10, "each reads each job for itself"
 
 
 @pytest.mark.parametrize("others", [0, 6, 9])
-def test_a_firing_is_confirmed_at_once_however_many_jobs_were_checked_with_it(others):
+def test_a_firing_is_confirmed_at_once_while_the_checks_fit_their_budget(others):
     night = Night()
     run, *going_on = (night.job().start() for _ in range(1 + others))
     run.finish(at=timedelta(seconds=40.5))  # the next tick is at 42 s

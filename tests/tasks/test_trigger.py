@@ -34,7 +34,7 @@ def test_thirty_dates_wait_side_by_side_on_the_reads_of_one(company):
     assert company.eu.requests.total("runs/list") <= 6
 
 
-def test_the_first_trigger_imports_none_of_our_modules_on_the_loop(company):
+def test_running_the_first_trigger_imports_none_of_our_modules_on_the_loop(company):
     company.complete_both()
     script = f"""
 import asyncio, sys, threading
