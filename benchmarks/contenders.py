@@ -36,6 +36,10 @@ class Stopwatch(selectors.DefaultSelector):
         self._began, self._collected = (time.perf_counter(), time.thread_time()), 0.0
         return ready
 
+    def close(self) -> None:
+        gc.callbacks.remove(self._time_collection)
+        super().close()
+
     def skip_pass(self) -> None:
         self._began = None
 

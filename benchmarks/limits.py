@@ -14,6 +14,7 @@ from airflow_provider_xws.core.times import HOUR
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.testing import Emulator, Reply, Request, Workspace
+from benchmarks.contenders import Stopwatch
 from benchmarks.rush import Night
 from tests.simulation.cluster import Log
 from tests.simulation.world import MemoryStore
@@ -31,8 +32,8 @@ LONG = ("a job's tasks", "a run's tasks", "the jobs of a name")
 
 
 def limits() -> dict:
-    """In a process of its own, which dies if it takes over 2 GB or two minutes of CPU."""
-    resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
+    """In a process of its own, which dies if it takes over 1.2 GB or two minutes of CPU."""
+    resource.setrlimit(resource.RLIMIT_DATA, (1200 * 10**6, 1200 * 10**6))
     resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
     isolate()
     return {
@@ -42,6 +43,7 @@ def limits() -> dict:
         "groups": unique_groups(),
         "value": huge_value(),
         "reply": huge_reply(),
+        "warnings_at_parse": [warnings_at_parse(jobs) for jobs in (54, 55)],
     }
 
 
@@ -178,6 +180,26 @@ def huge_reply(megabytes: int = 200) -> dict:
     with emulator:
         emulator.connect("eu", workspace)
         asyncio.run(wait(2))  # so that imports are not measured
-        began = time.monotonic()
-        spoilt, neighbour = asyncio.run(both())
-        return {"message": spoilt["message"], "neighbour": neighbour["status"], "seconds": time.monotonic() - began}
+        began, stopwatch = time.monotonic(), Stopwatch()
+        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(stopwatch)) as runner:
+            spoilt, neighbour = runner.run(both())
+        return {
+            "message": spoilt["message"],
+            "neighbour": neighbour["status"],
+            "seconds": time.monotonic() - began,
+            "hold": stopwatch.longest["cpu"],
+        }
+
+
+def warnings_at_parse(jobs: int) -> int:
+    """Of completions that will not fit in the launch's job parameter."""
+    from airflow import DAG
+
+    from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
+    from tests.support.log_capture import captured_log
+
+    with DAG("large", schedule=None) as dag, captured_log() as log:
+        upstreams = [{"databricks_conn_id": "eu", "job_id": 1 + number} for number in range(jobs)]
+        JobCompletionSensor(task_id="wait", jobs=upstreams) >> LaunchJobOperator(task_id="launch", job_id=99)
+        dag.resolve_template_files()  # as Airflow does with each DAG that it parses
+    return log.getvalue().count(f"The completions of {jobs} jobs")

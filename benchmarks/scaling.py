@@ -12,7 +12,7 @@ Measure = Callable[[int], dict]  # from a size, to its requests and its CPU time
 def at_both_sizes(measure: Measure, usual: int) -> dict:
     """The usual size runs ten times over while the other runs once, and both share one core.
 
-    A virtual machine's speed can halve from one minute to the next. This way, it slows both alike.
+    A virtual machine's speed can halve from one minute to the next. This way, it slows both about alike.
     """
     one_core = (0, {min(os.sched_getaffinity(0))})
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), os.sched_setaffinity, one_core) as pool:

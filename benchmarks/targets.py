@@ -203,13 +203,16 @@ def limits(figures: dict) -> Iterator[Row]:
     is_named = all("the limit of 50 pages" in (each["message"] or "") for each in figures["long"])
     last = max(each["neighbour"] for each in figures["long"])
     yield Row("Limits: 51 pages of tasks or jobs", "by name", f"a neighbour fires in {last:.1f} s", is_named)
-    measured = f"both have their answer in {reply['seconds']:.1f} s"
+    measured = f"both have their answer in {reply['seconds']:.1f} s; the longest hold is {reply['hold'] * 1000:.0f} ms"
     is_met = "over the limit" in reply["message"] and reply["neighbour"] == "fired"
     yield Row("Limits: a reply of 200 MB", "by name; its neighbour fires", measured, is_met)
     measured = f"{len(groups['warnings'])} warnings; the loop's longest hold is {groups['hold'] * 1000:.0f} ms"
     yield Row("Limits: 10,000 groups", "by name", measured, "looks wrong" in groups["warnings"][0])
     measured = f"the state takes {value['stored_bytes']:,} bytes"
     yield Row("Limits: a group of 1 MB", "not stored", measured, value["is_told"] and value["stored_bytes"] < 64_000)
+    fitting, too_many = figures["warnings_at_parse"]
+    measured = f"{too_many}, and {fitting} for 54 jobs"
+    yield Row("Limits: warnings as a DAG with 55 jobs is parsed", "1", measured, (fitting, too_many) == (0, 1))
 
 
 def _tenfold(what: str, usual: dict, tenfold: dict) -> Iterator[Row]:
