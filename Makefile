@@ -41,7 +41,7 @@ minilake-test: $(VENV)/installed
 	$(BIN)/uv pip install --quiet --python .venv-minilake/bin/python --constraint constraints/minilake.txt minilake
 	MINILAKE_PYTHON=.venv-minilake/bin/python $(BIN)/pytest tests/minilake
 
-# About an hour, on a machine that does nothing else. ONLY="quiet imports" picks scenarios.
+# About an hour and a half, on a machine that does nothing else. ONLY="quiet imports" picks scenarios.
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
