@@ -9,7 +9,7 @@ from tests.simulation.plot import Plot
 from tests.simulation.simulation import Simulation, replay_hint
 from tests.simulation.world import World
 
-SEEDS = range(200)
+SEEDS = (*range(200), 5379)  # the last leaves the judge 50 doubts to search
 
 
 @pytest.mark.parametrize("seed", SEEDS)
