@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable, Mapping
 import aiohttp
 
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.jobs_api.errors import OverLimitError, UnavailableError
+from airflow_provider_xws.jobs_api.bodies import read_body
+from airflow_provider_xws.jobs_api.errors import UnavailableError
 from airflow_provider_xws.jobs_api.login import Grant, Login, proxy_refusal, refusal_on_the_way
 from airflow_provider_xws.jobs_api.transport import Reply
 
@@ -16,8 +17,6 @@ from airflow_provider_xws.jobs_api.transport import Reply
 RENEWAL_LEAD_SECONDS = 120
 # A login service that keeps saying no is not asked again for every job: it may lock the identity out.
 FAILED_LOGIN_SECONDS = 2
-# A full page of runs with a hundred tasks each takes about 5 MB.
-MAX_REPLY_BYTES = 16_000_000
 
 InThread = Callable[[Callable[[], Grant]], Awaitable[Grant]]
 
@@ -48,7 +47,7 @@ class HttpTransport:
                 proxy=route.proxy,
                 allow_redirects=False,  # a credential must not travel to another host
             ) as response:
-                body = await _body(response)
+                body = await read_body(response)
         except aiohttp.ClientHttpProxyError as error:
             raise proxy_refusal(error.status) or UnavailableError(f"the proxy answered HTTP {error.status}.") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -65,18 +64,6 @@ class HttpTransport:
         if session := self._session:
             self._session = None
             await session.close()
-
-
-async def _body(response: aiohttp.ClientResponse) -> bytes:
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
-            raise OverLimitError(
-                f"a reply was over the limit of {MAX_REPLY_BYTES // 1_000_000} MB. "
-                "Check the size of the job's parameters, and any proxy before the workspace."
-            )
-    return bytes(body)
 
 
 class _SharedGrant:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import requests
 
+from airflow_provider_xws.jobs_api.bodies import load_body
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
 from airflow_provider_xws.jobs_api.login import USER_AGENT
 from airflow_provider_xws.jobs_api.route import Route
@@ -52,6 +53,7 @@ class TokenEndpoint:
                 verify=route.ca_bundle,
                 timeout=TIMEOUT_SECONDS,
                 allow_redirects=False,
+                hooks={"response": load_body},
             )
         if 300 <= response.status_code < 400:
             raise LoginError(f"HTTP {response.status_code}, a redirect, which a credential never follows")

@@ -10,6 +10,7 @@ from requests import PreparedRequest, RequestException, Response
 from requests.adapters import HTTPAdapter
 
 from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.jobs_api.bodies import load_body
 from airflow_provider_xws.jobs_api.errors import ForbiddenError, LoginError, UnavailableError, error_for
 from airflow_provider_xws.jobs_api.login import Grant, Login, refusal_on_the_way
 from airflow_provider_xws.jobs_api.requester import PATIENCE_SECONDS, TIMEOUT_SECONDS
@@ -116,6 +117,7 @@ class _Adapter(HTTPAdapter):
             if refusal := refusal_on_the_way(error):
                 raise refusal from None
             raise
+        load_body(response)
         if response.status_code == 200:
             return response
         failure = error_for(response.status_code, response.text, lambda text: self._login.redact(text, self._grant))

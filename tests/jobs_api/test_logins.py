@@ -1,6 +1,7 @@
 """Every login of the official connection, on the reader and on the launch."""
 
 import asyncio
+import gzip
 import sys
 import time
 from dataclasses import replace
@@ -197,6 +198,19 @@ def test_garbage_from_the_token_endpoint_is_a_passing_fault(clouds, reply):
     with pytest.raises(UnavailableError) as caught:
         launch()
     assert "never-to-be-shown" not in str(caught.value)
+
+
+@pytest.mark.usefixtures("impatient")
+@pytest.mark.parametrize("login", ["token", "oauth", "federated_callable"])
+@pytest.mark.parametrize("status", [200, 302, 500])
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_a_huge_reply_to_a_login_a_read_or_a_write_is_refused_by_name(clouds, use, login, status, encoding):
+    clouds.connect(login)
+    body = b" " * 17_000_000
+    body = gzip.compress(body, compresslevel=1) if encoding == "gzip" else body
+    clouds.front.answer = lambda _: Reply(status, {"Content-Encoding": encoding, "Location": "/login.html"}, body)
+    with pytest.raises(UnavailableError, match="a reply was over the limit of 16 MB"):
+        use()
 
 
 def test_the_reader_outlasts_a_hiccup_of_the_token_endpoint(clouds):
