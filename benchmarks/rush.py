@@ -25,12 +25,13 @@ from airflow_provider_xws.runtime import claim
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
-from airflow_provider_xws.testing import Job
+from airflow_provider_xws.testing import Job, Quirks
 from benchmarks.scaling import at_both_sizes
 from benchmarks.virtual import log
 from tests.simulation.world import MemoryStore, World
 
 TASK_START_SECONDS = 2
+FAILURE = "RUN_EXECUTION_ERROR"
 
 
 class Night:
@@ -124,13 +125,14 @@ def wave_of(form: str, sensors: int, slots: int = 32) -> dict:
 
 
 def neighbours() -> dict:
-    return {"calm": _neighbours(noisy=False), "noisy": _neighbours(noisy=True)}
+    crowds = {"named": remade_among(80), "nameless runs": remade_among(80, Quirks(runs_have_no_name=True))}
+    return {"calm": _neighbours(noisy=False), "noisy": _neighbours(noisy=True), "remade": crowds}
 
 
 def _neighbours(*, noisy: bool, samples: int = 40) -> dict:
     """The delays of barriers on running jobs, and of one whose job is made again, in seconds."""
     night, rng = Night(), Random(1)
-    failing = night.job(1440 if noisy else 26, 2, "RUN_EXECUTION_ERROR" if noisy else "SUCCESS")
+    failing = night.job(1440 if noisy else 26, 2, FAILURE if noisy else "SUCCESS")
     crowded = night.job()
     for _ in range(120 if noisy else 1):
         crowded.start(at=timedelta(hours=-1))
@@ -138,7 +140,7 @@ def _neighbours(*, noisy: bool, samples: int = 40) -> dict:
     async def keep_failing() -> None:
         while noisy:
             await asyncio.sleep(120)
-            failing.complete("RUN_EXECUTION_ERROR")
+            failing.complete(FAILURE)
 
     async def calm() -> float:
         delays = []
@@ -168,6 +170,28 @@ def _neighbours(*, noisy: bool, samples: int = 40) -> dict:
         return {"delay": mean(delays), "remade": found}
 
     own: dict[asyncio.Task, Job] = {}
+    return night.world.run(scenario())
+
+
+def remade_among(jobs: int, quirks: Quirks | None = None) -> float:
+    """The longest delay for a job that is made again, among so many given by name and as many that have failed."""
+    night, rng = Night(), Random(1)
+    night.workspace.quirks = quirks or Quirks()
+    named, failed = (
+        [night.job(2, name=f"job {n}") for n in range(jobs)],
+        [night.job(2, code=FAILURE) for _ in range(jobs)],
+    )
+
+    async def scenario() -> float:
+        waits = [asyncio.create_task(night.fire([job])) for job in (*(job.name for job in named), *failed)]
+        delays = []
+        for position in rng.sample(range(jobs), 10):
+            await asyncio.sleep(rng.uniform(120, 400))
+            named[position].delete()
+            run = night.workspace.job(name=f"job {position}").complete()
+            delays.append(await waits[position] - run.end_ms / SECOND)
+        return max(delays)
+
     return night.world.run(scenario())
 
 

@@ -144,6 +144,9 @@ def neighbours(figures: dict) -> Iterator[Row]:
     measured = f"{noisy['delay']:.1f} s against {calm['delay']:.1f} s"
     yield Row("Neighbours: mean delay", "≤ twice the calm", measured, noisy["delay"] <= 2 * calm["delay"])
     yield Row("Neighbours: a job made again is found", "≤ 60 s", f"{noisy['remade']:.0f} s", noisy["remade"] <= 60)
+    named, nameless = figures["remade"].values()
+    yield Row("Neighbours: the same among 80 named and 80 failed jobs", "≤ 60 s", f"{named:.0f} s", named <= 60)
+    yield Row("Neighbours: the same if runs have no name", "", f"{nameless:.0f} s", None)
 
 
 def cold(figures: dict) -> Iterator[Row]:

@@ -37,6 +37,7 @@ class Run(NamedTuple):
     tasks: Mapping[str, TaskAttempt] | None = None  # each task's latest attempt, where they were read
     failed_ms: int = 0  # when its task failed with `max_retries` used up, if it counts only later
     skipped_as_busy: bool = False  # there was no room for it, and none of its tasks ran
+    name: str = ""  # normally its job's
 
     @property
     def active(self) -> bool:

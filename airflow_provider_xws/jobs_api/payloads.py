@@ -87,6 +87,7 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
         parameters=parameters,
         tasks=_latest_attempts(payload, end_ms) if with_tasks else None,
         skipped_as_busy=_found_no_room(code, message) and not _any_task_ran(payload),
+        name=str(payload.get("run_name") or ""),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from airflow_provider_xws.core.runs import LATE_MS, PAGE_SIZE, Job, Run, Snapshot, Trouble, ended_and_active
-from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, SECOND
 from airflow_provider_xws.polling.coverage import Coverage, Span, merged
 
 NEVER = float("-inf")
@@ -227,6 +227,12 @@ class JobCache:
             self._pruned_at = asked_at
             self._prune()
 
+    def check_name(self, runs_of_that_name: Iterable[Run]) -> None:
+        """If another job has run under its name since that was looked up, it may have been made again. A read tells."""
+        looked_up_ms = self.resynced_ms - self.poke_seconds * SECOND  # the look-up came a little before that listing
+        if any(self.job and run.job_id != self.job.job_id and run.start_ms > looked_up_ms for run in runs_of_that_name):
+            self._require_read()
+
     def fail(self, trouble: Trouble, asked_at: float, *, resynced: bool = False) -> None:
         known = self.trouble if self.trouble and self.trouble.kind == trouble.kind else None
         self.trouble = trouble._replace(since_ms=known.since_ms) if known else trouble
@@ -241,6 +247,9 @@ class JobCache:
     def go_cold(self) -> None:
         """Nothing that was read counts until the job and its history have been read again."""
         self.job, self._listed, self._ended_from_ms = None, Coverage(), 0
+        self._require_read()
+
+    def _require_read(self) -> None:
         self._unserved, self._unread = set(self._needs), set(self._needs)
 
     def _can_serve(self, subscriber: Subscriber) -> bool:

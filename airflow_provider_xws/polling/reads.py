@@ -108,8 +108,10 @@ async def sweep_workspace(
     # The latest page costs no further request, and shows a quick sweep the runs that were listed a little late.
     recent = await client.recent_runs(None, since_ms, latest_page=quick)
     by_job: defaultdict[int, dict[int, Run]] = defaultdict(dict)
+    by_name: defaultdict[int | str, list[Run]] = defaultdict(list)
     for run in (*active.runs, *recent.runs):
         by_job[run.job_id][run.run_id] = run
+        by_name[run.name].append(run)
 
     failures: dict[JobCache, ApiError] = {}
     gets = 0
@@ -129,6 +131,7 @@ async def sweep_workspace(
                 cache.mark_read(active.date_ms)
             else:
                 cache.mark_polled(active.date_ms, asked_at)
+                cache.check_name(by_name.get(cache.source.job, ()))
 
     async with asyncio.TaskGroup() as tasks:
         for count, (cache, job) in enumerate(jobs.items()):

@@ -48,6 +48,7 @@ def test_the_assumptions_hold_in_the_emulator(live):
         ("active_only_omits_waiting", "active-includes-waiting"),
         ("active_only_ignores_start_time_to", "active-filters-by-start"),
         ("listing_shows_forbidden_jobs", "listing-respects-permissions"),
+        ("runs_have_no_name", "run-has-job-name"),
         ("repair_moves_start_time", "repair-keeps-start"),
     ],
 )

@@ -5,6 +5,7 @@ People paste the report into public issues. So evidence is fixed text and counts
 
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -150,6 +151,15 @@ async def _listing_respects_permissions(sample: Sample) -> Verdict:
     return _tally(cases, "jobs in the workspace's listing could be viewed", "no run can be seen")
 
 
+async def _run_has_job_name(sample: Sample) -> Verdict:
+    newest = {run.get("job_id"): run for run in reversed(sample.runs) if run.get("run_type") == "JOB_RUN"}
+    cases = []
+    for job_id in filter(newest.__contains__, sample.job_ids):
+        with suppress(ForbiddenError, NotFoundError):
+            cases.append((await sample.client.job(job_id)).name == newest[job_id].get("run_name"))
+    return _tally(cases, "jobs had the name of their latest run", "no job's run can be seen")
+
+
 async def _missing_is_refused(sample: Sample) -> Verdict:
     job, run = await _refusal(sample, "get", job_id=_NO_SUCH_ID), await _refusal(sample, "runs/get", run_id=_NO_SUCH_ID)
     return _tally(
@@ -201,6 +211,7 @@ PROBES: dict[str, Callable[[Sample], Awaitable[Verdict]]] = {
     "active-includes-waiting": _active_includes_waiting,
     "active-filters-by-start": _active_filters_by_start,
     "listing-respects-permissions": _listing_respects_permissions,
+    "run-has-job-name": _run_has_job_name,
     "missing-is-refused": _missing_is_refused,
     "repair-keeps-start": _repair_keeps_start,
     "history-is-kept": _history_is_kept,

@@ -51,7 +51,7 @@ def run_payload(run: Run, *, tasks: bool, repairs: bool = False) -> Json:
         "run_id": run.run_id,
         "number_in_job": run.run_id,
         "original_attempt_run_id": run.run_id,
-        "run_name": job.name,
+        "run_name": None if quirks.runs_have_no_name else job.name,
         "run_type": "JOB_RUN",
         "run_page_url": _page_url(job, run.run_id),
         "creator_user_name": job.run_as,

@@ -18,6 +18,8 @@ class Quirks:
     """A run that never started is terminated, with no ``end_time``."""
     defaults_listed_resolved: bool = False
     """A run shows its parameters' defaults with ``{{job.start_time.iso_date}}`` and the like filled in."""
+    runs_have_no_name: bool = False
+    """A run lacks ``run_name``, which is otherwise its job's name."""
     no_date_header: bool = False
     no_org_id_header: bool = False
     """Replies lack the legacy header ``X-Databricks-Org-Id``."""
@@ -74,7 +76,8 @@ class Quirks:
     @classmethod
     def random(cls, rng: Random) -> Self:
         """Draw every switch, except the two that make run-now refuse a well-formed request."""
-        switches = [f.name for f in fields(cls) if f.type is bool and f.name != "repair_accepts_old_id"]
+        newer_switches = ("repair_accepts_old_id", "runs_have_no_name")
+        switches = [f.name for f in fields(cls) if f.type is bool and f.name not in newer_switches]
         drawn: dict[str, Any] = {name: rng.random() < 0.3 for name in switches}
         drawn |= {
             "busy_job_is_an_error": False,
@@ -87,4 +90,9 @@ class Quirks:
         }
         # Newer switches take nothing from `rng`, so that a seed which a user's test has pinned keeps its meaning.
         newer = Random(repr(drawn))
-        return cls(**drawn, repair_accepts_old_id=newer.random() < 0.3, terminating_seconds=newer.choice([0, 2, 40]))
+        return cls(
+            **drawn,
+            repair_accepts_old_id=newer.random() < 0.3,
+            terminating_seconds=newer.choice([0, 2, 40]),
+            runs_have_no_name=newer.random() < 0.3,
+        )

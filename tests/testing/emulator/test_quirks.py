@@ -193,6 +193,11 @@ def default_with_a_reference(job):
     return read(job.start())["job_parameters"][0]["default"]
 
 
+@probe("runs_have_no_name", off=True, on=False)
+def a_run_has_its_jobs_name(job):
+    return read(job.start()).get("run_name") == job.name
+
+
 @probe("no_org_id_header", off=True, on=False)
 def names_its_workspace_in_a_header(job):
     return "X-Databricks-Org-Id" in send(job.workspace, "list").headers
