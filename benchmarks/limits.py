@@ -11,6 +11,7 @@ from itertools import count
 from unittest.mock import patch
 
 from airflow_provider_xws.core.times import HOUR
+from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.testing import Emulator, Reply, Request, Workspace
@@ -25,6 +26,7 @@ ENDLESS = {
     "empty pages": lambda page, start_ms: [],
     "the same runs": lambda page, start_ms: [(1, start_ms)],
     "new runs": lambda page, start_ms: [(page * 25 + n, start_ms) for n in range(25)],
+    "a crowded page": lambda page, start_ms: [(n + 1, start_ms) for n in range(10_000)],
     "ever older runs": lambda page, start_ms: [(page * 25 + n, start_ms - page) for n in range(25)],
 }
 # The other listings. Each has 100 entries to a page.
@@ -41,6 +43,7 @@ def limits() -> dict:
         "sweeps": [endless(kind, in_sweep=True) for kind in ENDLESS],
         "long": [long_listing(kind) for kind in LONG],
         "groups": unique_groups(),
+        "slots": many_slots(),
         "value": huge_value(),
         "reply": huge_reply(),
         "warnings_at_parse": [warnings_at_parse(jobs) for jobs in (54, 55)],
@@ -139,6 +142,26 @@ def unique_groups(runs: int = 10_000) -> dict:
     with patch.object(night.world.loop, "select", timed):
         night.world.run(trigger_event(night.triggerer, barrier, night.new_wait(barrier, 60_000), log, None))
     return {"warnings": log.texts("warning"), "hold": max(holds), "cpu": sum(holds)}
+
+
+def many_slots(runs: int = 4100) -> dict:
+    """One job of two runs for that many different hours, all of them ahead."""
+    night, store = Night(), MemoryStore()
+    jobs, log = [night.job(1), night.job(1)], Log(night.world)
+    dated = [{"job_id": job.job_id, "date_from": "hour"} for job in jobs]
+    barrier = night.barrier(dated, period="hour", timezone="UTC")
+    records = BarrierRecords(store, "close/wait", watched=False)
+
+    async def scenario() -> None:
+        await night.claim(barrier, records)
+        for number in range(runs):
+            hour = night.workspace.now() + timedelta(hours=number)
+            jobs[0].complete(end=timedelta(seconds=2), parameters={"hour": hour.isoformat()})
+        await asyncio.sleep(5)
+        await claim_firing(night.worker(), barrier, night.new_wait(barrier), log, records, night.claimant())
+
+    night.world.run(scenario())
+    return {"warnings": log.texts("warning"), "stored_bytes": store.largest}
 
 
 def huge_value() -> dict:

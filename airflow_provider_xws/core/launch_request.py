@@ -185,8 +185,8 @@ def size_doubt(barrier: Barrier, parameter_name: str) -> str | None:
         return None
     return (
         f"The completions of {len(typical)} jobs take about {size:,} characters as a job parameter, and Databricks "
-        f"allows {MAX_PARAMETER_CHARACTERS:,}, so the launch would fail. Give parameter_name=None to send no list, "
-        "or shorten it in a task that completions_from names."
+        f"allows {MAX_PARAMETER_CHARACTERS:,}, so the launch will probably fail. "
+        "Give parameter_name=None to send no list, or shorten it in a task that completions_from names."
     )
 
 

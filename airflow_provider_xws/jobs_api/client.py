@@ -25,6 +25,7 @@ PAGES_PER_TURN = 4  # of a job's history, before other jobs get their turn
 # Databricks starts at most 10,000 runs in an hour, and a job has at most 1,000 tasks.
 MAX_PAGES_OF_RUNS, MAX_OTHER_PAGES = 400, 50
 MAX_PAGES_OF_NOTHING = 20
+MAX_RUNS_ON_A_PAGE = 1000  # we ask for 25, but not every server heeds that
 MAX_TOKEN_REPEATS = 6  # an empty page may hand back the token that it was asked with
 _WHOLE_RUNS_KEPT = 500
 _JOBS = "/api/2.2/jobs"
@@ -219,6 +220,11 @@ class JobsClient:
     async def _runs_on(self, page: Answer, with_tasks: bool) -> list[Run]:
         with _understood():
             payloads = page.body.get("runs") or ()
+            if len(payloads) > MAX_RUNS_ON_A_PAGE:
+                raise OverLimitError(
+                    f"a page listed more runs than the limit of {MAX_RUNS_ON_A_PAGE:,}. "
+                    "Check any proxy before the workspace, and tell Databricks if it lasts."
+                )
             listed = [(run_from(p, with_tasks=with_tasks), with_tasks and _is_partial(p)) for p in payloads]
         return [whole for run, partial in listed if (whole := await self._whole(run) if partial else run)]
 

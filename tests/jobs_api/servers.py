@@ -43,6 +43,7 @@ class Site(_Server):
 
     def __init__(self, answer, tls=None):
         self.answer, self.tls, self.requests = answer, tls, []
+        self.sent_whole = []  # the replies that the client did not hang up on
         super().__init__(_SiteHandler)
         self.url = f"{'https' if tls else 'http'}://{HOST}:{self.port}"
 
@@ -66,6 +67,7 @@ class _SiteHandler(_Quiet):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(reply.body)
+            self.server.sent_whole.append(reply)
 
     def do_POST(self):
         self.do_GET()

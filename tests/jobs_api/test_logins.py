@@ -213,6 +213,16 @@ def test_a_huge_reply_to_a_login_a_read_or_a_write_is_refused_by_name(clouds, us
         use()
 
 
+@pytest.mark.usefixtures("impatient")
+@pytest.mark.parametrize("login", ["token", "oauth"])
+def test_a_huge_reply_is_not_read_to_its_end(clouds, use, login):
+    clouds.connect(login)
+    clouds.front.answer = lambda _: Reply(200, {}, b" " * 100_000_000)
+    with pytest.raises(UnavailableError, match="over the limit"):
+        use()
+    assert (len(clouds.front.requests), len(clouds.front.sent_whole)) == (1, 0)
+
+
 def test_the_reader_outlasts_a_hiccup_of_the_token_endpoint(clouds):
     clouds.connect("oauth")
     clouds.workspace.inject(Fault.SERVER_ERROR, path=TOKEN_PATH)

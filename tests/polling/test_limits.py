@@ -20,6 +20,12 @@ def test_a_jobs_listing_that_never_ends_is_given_up_and_the_time_out_takes_effec
     assert figures["pages"] <= 430
 
 
+def test_a_page_of_far_more_runs_than_were_asked_for_is_refused_at_once():
+    figures = limits.endless("a crowded page", in_sweep=False, neighbours=1)
+    assert "more runs than the limit of 1,000" in figures["message"]
+    assert figures["pages"] == 1
+
+
 @pytest.mark.parametrize("kind", ["empty pages", "new runs"])
 def test_if_the_workspaces_listing_never_ends_its_jobs_are_read_one_by_one(kind, caplog):
     figures = limits.endless(kind, in_sweep=True)
@@ -63,7 +69,12 @@ def test_fifty_pages_of_tasks_or_jobs_are_read_and_one_more_is_over_the_limit(ki
     assert figures["requests"] <= 70, "it is not listed again at each poll"
 
 
-def test_a_huge_reply_is_not_read_to_its_end():
+def test_runs_for_more_slots_than_the_limit_are_ignored_with_one_warning():
+    [warning] = limits.many_slots(4100)["warnings"]
+    assert "4,000 slots are open, the limit. It is ignored. So are 99 more of its runs." in warning
+
+
+def test_a_huge_reply_holds_up_only_its_own_job():
     figures = limits.huge_reply()
     assert "a reply was over the limit of 16 MB" in figures["message"]
     assert figures["neighbour"] == "fired"

@@ -12,8 +12,7 @@ from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, SECOND
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
-from airflow_provider_xws.testing import Quirks
-from airflow_provider_xws.testing import Fault
+from airflow_provider_xws.testing import Fault, Quirks
 from benchmarks import rush
 from benchmarks.rush import Night, log
 from tests.simulation.stage import Stage
