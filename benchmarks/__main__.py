@@ -29,7 +29,10 @@ STAGES = (
     ([live.large],),
     ([live.medium], [live.small], [live.quiet, live.awaited]),
     ([virtual.night, virtual.tenfold, imports.imports], [virtual.month, periods.periods, alerts.alerts]),
-    ([rush.wave, rush.neighbours, rush.cold, rush.backlog], [rush.rings, limits.limits, listing.listing]),
+    (
+        [rush.wave, rush.neighbours, rush.cold, rush.backlog],
+        [rush.rings, rush.store_calls, limits.limits, listing.listing],
+    ),
     ([triggerer.triggerer, real.sensors, end_to_end.end_to_end, end_to_end.preloaded, real.assets],),
 )
 NAMES = [scenario.__name__ for stage in STAGES for lane in stage for scenario in lane]

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import count
 from random import Random
 from statistics import mean
+from unittest.mock import Mock
 
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.cursor import Completion, Firing
@@ -258,6 +259,32 @@ def _in_use(state: State) -> State:
     """With all the claims that it keeps, since each claim rewrites them."""
     firing = Firing(tuple(Completion(0, run_id, 1, "1", "SUCCESS") for run_id in (1, 2)))
     return replace(state, claims=tuple(Claim(f"old {n}", 0, "", firing) for n in range(claiming.MOST_CLAIMS)))
+
+
+def store_calls() -> dict:
+    """How often an asset's watcher calls the state store: to arm, for a firing that is claimed at once, and idle."""
+    night, store = Night(), MemoryStore()
+    job, counted = night.job(), Mock(wraps=store, is_reliable=False)
+    barrier = night.barrier([job])
+
+    async def listen() -> None:
+        async for _ in watch(night.triggerer, barrier, log, BarrierRecords(counted, "inputs", watched=True)):
+            await night.claim(barrier, BarrierRecords(store, "inputs", watched=True))
+
+    async def calls_in(seconds: float) -> int:
+        counted.reset_mock()
+        await asyncio.sleep(seconds)
+        return len(counted.method_calls)
+
+    async def scenario() -> dict:
+        watcher = asyncio.create_task(listen())
+        arming = await calls_in(60)
+        job.complete()
+        figures = {"to arm": arming, "for a firing": await calls_in(60), "in an idle hour": await calls_in(3600)}
+        assert not watcher.done()
+        return figures
+
+    return night.world.run(scenario())
 
 
 def rings(assets: int = 1000, seconds_per_run: float = 2, lost: int = 10) -> dict:

@@ -163,6 +163,10 @@ def backlog(figures: dict) -> Iterator[Row]:
         yield from _tenfold(f"Backlog, {form}: draining ten times as many", *figures[form].values())
 
 
+def store_calls(figures: dict) -> Iterator[Row]:
+    return (Row(f"Store calls: a watcher's, {when}", "", str(calls), None) for when, calls in figures.items())
+
+
 def rings(figures: dict, scenario: str = "Rings") -> Iterator[Row]:
     assets, once, spare = figures["assets"], figures["once"], figures["spare"]
     measured = f"{once:,} of {assets:,}, in {figures['seconds']:.0f} s"
@@ -211,6 +215,9 @@ def limits(figures: dict) -> Iterator[Row]:
     yield Row("Limits: a reply of 200 MB", "by name; its neighbour fires", measured, is_met)
     measured = f"{len(groups['warnings'])} warnings; the loop's longest hold is {groups['hold'] * 1000:.0f} ms"
     yield Row("Limits: 10,000 groups", "by name", measured, "looks wrong" in groups["warnings"][0])
+    slots = figures["slots"]
+    measured = f"{len(slots['warnings'])} warnings; the state takes {slots['stored_bytes']:,} bytes"
+    yield Row("Limits: 4,100 slots", "by name", measured, "4,000 slots are open" in "".join(slots["warnings"]))
     measured = f"the state takes {value['stored_bytes']:,} bytes"
     yield Row("Limits: a group of 1 MB", "not stored", measured, value["is_told"] and value["stored_bytes"] < 64_000)
     fitting, too_many = figures["warnings_at_parse"]
