@@ -34,5 +34,5 @@ def _refuse_too_long(body: bytearray) -> None:
     if len(body) > MAX_REPLY_BYTES:
         raise OverLimitError(
             f"a reply was over the limit of {MAX_REPLY_BYTES // 1_000_000} MB. "
-            "Check any proxy before the workspace, and the size of the job's parameters."
+            "Check any proxy before the workspace. If it was about a job's runs, check the size of their parameters."
         )

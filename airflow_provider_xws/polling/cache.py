@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from airflow_provider_xws.core.runs import LATE_MS, PAGE_SIZE, Job, Run, Snapshot, Trouble, ended_and_active
-from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, SECOND
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR
 from airflow_provider_xws.polling.coverage import Coverage, Span, merged
 
 NEVER = float("-inf")
@@ -50,6 +50,7 @@ class JobCache:
         self.polled_ms = 0  # the last read that also looked back for late runs
         self.resynced_ms = 0  # the last read that also checked the job itself
         self.checked_ms = 0  # the last check of its active runs alone
+        self._looked_up_ms = 0  # just before the job itself was last read
         self._listed = Coverage()
         self._ended_from_ms = 0  # runs that ended before have been forgotten
 
@@ -126,6 +127,10 @@ class JobCache:
         return bool(self._untried if self.trouble else self._unserved)
 
     @property
+    def is_lacked(self) -> bool:
+        return any(need.lacking for need in self._needs.values())
+
+    @property
     def is_over_limit(self) -> bool:
         return self.trouble is not None and self.trouble.kind == "over_limit"
 
@@ -164,7 +169,8 @@ class JobCache:
 
     # What a read has found
 
-    def set_job(self, job: Job) -> None:
+    def set_job(self, job: Job, looked_up_ms: int) -> None:
+        self._looked_up_ms = looked_up_ms
         if self.job and self.job.job_id != job.job_id:
             self.go_cold()
         if job != self.job:
@@ -229,8 +235,8 @@ class JobCache:
 
     def check_name(self, runs_of_that_name: Iterable[Run]) -> None:
         """If another job has run under its name since that was looked up, it may have been made again. A read tells."""
-        looked_up_ms = self.resynced_ms - self.poke_seconds * SECOND  # the look-up came a little before that listing
-        if any(self.job and run.job_id != self.job.job_id and run.start_ms > looked_up_ms for run in runs_of_that_name):
+        job_ids = {run.job_id for run in runs_of_that_name if run.start_ms >= self._looked_up_ms}
+        if self.job and job_ids - {self.job.job_id} and self.is_lacked:
             self._require_read()
 
     def fail(self, trouble: Trouble, asked_at: float, *, resynced: bool = False) -> None:

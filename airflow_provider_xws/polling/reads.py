@@ -32,8 +32,9 @@ async def read_job(client: JobsClient, cache: JobCache, *, resync: bool, sweep: 
     await client.identify()
     job, resync = cache.job, resync or not cache.warm
     if job is None or resync:
+        looked_up_ms = round(client.requester.now_ms())
         job = await client.job(cache.source.job)
-        cache.set_job(job)
+        cache.set_job(job, looked_up_ms)
 
     if sweep and len(cache.active_ids() | sweep.old_active.get(job.job_id, set())) > MOST_GETS:
         sweep = None

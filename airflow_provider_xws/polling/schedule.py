@@ -156,7 +156,7 @@ def _poll_seconds(cache: JobCache) -> float:
 
 
 def _resync_seconds(cache: JobCache) -> float:
-    if not any(need.lacking for need in cache.needs.values()):
+    if not cache.is_lacked:
         return RESYNC_OTHERS_SECONDS
     if isinstance(cache.source.job, str) or cache.last_failed():  # a redeploy or a repair may come at any time
         return cache.poke_seconds

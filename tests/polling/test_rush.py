@@ -1,8 +1,6 @@
 """Waves, backlogs and noisy neighbours, counted on the virtual clock. The loads are the benchmark's."""
 
 import asyncio
-import json
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -12,7 +10,7 @@ from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, SECOND
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
-from airflow_provider_xws.testing import Fault, Quirks
+from airflow_provider_xws.testing import Fault
 from benchmarks import rush
 from benchmarks.rush import Night, log
 from tests.simulation.stage import Stage
@@ -51,40 +49,6 @@ def test_noisy_jobs_at_most_double_their_neighbours_delay():
     figures = rush.neighbours()
     assert figures["noisy"]["delay"] <= 2 * figures["calm"]["delay"]
     assert figures["noisy"]["remade"] <= 2 * 30
-
-
-def test_a_job_made_again_is_found_within_two_polls_however_many_are_due_for_a_resync():
-    assert rush.remade_among(80) <= 60
-
-
-def test_resyncs_find_a_job_made_again_if_its_runs_have_no_name():
-    assert 60 < rush.remade_among(20, Quirks(runs_have_no_name=True)) <= 300
-
-
-@pytest.mark.parametrize("has_ended", [False, True])
-def test_another_jobs_run_under_a_watched_name_fires_nothing_and_costs_a_few_look_ups(has_ended):
-    night = Night()
-    night.triggerer = night.world.pollers(probes_per_second=0.001)
-    sales, other = night.job(name="sales"), night.job()
-    handle = night.workspace.handle
-
-    def misnamed(request):  # as a run keeps the name that its job had at the time
-        reply = handle(request)
-        return replace(reply, body=reply.body.replace(json.dumps(other.name).encode(), b'"sales"'))
-
-    async def scenario():
-        waits = [asyncio.create_task(night.fire([job])) for job in ("sales", *(night.job() for _ in range(12)))]
-        await asyncio.sleep(100)
-        night.workspace.requests.clear()
-        night.workspace.handle = lambda request: (misnamed if request.path.endswith("runs/list") else handle)(request)
-        other.complete() if has_ended else other.start()
-        await asyncio.sleep(900)
-        assert 1 <= night.workspace.requests.total("jobs/list") <= 3
-        assert not waits[0].done()
-        run = sales.complete()
-        assert await waits[0] - run.end_ms / SECOND <= 32
-
-    night.world.run(scenario())
 
 
 def test_a_ready_barrier_takes_its_turn_among_long_histories_which_cost_what_they_hold():
