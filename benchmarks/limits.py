@@ -11,7 +11,6 @@ from itertools import count
 from unittest.mock import patch
 
 from airflow_provider_xws.core.times import HOUR
-from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.testing import Emulator, Reply, Request, Workspace
@@ -145,7 +144,7 @@ def unique_groups(runs: int = 10_000) -> dict:
 
 
 def many_slots(runs: int = 4100) -> dict:
-    """One job of two runs for that many different hours, all of them ahead."""
+    """A barrier has two jobs, and one of them runs for that many different hours to come."""
     night, store = Night(), MemoryStore()
     jobs, log = [night.job(1), night.job(1)], Log(night.world)
     dated = [{"job_id": job.job_id, "date_from": "hour"} for job in jobs]
@@ -158,7 +157,7 @@ def many_slots(runs: int = 4100) -> dict:
             hour = night.workspace.now() + timedelta(hours=number)
             jobs[0].complete(end=timedelta(seconds=2), parameters={"hour": hour.isoformat()})
         await asyncio.sleep(5)
-        await claim_firing(night.worker(), barrier, night.new_wait(barrier), log, records, night.claimant())
+        await night.claim(barrier, records, log)
 
     night.world.run(scenario())
     return {"warnings": log.texts("warning"), "stored_bytes": store.largest}

@@ -23,6 +23,7 @@ from airflow_provider_xws.core.times import DAY, HOUR, SECOND
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime import claim
+from airflow_provider_xws.runtime.report import Log
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
@@ -68,7 +69,7 @@ class Night:
         await trigger_event(self.triggerer, barrier, waiting.new_wait(barrier, self.world.now_ms()), log, None)
         return self.world.clock()
 
-    async def claim(self, barrier: Barrier, records: BarrierRecords) -> bool:
+    async def claim(self, barrier: Barrier, records: BarrierRecords, log: Log = log) -> bool:
         outcome = await claim.claim_firing(
             self.worker(), barrier, self.new_wait(barrier), log, records, self.claimant()
         )
@@ -178,10 +179,8 @@ def remade_among(jobs: int, quirks: Quirks | None = None) -> float:
     """The longest delay for a job that is made again, among so many given by name and as many that have failed."""
     night, rng = Night(), Random(1)
     night.workspace.quirks = quirks or Quirks()
-    named, failed = (
-        [night.job(2, name=f"job {n}") for n in range(jobs)],
-        [night.job(2, code=FAILURE) for _ in range(jobs)],
-    )
+    named = [night.job(2, name=f"job {n}") for n in range(jobs)]
+    failed = [night.job(2, code=FAILURE) for _ in range(jobs)]
 
     async def scenario() -> float:
         waits = [asyncio.create_task(night.fire([job])) for job in (*(job.name for job in named), *failed)]

@@ -15,6 +15,7 @@ from airflow_provider_xws.jobs_api.errors import (
     OverLimitError,
     RefusedError,
     UnavailableError,
+    listing_over_limit,
 )
 from airflow_provider_xws.jobs_api.identity import Identity, read_identity
 from airflow_provider_xws.jobs_api.payloads import job_from, needs_history, run_from
@@ -221,10 +222,7 @@ class JobsClient:
         with _understood():
             payloads = page.body.get("runs") or ()
             if len(payloads) > MAX_RUNS_ON_A_PAGE:
-                raise OverLimitError(
-                    f"a page listed more runs than the limit of {MAX_RUNS_ON_A_PAGE:,}. "
-                    "Check any proxy before the workspace, and tell Databricks if it lasts."
-                )
+                raise listing_over_limit(f"a page listed more runs than the limit of {MAX_RUNS_ON_A_PAGE:,}")
             listed = [(run_from(p, with_tasks=with_tasks), with_tasks and _is_partial(p)) for p in payloads]
         return [whole for run, partial in listed if (whole := await self._whole(run) if partial else run)]
 
@@ -243,10 +241,7 @@ class JobsClient:
 
 
 def _endless(limit: str) -> OverLimitError:
-    return OverLimitError(
-        f"a listing went on past the limit of {limit}. "
-        "Check any proxy before the workspace, and tell Databricks if it lasts."
-    )
+    return listing_over_limit(f"a listing went on past the limit of {limit}")
 
 
 def _is_partial(listed: dict[str, Any]) -> bool:

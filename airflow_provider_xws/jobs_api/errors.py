@@ -76,6 +76,10 @@ class NotFoundError(ApiError):
     kind = "deleted"
 
 
+def listing_over_limit(what_happened: str) -> OverLimitError:
+    return OverLimitError(f"{what_happened}. Check any proxy before the workspace, and tell Databricks if it lasts.")
+
+
 def error_for(status: int, body: str, redact: Callable[[str], str] = str) -> ApiError:
     """What a reply other than 200 means."""
     code, message = _code_and_message(body)

@@ -12,7 +12,13 @@ from collections.abc import Collection, Iterable, Set
 from airflow_provider_xws.core.runs import LATE_MS, Job, Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, MINUTE, SECOND
 from airflow_provider_xws.jobs_api.client import JobsClient
-from airflow_provider_xws.jobs_api.errors import ApiError, ForbiddenError, NotFoundError, OverLimitError, RefusedError
+from airflow_provider_xws.jobs_api.errors import (
+    ApiError,
+    ForbiddenError,
+    NotFoundError,
+    RefusedError,
+    listing_over_limit,
+)
 from airflow_provider_xws.polling.cache import JobCache
 from airflow_provider_xws.polling.coverage import Span
 from airflow_provider_xws.polling.schedule import Sweep
@@ -70,10 +76,7 @@ async def read_history(client: JobsClient, cache: JobCache) -> None:
     from_ms = listing.complete_from_ms
     is_dense = gap.until_ms - from_ms < MINUTE
     if is_dense and cache.count_started(Span(from_ms, from_ms + HOUR)) > MAX_RUNS_PER_HOUR:
-        raise OverLimitError(
-            f"the job lists more runs in one hour than the limit of {MAX_RUNS_PER_HOUR:,}. "
-            "Check any proxy before the workspace, and tell Databricks if it lasts."
-        )
+        raise listing_over_limit(f"the job lists more runs in one hour than the limit of {MAX_RUNS_PER_HOUR:,}")
     cache.merge(listing.runs, (), seen_ms=listing.date_ms, asked_at=asked_at, now=loop.time())
     cache.mark_listed(Span(from_ms, gap.until_ms))
 

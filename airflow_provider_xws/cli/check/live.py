@@ -154,9 +154,10 @@ async def _listing_respects_permissions(sample: Sample) -> Verdict:
 async def _run_has_job_name(sample: Sample) -> Verdict:
     newest = {run.get("job_id"): run for run in reversed(sample.runs) if run.get("run_type") == "JOB_RUN"}
     cases = []
-    for job_id in filter(newest.__contains__, sample.job_ids):
-        with suppress(ForbiddenError, NotFoundError):
-            cases.append((await sample.client.job(job_id)).name == newest[job_id].get("run_name"))
+    for job_id in sample.job_ids:
+        if run := newest.get(job_id):
+            with suppress(ForbiddenError, NotFoundError):
+                cases.append((await sample.client.job(job_id)).name == run.get("run_name"))
     return _tally(cases, "jobs had the name of their latest run", "no job's run can be seen")
 
 
