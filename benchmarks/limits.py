@@ -11,6 +11,7 @@ from itertools import count
 from unittest.mock import patch
 
 from airflow_provider_xws.core.times import HOUR
+from airflow_provider_xws.jobs_api.errors import UnavailableError
 from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.testing import Emulator, Reply, Request, Workspace
@@ -30,6 +31,7 @@ ENDLESS = {
 }
 # The other listings. Each has 100 entries to a page.
 LONG = ("a job's tasks", "a run's tasks", "the jobs of a name")
+LAUNCH_PATHS = ("/oidc/v1/token", "/api/2.2/jobs/run-now")
 
 
 def limits() -> dict:
@@ -45,6 +47,7 @@ def limits() -> dict:
         "slots": many_slots(),
         "value": huge_value(),
         "reply": huge_reply(),
+        "launch": [huge_reply_to_a_launch(path) for path in LAUNCH_PATHS],
         "warnings_at_parse": [warnings_at_parse(jobs) for jobs in (54, 55)],
     }
 
@@ -179,11 +182,16 @@ def huge_value() -> dict:
     return {"stored_bytes": store.largest, "is_told": "over the limit" in store.texts["state"]}
 
 
-def huge_reply(megabytes: int = 200) -> dict:
+def huge_body() -> bytes:
+    """200 MB, and over twenty times that if it were parsed."""
+    return b'{"runs":[' + b"{}," * (200_000_000 // 3) + b"{}]}"
+
+
+def huge_reply() -> dict:
     """Over HTTP, in real time."""
     from airflow_provider_xws import JobCompletionTrigger
 
-    body = b'{"runs":[' + b"{}," * (megabytes * 1_000_000 // 3) + b"{}]}"
+    body = huge_body()
 
     async def wait(job_id: int) -> dict:
         now = datetime.now(UTC)
@@ -211,6 +219,24 @@ def huge_reply(megabytes: int = 200) -> dict:
             "seconds": time.monotonic() - began,
             "hold": stopwatch.longest["cpu"],
         }
+
+
+def huge_reply_to_a_launch(path: str) -> str:
+    """The error, if any. A launch gets its token and sends run-now with other libraries than a read uses."""
+    from airflow_provider_xws.airflow_io.connections import run_now
+
+    emulator = Emulator()
+    workspace = emulator.workspace()
+    workspace.job(1)
+    handle = workspace.handle
+    workspace.handle = lambda request: Reply(200, {}, huge_body()) if request.path == path else handle(request)
+    with emulator:
+        emulator.connect("eu", workspace, oauth=True)
+        try:
+            asyncio.run(run_now("eu", {"job_id": 1, "idempotency_token": "once"}))
+        except UnavailableError as error:
+            return str(error)
+    return ""
 
 
 def warnings_at_parse(jobs: int) -> int:

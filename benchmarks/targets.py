@@ -213,6 +213,8 @@ def limits(figures: dict) -> Iterator[Row]:
     measured = f"both have their answer in {reply['seconds']:.1f} s; the longest hold is {reply['hold'] * 1000:.0f} ms"
     is_met = "over the limit" in reply["message"] and reply["neighbour"] == "fired"
     yield Row("Limits: a reply of 200 MB", "by name; its neighbour fires", measured, is_met)
+    refused = sum("over the limit" in message for message in figures["launch"])
+    yield Row("Limits: replies of 200 MB to a login and to run-now, refused by name", "2", str(refused), refused == 2)
     measured = f"{len(groups['warnings'])} warnings; the loop's longest hold is {groups['hold'] * 1000:.0f} ms"
     yield Row("Limits: 10,000 groups", "by name", measured, "looks wrong" in groups["warnings"][0])
     slots = figures["slots"]

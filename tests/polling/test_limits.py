@@ -80,6 +80,11 @@ def test_a_huge_reply_holds_up_only_its_own_job():
     assert figures["neighbour"] == "fired"
 
 
+@pytest.mark.parametrize("path", limits.LAUNCH_PATHS)
+def test_a_huge_reply_to_a_launch_is_refused_by_name(path):
+    assert "a reply was over the limit of 16 MB" in limits.huge_reply_to_a_launch(path)
+
+
 def test_ten_thousand_groups_give_a_handful_of_warnings():
     warnings = limits.unique_groups()["warnings"]
     assert "group_by='id' looks wrong" in warnings[0]

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -10,8 +11,9 @@ from airflow import DAG
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
 from airflow_provider_xws.airflow_io import stores
 from airflow_provider_xws.airflow_io.compat import AirflowTaskTimeout
-from airflow_provider_xws.testing import Fault, Quirks
+from airflow_provider_xws.testing import Fault, Quirks, Reply
 from airflow_provider_xws.triggers import LaunchedRunTrigger
+from tests.jobs_api.servers import Site
 from tests.support.company import EU, US, Company, run_ids
 from tests.support.sdk import task, task_group
 
@@ -115,6 +117,22 @@ def test_a_lost_reply_to_run_now_starts_no_second_run(run_dag, company, fault):
     company.finance.inject(fault, path="run-now", applied=True)
     assert run_dag(alone()).state == "success"
     assert len(company.close.launched) == 1
+
+
+def test_a_reply_to_run_now_that_is_over_the_limit_starts_no_second_run(run_dag, databricks_emulator, monkeypatch):
+    workspace, huge_replies = databricks_emulator.workspace(), [Reply(200, {}, b" " * 17_000_000)]
+    job = workspace.job(99, run_duration=0)
+
+    def through_a_proxy(request):
+        reply = workspace.handle(request)
+        return huge_replies.pop() if huge_replies and request.path.endswith("run-now") else reply
+
+    with closing(Site(through_a_proxy)) as proxy:
+        monkeypatch.setenv("AIRFLOW_CONN_FINANCE", json.dumps(workspace.connection() | {"port": proxy.port}))
+        result = run_dag(alone())
+    assert (result.state, result.tries("launch"), len(job.launched)) == ("success", 1, 1)
+    assert workspace.requests.total("run-now") == 2
+    assert "a reply was over the limit of 16 MB" in result.log
 
 
 @pytest.mark.parametrize(
