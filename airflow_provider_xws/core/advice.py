@@ -6,7 +6,7 @@ _NEXT_STEPS: dict[Cause, str] = {
     "misconfigured": "Correct the DAG or the connection.",
     "deleted": "Put the job's present id or name in the DAG.",
     "forbidden": "Renew the connection's credential, or give its identity CAN VIEW on the job.",
-    "over_limit": "See why the job has so many runs, or shorten lookback.",
+    "over_limit": "Check the size of the job's parameters, and any proxy before the workspace.",
     "unreachable": "Check Databricks' status page, and the network from the triggerer. Nothing is lost meanwhile.",
     "mismatch": "Repair that run, or run the job again.",
     "paused": "Run the job now, and resume its schedule.",
