@@ -71,7 +71,7 @@ def test_the_jobs_own_run_costs_no_look_up(night):
     night.world.run(scenario())
 
 
-def test_a_twin_of_a_job_that_has_completed_does_not_stop_its_barrier(night):
+def test_a_twin_of_a_job_that_no_barrier_lacks_stops_nothing(night):
     sales, rates = night.job(name="sales"), night.job(name="rates")
 
     async def scenario():
