@@ -24,6 +24,7 @@ from airflow_provider_xws.core.records import (
     Arming,
     Attempt,
     Claim,
+    Intent,
     LaunchWait,
     Marker,
     OrderIndex,
@@ -39,7 +40,7 @@ from airflow_provider_xws.core.report import GroupReport, JobReport, PeriodRepor
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import digest
 
-FORMAT = 2  # the newest that this release reads
+FORMAT = 3  # this release writes it, and reads all up to it
 
 R = TypeVar("R")
 
@@ -62,6 +63,7 @@ _OBJECTS: dict[type, tuple[str, ...]] = {
     Report: ("at_ms", "headline", "jobs", "opened_ms", "stuck_ms", "groups", "open_groups", "notices"),
     JobReport: ("label", "name", "cause", "text", "url", "job_id"),
     Alert: ("kind", "periods", "title", "text", "jobs", "found_ms"),
+    Intent: ("at_ms", "job_id", "parameters"),
     GroupReport: ("name", "held", "opened_ms"),
     PeriodReport: ("label", "state", "lines", "filled", "needed", "due_ms"),
     Periods: (
@@ -95,10 +97,9 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
     Applied: ("last", "standing", "dropped"),
     Receipt: ("sequence", "dag_id", "claim", "due_ms"),
 }
-# What format 2 added. These are written only where one is set, so that a record without them keeps format 1, and
-# someone who uses none of them can still go back to a release that knows only that.
-_FORMAT_2: dict[type, tuple[str, ...]] = {
-    Attempt: ("repaired_end_ms", "repair_due", "cancelled_ms"),
+# These follow, and are written only where one of them is set, since most records have none.
+_OPTIONAL: dict[type, tuple[str, ...]] = {
+    Attempt: ("repaired_end_ms", "repair_due", "cancelled_ms", "intent"),
     LaunchWait: ("cancel_on_kill",),
     Progress: ("terms",),
     Marker: ("periods",),
@@ -111,30 +112,23 @@ _FORMAT_2: dict[type, tuple[str, ...]] = {
     Completion: ("slot", "target"),
     Cursor: ("periods", "orders"),
 }
-FIELDS = {kind: (*names, *_FORMAT_2.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
+FIELDS = {kind: (*names, *_OPTIONAL.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
 
 
 def encode(value: Any) -> Any:
     """A record, or a part of one, as plain JSON."""
-    formats = {1}
-
-    def plain(part: Any) -> Any:
-        kind = type(part)
-        if kind not in FIELDS:
-            if isinstance(part, dict):
-                return {key: plain(item) for key, item in part.items()}
-            return [plain(item) for item in part] if isinstance(part, tuple | list) else part
-        names, added = FIELDS[kind], _FORMAT_2.get(kind, ())
-        if any(getattr(part, name) for name in added):
-            formats.add(2)
-        else:
-            names = names[: len(names) - len(added)]
-        fields = {name: plain(getattr(part, name)) for name in names}
-        if kind in _ARRAYS:
-            return list(fields.values())
-        return {"format": max(formats)} | fields if kind in _RECORDS else fields
-
-    return plain(value)
+    kind = type(value)
+    if kind not in FIELDS:
+        if isinstance(value, dict):
+            return {key: encode(item) for key, item in value.items()}
+        return [encode(item) for item in value] if isinstance(value, tuple | list) else value
+    names, optional = FIELDS[kind], _OPTIONAL.get(kind, ())
+    if not any(getattr(value, name) for name in optional):
+        names = names[: len(names) - len(optional)]
+    fields = {name: encode(getattr(value, name)) for name in names}
+    if kind in _ARRAYS:
+        return list(fields.values())
+    return {"format": FORMAT} | fields if kind in _RECORDS else fields
 
 
 def decode(kind: type[R], value: object) -> R:
@@ -229,15 +223,6 @@ def firing_id(barrier: Barrier, progress: Progress, firing: Firing) -> str:
     # Two tasks of one run can end together, and under `require="any"` each of them fires.
     task_key = firing.completions[0].task_key if not barrier.joins and len(barrier.targets) > 1 else None
     return digest(arming.id, ends, task_key) if task_key else digest(arming.id, ends)
-
-
-def launch_id(firing_id: str, dag_id: str, task_id: str, map_index: int, workspace_id: str) -> str:
-    """The job is left out, so that a run is followed to its end even if a template now names another job."""
-    return digest(firing_id, (dag_id, task_id, map_index), workspace_id)
-
-
-def idempotency_token(attempt: Attempt, job_id: int) -> str:
-    return digest(attempt.launch_id, job_id, attempt.number)
 
 
 def report_digest(diagnosis: Diagnosis) -> str:

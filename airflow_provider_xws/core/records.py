@@ -164,6 +164,14 @@ class Wait:
     earlier: Periods | None = None  # until it is armed again, for its alerts: what the last arming has settled
 
 
+class Intent(NamedTuple):
+    """That run-now is about to be sent. It is recorded first, so that a later try can look for the run."""
+
+    at_ms: int  # on the workspace's clock
+    job_id: int
+    parameters: Mapping[str, str]  # a digest of each value that tells this firing from others, by name
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
     """One try at a downstream run for a firing."""
@@ -176,6 +184,7 @@ class Attempt:
     repaired_end_ms: int | None = None  # the end that the task has chosen to repair, and so takes for no outcome
     repair_due: bool = False  # Databricks is not yet known to have taken that repair
     cancelled_ms: int | None = None  # when the task itself asked to cancel the run, on Airflow's clock
+    intent: Intent | None = None  # until the run's id is known
 
 
 @dataclass(frozen=True, kw_only=True)

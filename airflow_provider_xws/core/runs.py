@@ -38,6 +38,10 @@ class Run(NamedTuple):
     failed_ms: int = 0  # when its task failed with `max_retries` used up, if it counts only later
     skipped_as_busy: bool = False  # there was no room for it, and none of its tasks ran
     name: str = ""  # normally its job's
+    trigger: str = ""  # what started it: "PERIODIC" for a schedule, "ONE_TIME" for a person or the API, and others
+    defaulted: tuple[str, ...] = ()  # the parameters that it was given no value for
+    resolved: tuple[str, ...] = ()  # those in which we filled in a time reference
+    skipped: bool = False  # it ended without having started
 
     @property
     def active(self) -> bool:
@@ -59,8 +63,9 @@ class Run(NamedTuple):
         if attempt.code == "SKIPPED":
             may_retry = not used_up
         else:
-            serverless = job is not None and task_key in job.serverless
-            may_retry = attempt.code not in SUCCESS_CODES and (serverless or not 0 <= max_retries <= attempt.retries)
+            always_retried = job is not None and task_key in job.always_retried
+            has_retries_left = always_retried or not 0 <= max_retries <= attempt.retries
+            may_retry = attempt.code not in SUCCESS_CODES and has_retries_left
         # Only the end of the run shows that a retry which was allowed did not come.
         end_ms = attempt.run_end_ms if may_retry else attempt.end_ms
         run = self._replace(end_ms=end_ms, code=attempt.code, message=attempt.message) if end_ms else self
@@ -75,7 +80,7 @@ class Job:
     paused: bool = False
     run_as: str = ""
     max_retries: Mapping[str, int] = field(default_factory=dict)  # by task key; -1 is without limit
-    serverless: Collection[str] = ()  # the tasks that Databricks retries whatever `max_retries` says
+    always_retried: Collection[str] = ()  # whatever `max_retries` says: serverless tasks, and a continuous job's
 
 
 TroubleKind = Literal["unreachable", "over_limit", "deleted", "forbidden", "misconfigured"]

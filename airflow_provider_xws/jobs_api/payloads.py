@@ -68,12 +68,11 @@ def _never_started(payload: Payload, code: str) -> bool:
 
 def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
     state, code, end_ms, message = outcome_of(payload)
-    start_ms, scheduled = int(payload.get("start_time") or 0), payload.get("trigger") == "PERIODIC"
-    parameters = {
-        entry["name"]: resolve_times(str(value), start_ms, scheduled=scheduled)
-        for entry in payload.get("job_parameters") or ()
-        if (value := entry.get("default") if entry.get("value") is None else entry["value"]) is not None
-    }
+    start_ms, trigger = int(payload.get("start_time") or 0), str(payload.get("trigger") or "")
+    entries = payload.get("job_parameters") or ()
+    given = {entry["name"]: str(entry["value"]) for entry in entries if entry.get("value") is not None}
+    listed = {entry["name"]: str(entry["default"]) for entry in entries if entry.get("default") is not None} | given
+    parameters = {name: resolve_times(text, start_ms, scheduled=trigger == "PERIODIC") for name, text in listed.items()}
     url = payload.get("run_page_url") or ""
     return Run(
         job_id=int(payload.get("job_id") or 0),  # one-time runs have none
@@ -88,6 +87,10 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
         tasks=_latest_attempts(payload, end_ms) if with_tasks else None,
         skipped_as_busy=_found_no_room(code, message) and not _any_task_ran(payload),
         name=str(payload.get("run_name") or ""),
+        trigger=trigger,
+        defaulted=tuple(name for name in listed if name not in given),
+        resolved=tuple(name for name, text in listed.items() if parameters[name] != text),
+        skipped=code is not None and _never_started(payload, code),
     )
 
 
@@ -142,6 +145,8 @@ def job_from(payload: Payload) -> Job:
     for trigger in filter(None, [settings.get("trigger"), *(settings.get("triggers") or ())]):
         kind = next((name for name, value in trigger.items() if isinstance(value, dict)), "custom")
         starters.append((f"{kind.replace('_', ' ')} trigger", trigger))
+    tasks = settings.get("tasks") or ()
+    retries_all = continuous is not None and continuous.get("task_retry_mode") == "ON_FAILURE"
     running = [name for name, starter in starters if starter.get("pause_status") != "PAUSED"]
     return Job(
         job_id=int(payload["job_id"]),
@@ -149,8 +154,8 @@ def job_from(payload: Payload) -> Job:
         started_by=" and ".join(running or [name for name, _ in starters]),
         paused=bool(starters) and not running,
         run_as=payload.get("run_as_user_name") or "",
-        max_retries={t["task_key"]: t.get("max_retries") or 0 for t in settings.get("tasks") or ()},
-        serverless=tuple(t["task_key"] for t in settings.get("tasks") or () if _retries_itself(t)),
+        max_retries={task["task_key"]: task.get("max_retries") or 0 for task in tasks},
+        always_retried=tuple(task["task_key"] for task in tasks if retries_all or _retries_itself(task)),
     )
 
 

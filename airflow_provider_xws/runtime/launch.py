@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, launch_ids
 from airflow_provider_xws.core.errors import AccessError, LaunchError
 from airflow_provider_xws.core.launch_request import Policy
 from airflow_provider_xws.core.protocol import launching
@@ -136,7 +136,7 @@ class Launcher:
         self, client: JobsClient, stored: Attempt | None, now_ms: int
     ) -> tuple[Attempt, Run | None]:
         launch = self._launch
-        launch_id = codec.launch_id(launch.firing_id, *launch.task, (await client.identify()).workspace_id)
+        launch_id = launch_ids.launch_id(launch.firing_id, *launch.task, (await client.identify()).workspace_id)
         attempt = launching.current_attempt(launch_id, stored, self._wait)
         self._wait = replace(self._wait, attempt=attempt)
         if not attempt.run_id:
@@ -206,7 +206,7 @@ class Launcher:
 
     async def _send_run_now(self, client: JobsClient, attempt: Attempt, job_id: int) -> int:
         request = await self._request_for(client, job_id)
-        token = codec.idempotency_token(attempt, job_id)
+        token = launch_ids.idempotency_token(attempt, job_id)
         try:
             return await self._run_now(self._launch.conn_id, {**request, "job_id": job_id, "idempotency_token": token})
         except ForbiddenError as error:

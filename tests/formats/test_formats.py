@@ -70,7 +70,9 @@ def records(old):
 def without_new_keys(new, old):
     """Records and trigger arguments may gain keys, at any depth and inside JSON text too."""
     if isinstance(new, dict) and isinstance(old, dict):
-        return {key: without_new_keys(value, old[key]) for key, value in new.items() if key in old}
+        return {key: without_new_keys(value, old[key]) for key, value in new.items() if key in old} | (
+            {"format": old["format"]} if "format" in old else {}
+        )
     if isinstance(new, list | tuple) and isinstance(old, list) and len(new) == len(old):
         return [without_new_keys(*pair) for pair in zip(new, old, strict=True)]
     if isinstance(new, str) and isinstance(old, str) and old.startswith('{"'):

@@ -38,6 +38,7 @@ class Job:
     run_duration: Duration | None
     run_outcome: str
     created_ms: int
+    task_retry_mode: Literal["NEVER", "ON_FAILURE"] = "NEVER"  # of a continuous job
     deleted: bool = False
     history: History = field(default_factory=History)
     _runs: list[Run] = field(default_factory=list)
@@ -67,8 +68,12 @@ class Job:
         code: str | None = None,
         run_id: int | str | None = None,
         listed_after: Duration = 0,
+        trigger: str | None = None,
     ) -> Run:
-        """Add a run that stays active until it is finished, whatever the concurrency limit."""
+        """Add a run that stays active until it is finished, whatever the concurrency limit.
+
+        ``trigger`` is PERIODIC by default if the job has a schedule, and otherwise ONE_TIME.
+        """
         workspace = self.workspace
         with workspace.timeline:
             if self.deleted:
@@ -79,6 +84,7 @@ class Job:
             start_ms = workspace.timeline.resolve(at)
             delay_ms = max(milliseconds(listed_after), milliseconds(workspace.quirks.listing_delay_seconds))
             run = Run(self, run_id, start_ms, unfinished(state, code), parameters or {}, start_ms + delay_ms)
+            run.trigger = trigger or run.trigger
             workspace.runs[run_id] = run
             self._runs.append(run)
             workspace.timeline.at(start_ms, run.begin)
@@ -94,6 +100,7 @@ class Job:
         run_id: int | str | None = None,
         listed_after: Duration = 0,
         message: str = "",
+        trigger: str | None = None,
     ) -> Run:
         """Add a whole run. ``end`` defaults to now, and ``start`` to ``end``."""
         timeline = self.workspace.timeline
@@ -101,7 +108,7 @@ class Job:
             start = end if start is None else start
             if timeline.resolve(end) < timeline.resolve(start):
                 raise ValueError("A run cannot end before it starts: give a later end.")
-            run = self.start(at=start, parameters=parameters, run_id=run_id, listed_after=listed_after)
+            run = self.start(at=start, parameters=parameters, run_id=run_id, listed_after=listed_after, trigger=trigger)
             run.finish(code, at=end, message=message)
             return run
 

@@ -55,7 +55,7 @@ def run_payload(run: Run, *, tasks: bool, repairs: bool = False) -> Json:
         "run_type": "JOB_RUN",
         "run_page_url": _page_url(job, run.run_id),
         "creator_user_name": job.run_as,
-        "trigger": "PERIODIC" if run.scheduled else "ONE_TIME",
+        "trigger": run.trigger,
         "start_time": start_ms,
         "end_time": end_ms,
         "run_duration": max(0, end_ms - start_ms) if end_ms else None,
@@ -87,7 +87,7 @@ def job_payload(job: Job, *, tasks: bool) -> Json:
         "max_concurrent_runs": job.max_concurrent_runs,
         "schedule": schedule if job.schedule else None,
         "trigger": job.trigger | pause if job.trigger else None,
-        "continuous": pause if job.continuous else None,
+        "continuous": pause | {"task_retry_mode": job.task_retry_mode} if job.continuous else None,
         "parameters": [{"name": name, "default": value} for name, value in job.parameters.items()] or None,
         "tasks": list(job.tasks.values()) if tasks else None,
     }

@@ -68,6 +68,7 @@ class Run:
         self.given_parameters = dict(given_parameters)
         self.listed_ms = listed_ms
         self.launched = False
+        self.trigger = "PERIODIC" if job.schedule else "ONE_TIME"
         self.requests: list[Json] = []  # the bodies of its run-now and of each repair that was taken
         self.deleted = False
         self.attempts = [Attempt(run_id, start_ms, status)]
@@ -109,7 +110,7 @@ class Run:
 
     @property
     def scheduled(self) -> bool:
-        return bool(self.job.schedule) and not self.launched
+        return self.trigger == "PERIODIC"
 
     @property
     def defaults(self) -> dict[str, str]:
@@ -186,7 +187,7 @@ class Run:
         self._timeline.at(end_ms + HISTORY_MS, lambda: self.delete() if attempt is self.attempts[-1] else None)
 
     def mark_launched(self) -> None:
-        self.launched = True
+        self.launched, self.trigger = True, "ONE_TIME"
 
     def leave_queue(self) -> None:
         self.attempts[-1].status = Status("RUNNING")
