@@ -19,7 +19,7 @@ from airflow_provider_xws.core.records import ALERTS
 from airflow_provider_xws.core.spec import Window
 from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.runtime.alerts import Channel
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.watcher import watch
 from airflow_provider_xws.testing import Fault
 from benchmarks.rush import Night

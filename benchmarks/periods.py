@@ -16,7 +16,7 @@ from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import STATE, State, Wait
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.claim import claim_firing
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.records import BarrierRecords
 from tests.simulation.cluster import BARRIER_NAME, DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID, Cluster
 from tests.simulation.world import World
 

@@ -23,8 +23,8 @@ from airflow_provider_xws.core.times import DAY, HOUR, SECOND
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime import claim
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.report import Log
-from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 from airflow_provider_xws.testing import Job, Quirks

@@ -34,7 +34,8 @@ from airflow_provider_xws.core.records import Published, Wait
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.times import to_ms
 from airflow_provider_xws.runtime.claim import NotFired, check_window, claim_firing, hand_over, resume, with_alerts
-from airflow_provider_xws.runtime.store import BarrierRecords, read
+from airflow_provider_xws.runtime.records import BarrierRecords
+from airflow_provider_xws.runtime.store import read
 from airflow_provider_xws.runtime.wait import Timeout
 
 

@@ -18,18 +18,19 @@ from airflow_provider_xws.airflow_io.compat import (
     from_trigger,
 )
 from airflow_provider_xws.airflow_io.variables import (
-    ALWAYS_VARIABLES,
     Accessor,
     BarrierVariables,
     TaskVariables,
     Upgraded,
+    is_always_a_variable,
 )
 from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.errors import StateError, StoreDownError
 from airflow_provider_xws.core.records import LAUNCH, STATE, Published
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.runtime.orders import Inbox
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.records import BarrierRecords, Siblings
+from airflow_provider_xws.runtime.store import in_time
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,8 @@ def is_task_test() -> bool:
 class AirflowStore:
     """On a worker its calls block the loop, which runs nothing else there. `dag.test()` has no async ones."""
 
-    def __init__(self, accessor: Accessor, *, on_triggerer: bool = False) -> None:
-        self.is_reliable = not HAS_STATE_STORES
+    def __init__(self, accessor: Accessor, *, on_triggerer: bool = False, is_reliable: bool = False) -> None:
+        self.is_reliable = is_reliable or not HAS_STATE_STORES
         self._accessor = accessor
         self._on_triggerer = on_triggerer
 
@@ -104,7 +105,7 @@ class _WithVariables:
         self._home_of(key).delete(key)
 
     def _home_of(self, key: str) -> Accessor:
-        return self._variables if key in ALWAYS_VARIABLES else self._accessor
+        return self._variables if is_always_a_variable(key) else self._accessor
 
 
 class _WithCopy:
@@ -159,12 +160,29 @@ def task_records(context: Context, name: str, *, watched: bool) -> BarrierRecord
     ti = context["ti"]
     accessor: Accessor = BarrierVariables(name)
     if HAS_STATE_STORES:
-        store = context["asset_state_store"][Asset.ref(name=name)]
-        owned = Upgraded(store, BarrierVariables(name), moves=lambda key: key == STATE and not is_task_test())
+        state_store = context["asset_state_store"][Asset.ref(name=name)]
+        owned = Upgraded(state_store, BarrierVariables(name), moves=lambda key: key == STATE and not is_task_test())
         accessor = _WithVariables(owned, name)
-    if is_task_test():
-        accessor = _DryRun(accessor, name, ti.run_id)
-    return BarrierRecords(AirflowStore(accessor), name if watched else f"{ti.dag_id}/{ti.task_id}", watched=watched)
+    store = AirflowStore(_unless_tested(accessor, name, ti))
+    if watched:
+        return BarrierRecords(store, name, watched=True)
+    return BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False, siblings=_siblings(context))
+
+
+def _siblings(context: Context) -> Siblings:
+    ti = context["ti"]
+
+    def records_of(task_id: str) -> BarrierRecords:
+        name = keys.sensor_name(ti.dag_id, task_id)
+        return BarrierRecords(AirflowStore(_unless_tested(BarrierVariables(name), name, ti)), name, watched=False)
+
+    present = [task.task_id for task in context["dag"].tasks if getattr(task, "_keeps_cursor", False)]
+    store = AirflowStore(_unless_tested(BarrierVariables(ti.dag_id), ti.dag_id, ti), is_reliable=True)
+    return Siblings(ti.task_id, present, store, records_of)
+
+
+def _unless_tested(accessor: Accessor, name: str, ti: Any) -> Accessor:
+    return _DryRun(accessor, name, ti.run_id) if is_task_test() else accessor
 
 
 def watcher_records(watcher: Any, name: str) -> BarrierRecords:
@@ -177,7 +195,8 @@ def watcher_records(watcher: Any, name: str) -> BarrierRecords:
 
 def trigger_inbox(ti: Any) -> Inbox:
     """The orders of the sensor that this trigger waits for."""
-    store = AirflowStore(BarrierVariables(keys.sensor_name(ti.dag_id, ti.task_id)), on_triggerer=True)
+    name = keys.sensor_name(ti.dag_id, ti.task_id)
+    store = AirflowStore(_unless_tested(BarrierVariables(name), name, ti), on_triggerer=True)
     return Inbox(BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False))
 
 
@@ -199,4 +218,4 @@ def task_store(context: Context) -> AirflowStore:
 async def publish_from_trigger(ti: Any, report: Published) -> None:
     """A waiting task's report is an XCom, so it shares the DAG's permissions and goes with its run."""
     where = {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": ti.map_index}
-    await from_trigger(XCom.set, REPORT_XCOM, codec.encode(report), **where)
+    await in_time(from_trigger(XCom.set, REPORT_XCOM, codec.encode(report), **where))

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.core import keys
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import MARKER, ORDER_INDEX, ORDERS, OrderIndex
+from airflow_provider_xws.core.records import CHECKPOINT, MARKER, ORDER_INDEX, ORDERS, SENSORS, OrderIndex
 
 # How many of a task's finished records are kept, for DAG runs that are cleared later.
 ARCHIVED_RECORDS = 200
@@ -25,8 +25,6 @@ ORDER_INDEX_DESCRIPTION = "airflow-provider-xws: which barriers have new orders.
 # These log an error for each read of a missing Variable. A triggerer keeps reading the index, so it makes an empty one.
 # It cannot take the lock, so that may land on the very first order's number, which a repeat of the order puts back.
 LOGS_EACH_ABSENCE = (3, 0) <= AIRFLOW < (3, 2)
-# These stay Variables on 3.3. The marker outlives the state store's keys, and a sensor's trigger reads the others.
-ALWAYS_VARIABLES = (MARKER, ORDERS, ORDER_INDEX)
 # On 3.0 to 3.2, a Variable counts as missing once this many further reads agree.
 CONFIRMATIONS = 2
 
@@ -41,6 +39,11 @@ class Accessor(Protocol):
     def delete(self, key: str) -> None: ...
 
 
+def is_always_a_variable(key: str) -> bool:
+    """On 3.3 too: these have to outlast the state store's keys, or a sensor's trigger has to reach them."""
+    return key.partition(".")[0] in (MARKER, CHECKPOINT, SENSORS, ORDERS, ORDER_INDEX)
+
+
 class BarrierVariables:
     """One Variable for each of a barrier's few keys. Its description is the barrier's name."""
 
@@ -52,7 +55,8 @@ class BarrierVariables:
         if key == ORDER_INDEX:
             return ORDER_INDEX_VARIABLE
         # The name of one that stays a Variable must not pass for one that has yet to move.
-        return (keys.variable_prefix(key, self._name) if key in ALWAYS_VARIABLES else self.prefix) + key
+        kind = key.partition(".")[0]
+        return (keys.variable_prefix(kind, self._name) if is_always_a_variable(key) else self.prefix) + key
 
     def get(self, key: str) -> Any:
         value = _read(self.variable(key))

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         with database() as session:
             found = read_resettable(session, find_one(session, arguments.barrier))
         update("Reading the jobs' runs")
-        plan = with_pollers(lambda pollers: plan_reset(pollers, found.barrier, found.values, since_ms))
+        plan = with_pollers(lambda pollers: plan_reset(pollers, found.barrier, found.values, found.receipts, since_ms))
 
     name = found.entry.name
     if is_agreed(arguments, list(_preview(name, plan)), f"Reset {name}?"):

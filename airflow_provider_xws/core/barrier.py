@@ -4,13 +4,16 @@ The snapshots carry the time. Any verdict's cursor can stand in for the one that
 makes no difference how often anyone evaluates, or which of the cursors survives a crash.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, missing_from, present_ms
+from airflow_provider_xws.core import lanes, waivers
+from airflow_provider_xws.core.cursor import Cursor, Firing, missing_from, present_ms
 from airflow_provider_xws.core.diagnosis import Diagnosis, diagnose
 from airflow_provider_xws.core.errors import HistoryError
+from airflow_provider_xws.core.lanes import horizon_ms
+from airflow_provider_xws.core.periods import cursors, filing
 from airflow_provider_xws.core.periods.diagnosis import diagnose_periods
 from airflow_provider_xws.core.periods.replay import PeriodReplay
 from airflow_provider_xws.core.periods.report import with_periods
@@ -19,11 +22,7 @@ from airflow_provider_xws.core.report import Report, report_of
 from airflow_provider_xws.core.runs import HISTORY_MS, LATE_MS, Snapshot, Trouble
 from airflow_provider_xws.core.spec import Barrier, Target
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, iso, span_text
-from airflow_provider_xws.core.upgrade import counted_early, upgraded
-
-# These keep a stored cursor small. Past MAX_MARKS, floors rise early: a late run may be missed, none doubled.
-MAX_MARKS = 600
-MAX_FAILURES_FOLLOWED = 3
+from airflow_provider_xws.core.upgrade import upgraded
 
 
 class Verdict(NamedTuple):
@@ -33,6 +32,7 @@ class Verdict(NamedTuple):
     diagnosis: Diagnosis  # what the next firing waits for
     closed: bool  # the window has passed without a firing
     notices: tuple[str, ...]  # those that the cursor did not have yet
+    unsettled: Cursor  # the same as `cursor`, but with a period that fires still open: only its claim closes it
 
 
 class Evaluation(NamedTuple):
@@ -115,16 +115,24 @@ def _refusal(troubles: Sequence[tuple[Target, Trouble]]) -> str:
 def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], host_ms: int = 0) -> Verdict:
     """`host_ms` decides no firing. It says which periods have begun while no workspace can be read."""
     _check_history(barrier, cursor, snapshots)
+    if barrier.periods:
+        return _evaluate_periods(barrier, cursor, snapshots, host_ms)
+    return _evaluate_groups(barrier, cursor, snapshots)
+
+
+def _reads(snapshots: Sequence[Snapshot]) -> list[int]:
+    """For each job, the moment before which all of its ends are known."""
+    horizon = horizon_ms(snapshots)
+    return [min(snapshot.read_ms or 0, horizon) for snapshot in snapshots]
+
+
+def _evaluate_groups(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> Verdict:
     if barrier.group_by:
         cursor = upgraded(barrier, cursor, snapshots)
-    arrivals = sorted(_arrivals(barrier, cursor, snapshots))
-    horizon = horizon_ms(snapshots)
-    reads = [min(snapshot.read_ms or 0, horizon) for snapshot in snapshots]
-    if barrier.periods:
-        replayed = PeriodReplay(barrier, cursor, snapshots, arrivals, reads, host_ms)
-        return _period_verdict(barrier, cursor, snapshots, arrivals, replayed)
+    cursor = waivers.with_runs(barrier, cursor, snapshots)
+    arrivals = sorted([*lanes.arrivals(barrier, cursor, snapshots), *order_arrivals(barrier, cursor)])
+    reads = _reads(snapshots)
     all_read_ms = min(reads)
-    arrivals = sorted([*arrivals, *order_arrivals(barrier, cursor)])
     waived_reads = _reads_with_waivers(barrier, cursor, snapshots, reads)
     final: list[Arrival] = []
     rest: list[Arrival] = []
@@ -145,32 +153,38 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ho
         firing = _with_ids(barrier, snapshots, firing)
     replay.expire(min(replayed_ms - LATE_MS, *(s.settled_ms for s in snapshots)), replay.groups)
 
-    notices = tuple(replay.notices)
-    lanes = _advance(barrier, cursor, snapshots, [arrival for arrival in final if not arrival.is_order], rest)
+    # An edit must not let a run count that the barrier has passed over. A window has no edits.
+    passed_until_ms = replayed_ms if firing else min([horizon_ms(snapshots), *(each.end_ms for each in rest)])
+    passed = {} if barrier.window else lanes.mismatches(barrier, cursor, snapshots, passed_until_ms)
+    completions = [arrival for arrival in final if not arrival.is_order]
+    moved = lanes.advanced(barrier, cursor, snapshots, completions, rest, passed=passed)
     for _, each in replay.firings if barrier.joins else ():  # a run that fires alone keeps its firing
-        lanes |= _past_waived(each, lanes)
-    cursor = _moved(cursor, lanes, replay.groups, firing, notices)._replace(orders=replay.orders)
+        moved |= waivers.after(each, moved)
+    notices = tuple(replay.notices)
+    cursor = cursor._replace(
+        lanes=moved,
+        groups=replay.groups,
+        fired_ms=firing.closed_ms if firing else cursor.fired_ms,
+        orders=replay.orders,
+        passed_ms=max([replay.passed_ms, *(run.end_ms for runs in passed.values() for run in runs)]),
+    ).with_notices(*notices)
     closed = firing is None and all_read_ms >= barrier.until_ms
     diagnosis = diagnose(barrier, cursor, snapshots, Replay(barrier, cursor, rest))
-    return Verdict(firing, cursor, backlog, diagnosis, closed, notices)
+    return Verdict(firing, cursor, backlog, diagnosis, closed, notices, cursor)
 
 
-def _period_verdict(
-    barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], arrivals: Sequence[Arrival], replay: PeriodReplay
-) -> Verdict:
+def _evaluate_periods(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], host_ms: int) -> Verdict:
+    pairs = zip(barrier.targets, snapshots, strict=True)
+    snapshots = [filing.with_slots(barrier, target, cursor.lanes[target.key], each) for target, each in pairs]
+    arrivals = sorted(lanes.arrivals(barrier, cursor, snapshots))
+    replay = PeriodReplay(barrier, cursor, snapshots, arrivals, _reads(snapshots), host_ms)
     rest, notices = sorted(set(arrivals).difference(replay.replayed)), tuple(replay.notices)
-    lanes = _advance(barrier, cursor, snapshots, sorted(replay.replayed), rest)
-    cursor = _moved(cursor, lanes, replay.groups, replay.firing, notices)
-    cursor = cursor._replace(periods=replay.periods, orders=replay.orders)
+    moved = lanes.advanced(barrier, cursor, snapshots, sorted(replay.replayed), rest, holding=replay.failed_reruns)
+    unsettled = cursor._replace(lanes=moved, groups=replay.groups, periods=replay.periods, orders=replay.orders)
+    unsettled = unsettled.with_notices(*notices)
+    cursor = cursors.settled(unsettled, replay.firing)
     diagnosis = diagnose_periods(barrier, cursor, snapshots, replay)
-    return Verdict(replay.firing, cursor, replay.backlog, diagnosis, False, notices)
-
-
-def _moved(
-    cursor: Cursor, lanes: dict[str, Lane], groups: dict[str, Group], firing: Firing | None, notices: Sequence[str]
-) -> Cursor:
-    fired_ms = firing.closed_ms if firing else cursor.fired_ms
-    return cursor._replace(lanes=lanes, groups=groups, fired_ms=fired_ms).with_notices(*notices)
+    return Verdict(replay.firing, cursor, replay.backlog, diagnosis, False, notices, unsettled)
 
 
 def _reads_with_waivers(
@@ -191,18 +205,6 @@ def _with_ids(barrier: Barrier, snapshots: Sequence[Snapshot], firing: Firing) -
     return firing._replace(missing=tuple(missing_from(*jobs[m.target], "", m.reason) for m in firing.missing))
 
 
-def _past_waived(firing: Firing, lanes: dict[str, Lane]) -> dict[str, Lane]:
-    """A waived job's run that ended before the firing, and is read only later, must not count for the next one."""
-    mark = Mark(firing.closed_ms, FAR_FUTURE_MS, firing.group)
-    waived = (each.target for each in firing.missing if each.reason == "waived")
-    return {key: lanes[key]._replace(marks=(*lanes[key].marks, mark)) for key in waived}
-
-
-def horizon_ms(snapshots: Sequence[Snapshot]) -> int:
-    """Every run that ended before this has been listed, since it started earlier still."""
-    return min(snapshot.listed_until_ms for snapshot in snapshots)
-
-
 def _check_history(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> None:
     for target, snapshot in zip(barrier.targets, snapshots, strict=True):
         lane = cursor.lanes[target.key]
@@ -218,85 +220,9 @@ def _check_history(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapsho
             )
 
 
-def _hidden_by(barrier: Barrier, mark: Mark) -> object:
-    """What a mark hides: in a join, its job's earlier runs in that group; else earlier ends of its run."""
-    return mark.group if barrier.joins and mark.group is not None else mark.run_id
-
-
-def _arrivals(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot]) -> Iterator[Arrival]:
-    until_ms = min(barrier.until_ms, horizon_ms(snapshots))
-    for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
-        lane = cursor.lanes[target.key]
-        replayed = {_hidden_by(barrier, mark): mark[:2] for mark in lane.marks}
-        for run in snapshot.ended_from(lane.floor_ms):
-            if run.end_ms >= until_ms:
-                break
-            if not (run.code and target.filter.takes(run)) or (run.failed_ms and counted_early(lane, run)):
-                continue
-            mark = Mark(run.end_ms, run.run_id, barrier.group_of(target, run))
-            if mark[:2] > replayed.get(_hidden_by(barrier, mark), (0, 0)):
-                completion = Completion(
-                    run.end_ms, run.run_id, run.job_id, snapshot.workspace_id, run.code, target.task_key
-                )
-                value = barrier.why_ungrouped(target, run) if mark.group is None else ""
-                yield Arrival(run.end_ms >= lane.armed_ms, run.end_ms, position, completion, mark.group, value)
-
-
 def _choose(barrier: Barrier, ready: Sequence[tuple[Arrival, Firing]]) -> tuple[Arrival, Firing]:
     if barrier.on_backlog == "each":
         return ready[0]
     if barrier.window:
         return ready[-1]
     return next(entry for entry in reversed(ready) if entry[1].group == ready[0][1].group)
-
-
-def _advance(
-    barrier: Barrier,
-    cursor: Cursor,
-    snapshots: Sequence[Snapshot],
-    replayed: Sequence[Arrival],
-    rest: Sequence[Arrival],
-) -> dict[str, Lane]:
-    marks = [{_hidden_by(barrier, m): m for m in cursor.lanes[target.key].marks} for target in barrier.targets]
-    for arrival in replayed:
-        mark = Mark(arrival.end_ms, arrival.completion.run_id, arrival.group)
-        marks[arrival.position][_hidden_by(barrier, mark)] = mark
-    ends = sorted(mark.end_ms for lane_marks in marks for mark in lane_marks.values())
-    crowded_ms = ends[-MAX_MARKS - 1] + 1 if len(ends) > MAX_MARKS else 0
-    next_ms = {arrival.position: arrival.end_ms for arrival in reversed(rest)}
-
-    lanes, horizon = {}, horizon_ms(snapshots)
-    for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
-        lane = cursor.lanes[target.key]
-        if snapshot.read_ms is not None:
-            settled_ms = min(max(snapshot.settled_ms, crowded_ms), next_ms.get(position, snapshot.read_ms))
-            floor_ms = max(lane.floor_ms, min(settled_ms, snapshot.read_ms, horizon))
-            kept = tuple(mark for mark in marks[position].values() if mark.end_ms >= floor_ms)
-            lane = Lane(lane.armed_ms, floor_ms, kept, _to_follow(barrier, target, lane, snapshot, floor_ms))
-        lanes[target.key] = lane
-    return lanes
-
-
-def _to_follow(
-    barrier: Barrier, target: Target, lane: Lane, snapshot: Snapshot, floor_ms: int
-) -> tuple[tuple[int, int], ...]:
-    """The runs that may still count, and started too early for a cold read from this floor, or failed before it."""
-    listed_ms = floor_ms - barrier.lookback_ms
-    runs = [
-        run
-        for run in (*snapshot.active, *snapshot.ended_from(floor_ms))
-        if (run.start_ms < listed_ms or 0 < run.failed_ms < floor_ms)
-        and not (run.failed_ms and counted_early(lane, run))
-    ]
-    # A failure that no later run has made good is the one that somebody may yet repair.
-    failures, made_good = [], set()
-    for run in reversed(snapshot.ended):
-        if not target.filter.takes_parameters(run):
-            continue
-        if not run.repairable:
-            if not barrier.has_groups:
-                break
-            made_good.add(barrier.group_of(target, run))
-        elif barrier.group_of(target, run) not in made_good and run.start_ms < listed_ms:
-            failures.append(run)
-    return tuple(sorted({(run.job_id, run.run_id) for run in runs + failures[:MAX_FAILURES_FOLLOWED]}))

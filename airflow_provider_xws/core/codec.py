@@ -6,14 +6,27 @@ since older code would drop it in silence.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Group, Lane, Mark, Missing, Outdated, Periods
+from airflow_provider_xws.core import migrations
+from airflow_provider_xws.core.cursor import (
+    Carried,
+    Completion,
+    Cursor,
+    Firing,
+    Group,
+    Lane,
+    Mark,
+    Missing,
+    Outdated,
+    Periods,
+    Waived,
+)
 from airflow_provider_xws.core.diagnosis import Diagnosis
 from airflow_provider_xws.core.errors import NewerFormatError, StateError
 from airflow_provider_xws.core.keys import rule_of
@@ -26,13 +39,13 @@ from airflow_provider_xws.core.records import (
     Claim,
     Intent,
     LaunchWait,
-    Marker,
     OrderIndex,
     Orders,
     Progress,
     Published,
     Receipt,
     Receipts,
+    Sensors,
     State,
     Wait,
 )
@@ -48,7 +61,8 @@ R = TypeVar("R")
 _RECORDS: dict[type, tuple[str, ...]] = {
     State: ("arming", "sequence", "cursor", "claims", "forgotten_ms", "owner"),
     Progress: ("arming", "sequence", "cursor", "firing", "backlog", "warned_ms"),
-    Marker: ("generation", "sequence", "since_ms", "last_claim", "claimed_ms"),
+    migrations.Marker: ("generation", "sequence", "since_ms", "last_claim", "claimed_ms", "periods"),
+    Sensors: ("task_ids",),
     Published: ("report",),
     Receipts: (),
     Alerts: (),
@@ -91,6 +105,8 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
     Cursor: ("lanes", "groups", "fired_ms", "notices"),
     Lane: ("armed_ms", "floor_ms", "marks", "follow"),
     Mark: ("end_ms", "run_id", "group"),
+    Carried: ("completion", "group", "new"),
+    Waived: ("number", "at_ms", "group", "run_ids", "used_ms"),
     Group: ("held", "opened_ms"),
     Missing: ("workspace_id", "job_id", "slot", "target", "reason"),
     Outdated: ("since_ms", "refire_ms"),
@@ -102,7 +118,11 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
     Attempt: ("repaired_end_ms", "repair_due", "cancelled_ms", "intent"),
     LaunchWait: ("cancel_on_kill",),
     Progress: ("terms",),
-    Marker: ("periods",),
+    State: ("last_claim", "claimed", "successor"),
+    Arming: ("jobs", "scope", "keeps_place"),
+    Lane: ("refused", "filed", "scheduled_ms", "carried", "waived"),
+    Group: ("used",),
+    Periods: ("complete_ms",),
     Receipts: ("receipts",),
     Orders: ("orders",),
     Alerts: ("since_ms", "periods", "conditions", "outages", "outbox", "failure", "failed_ms"),
@@ -110,7 +130,7 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
     Report: ("periods", "grid", "alert_failure", "ending", "last_order"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target"),
-    Cursor: ("periods", "orders"),
+    Cursor: ("periods", "orders", "passed_ms"),
 }
 FIELDS = {kind: (*names, *_OPTIONAL.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
 
@@ -140,7 +160,9 @@ def decode(kind: type[R], value: object) -> R:
         )
     try:
         if found in range(1, FORMAT + 1):
-            record: R = _adapter(kind).validate_python(_by_name(kind, value))  # type: ignore[arg-type]
+            stored_kind: Any = migrations.Marker if kind is State and "generation" in value else kind  # type: ignore[operator]
+            parsed = _adapter(stored_kind).validate_python(_by_name(stored_kind, value))
+            record: R = parsed if found == FORMAT else migrations.from_format_2(parsed)
             return record
         fault = "it has no known format"
     except ValidationError as error:
@@ -192,9 +214,13 @@ def _by_name(hint: Any, value: Any) -> Any:
 
 
 def fingerprint(barrier: Barrier) -> str:
-    """Changes exactly when progress has to start again."""
+    """Changes exactly when the cursor has to be gone through again."""
     periods = [barrier.periods.unit, barrier.periods.zone] if barrier.periods else []
-    return digest(sorted(target.key for target in barrier.targets), barrier.joins, barrier.group_by, *periods)
+    return fingerprint_of((target.key for target in barrier.targets), barrier.joins, barrier.group_by, *periods)
+
+
+def fingerprint_of(keys: Iterable[str], joins: bool, group_by: str | None, *periods: str) -> str:
+    return digest(sorted(keys), joins, group_by, *periods)
 
 
 def terms(barrier: Barrier) -> str:

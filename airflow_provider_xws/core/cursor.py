@@ -77,11 +77,29 @@ class Firing(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """A completion that has been replayed, although it is not yet below its lane's floor."""
+    """A run's end that has been replayed or passed over, although it is not yet below its lane's floor."""
 
     end_ms: int
     run_id: int
-    group: str | None
+    group: str | None  # in a join, it stands for the job's earlier runs in this group too. None: for its run alone
+
+
+class Carried(NamedTuple):
+    """A completion that an edit has carried over, and that has yet to be replayed under the new arguments."""
+
+    completion: Completion
+    group: str
+    new: bool  # False if it may be held, but closes nothing
+
+
+class Waived(NamedTuple):
+    """The runs that a waiver stands for, on a barrier with no `period`."""
+
+    number: int  # of the order
+    at_ms: int  # when it was given
+    group: str
+    run_ids: tuple[int, ...] = ()
+    used_ms: int = 0  # when a firing went without the job. What these runs complete from then on does not count
 
 
 class Lane(NamedTuple):
@@ -91,17 +109,35 @@ class Lane(NamedTuple):
     floor_ms: int  # whatever ended before this has been replayed
     marks: tuple[Mark, ...] = ()
     follow: tuple[tuple[int, int], ...] = ()  # (job id, run id) of runs that may still count, from before the floor
+    refused: bool = False  # the job was deleted or forbidden when it was last asked for
+    # With `period`:
+    filed: tuple[tuple[int, str], ...] = ()  # (run id, slot) of runs that keep their slot, whatever they show later
+    scheduled_ms: int = 0  # the start of the last scheduled run before the floor
+    # Without it:
+    carried: tuple[Carried, ...] = ()
+    waived: tuple[Waived, ...] = ()
+
+    @property
+    def stood_for(self) -> set[int]:
+        """The runs that a firing has gone without."""
+        return {run_id for each in self.waived if each.used_ms for run_id in each.run_ids}
 
 
 class Group(NamedTuple):
     """The completions that wait for the others."""
 
     held: Mapping[str, Completion]  # by target key
-    opened_ms: int | None = None  # None while all that it holds is being reused
+    opened_ms: int | None = None  # None while it holds nothing new
+    used: tuple[str, ...] = ()  # the targets whose completion a firing has had, or has gone without
 
     @property
     def touched_ms(self) -> int:
         return max(completion.end_ms for completion in self.held.values())
+
+    def counting(self, barrier: Barrier) -> dict[str, Completion]:
+        """Those that count for its next firing. The others are kept for a redo."""
+        spent = {target.key for target in barrier.targets if target.key in self.used and not target.filter.reusable}
+        return {key: completion for key, completion in self.held.items() if key not in spent}
 
 
 class Outdated(NamedTuple):
@@ -122,6 +158,7 @@ class Periods(NamedTuple):
     is_skipping: bool = False  # it has yet to find which those are
     lapsed: Ranges = ()  # outdated too, but their reruns are no longer held
     days_off: Ranges = ()  # the latest of those in `fired`, which an edit of the calendar would make look fired
+    complete_ms: Mapping[str, int] = {}  # by label: when an open period first had all its runs
 
 
 class Cursor(NamedTuple):
@@ -131,6 +168,7 @@ class Cursor(NamedTuple):
     notices: tuple[str, ...] = ()  # the latest things ignored or dropped
     periods: Periods | None = None
     orders: Applied = Applied()
+    passed_ms: int = 0  # the latest end at which a run was passed over: it did not match, or a later one replaced it
 
     def with_notices(self, *notices: str) -> "Cursor":
         return self._replace(notices=(*self.notices, *notices)[-MAX_NOTICES:])

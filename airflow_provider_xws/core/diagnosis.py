@@ -39,6 +39,7 @@ class EmptySlot(NamedTuple):
     position: int  # of the target
     slot: Period
     reason: Reason
+    is_rerun: bool = False  # it has had a completion, and a rerun since is active or has failed
 
 
 class OpenPeriod(NamedTuple):
@@ -76,8 +77,9 @@ def diagnose(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ah
     """`ahead` has also replayed what is not final yet, which is how people see the barrier."""
 
     def reasons(name: str | None, group: Group) -> tuple[Reason, ...]:
+        held = group.counting(barrier)
         return tuple(
-            _reason(barrier, cursor, target, snapshot, name, group.held.get(target.key), now_ms)
+            _reason(barrier, cursor, target, snapshot, name, held.get(target.key), now_ms)
             for target, snapshot in zip(barrier.targets, snapshots, strict=True)
         )
 
@@ -128,7 +130,7 @@ def _reason(
     if held and not target.filter.is_stale(held.end_ms, now_ms):
         return Reason("satisfied", next((r for r in reversed(snapshot.ended) if r.run_id == held.run_id), None), held)
     for run in snapshot.active:
-        if belongs(run) and run.start_ms < barrier.until_ms:
+        if belongs(run) and run.start_ms < barrier.until_ms and run.run_id not in cursor.lanes[target.key].stood_for:
             return Reason("running", run)
 
     from_ms = cursor.lanes[target.key].armed_ms

@@ -32,10 +32,19 @@ def located(barrier: Barrier, workspace_ids: Mapping[str, str]) -> Barrier:
 
     def keyed(target: Target) -> Target:
         workspace_id = target.workspace_id or workspace_ids.get(target.conn_id)
-        key = digest(workspace_id or target.conn_id, *rule_of(target))[:10]
-        return replace(target, workspace_id=workspace_id, key=key)
+        target = replace(target, workspace_id=workspace_id)
+        return replace(target, key=target_key(target))
 
     return replace(barrier, targets=tuple(map(keyed, barrier.targets)))
+
+
+def target_key(target: Target) -> str:
+    return digest(target.workspace_id or target.conn_id, *rule_of(target))[:10]
+
+
+def job_key(target: Target) -> str:
+    """Names the job, or its task, whichever of its runs count."""
+    return digest(target.workspace_id or target.conn_id, target.job, target.task_key)[:10]
 
 
 def sensor_name(dag_id: str, task_id: str) -> str:

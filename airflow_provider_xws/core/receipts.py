@@ -3,7 +3,7 @@
 No store has transactions. A receipt is written before its claim, and counts once the state has reached its sequence.
 """
 
-from airflow_provider_xws.core.records import RECEIPTS, Receipt, Receipts
+from airflow_provider_xws.core.records import MARKER, RECEIPTS, Receipt, Receipts
 
 MOST_RECEIPTS = 500
 PAGE_SIZE = 20  # about 60 KB, where a day has 28 runs
@@ -12,6 +12,11 @@ PAGES = MOST_RECEIPTS // PAGE_SIZE + 1
 
 def key_of(sequence: int) -> str:
     return f"{RECEIPTS}.{(sequence - 1) // PAGE_SIZE % PAGES}"
+
+
+def copy_of(sequence: int) -> str:
+    """The key of the page's copy, which outlasts the state as its marker does."""
+    return f"{MARKER}.{key_of(sequence)}"
 
 
 def page_ends(sequence: int) -> list[int]:

@@ -14,7 +14,9 @@ STATE = "state"  # State: the sensor or the claim, one task at a time
 ARMING = "arming"  # State: an asset's watcher
 PROGRESS = "progress"  # Progress: an asset's watcher
 REPORT = "report"  # Published: an asset's watcher
-MARKER = "marker"  # Marker: whoever has just armed or claimed
+MARKER = "marker"  # State, again where Airflow does not delete it: whoever writes the state
+CHECKPOINT = "checkpoint"  # Progress, also where Airflow does not delete it: a watcher, or a sensor's trigger
+SENSORS = "sensors"  # Sensors, which a DAG's sensors share: each of them, as it first arms
 LAUNCH = "xws_launch"  # Attempt: the launch, in its own task's store
 RECEIPTS = "receipts"  # Receipts, with a page's number after the key: the sensor or the claim
 ALERTS = "alerts"  # Alerts: an asset's watcher, or the sensor
@@ -24,11 +26,14 @@ CANARY = "canary"  # any value: whoever has to confirm that another key is absen
 
 
 class Arming(NamedTuple):
-    id: str
-    generation: int  # counts resets, so that the later of two armings is known without a clock
+    id: str  # stays the same for as long as the barrier keeps its place
+    generation: int  # rises with each edit, reset and recovery, so that the later of two is known without a clock
     fingerprint: str
     at_ms: int  # on Airflow's clock
     workspace_ids: Mapping[str, str]  # by connection, for when a workspace cannot be asked
+    jobs: Mapping[str, str] = {}  # by target key: its `keys.job_key`, which an edit of its filter leaves as it is
+    scope: str = ""  # see `Barrier.scope`
+    keeps_place: bool = False  # it goes on from an earlier cursor, and so is void once another claim has moved that
 
 
 class Claim(NamedTuple):
@@ -64,6 +69,11 @@ class Orders:
     def last(self) -> int:
         return self.orders[-1].number if self.orders else 0
 
+    def still_dropped(self, groups: tuple[str, ...], scope: str) -> tuple[str, ...]:
+        """Without those that were dropped as values of another `group_by`."""
+        scopes = {order.subject: order.scope for order in self.orders if order.verb == "drop"}
+        return tuple(name for name in groups if scopes.get(name, scope) == scope)
+
 
 @dataclass(frozen=True, kw_only=True)
 class OrderIndex:
@@ -77,9 +87,17 @@ class State:
     arming: Arming
     sequence: int = 0  # counts claims
     cursor: Cursor
-    claims: tuple[Claim, ...] = ()  # the last ones, oldest first
-    forgotten_ms: int | None = None  # the latest `run_after` of a claim that is no longer kept
+    last_claim: Claim | None = None  # the others are in the receipts
+    claimed: tuple[int, ...] = ()  # the `run_after` of each DAG run that has a receipt, oldest first
+    claims: tuple[Claim, ...] = ()  # from before format 3, oldest first. Some of them have no receipt
+    forgotten_ms: int | None = None  # the latest `run_after` of a claim that may no longer be on record
     owner: str | None = None  # the DAG that claims
+    successor: str = ""  # the sensor that has taken over, since this one left its DAG
+
+    @property
+    def kept_claims(self) -> tuple[Claim, ...]:
+        """Oldest first."""
+        return (*self.claims, self.last_claim) if self.last_claim else self.claims
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +106,7 @@ class Progress:
 
     arming: Arming | None = None  # None for a window
     sequence: int = 0
-    cursor: Cursor  # after the firing, if there is one
+    cursor: Cursor  # past a group's firing. A period's is settled only by its claim
     firing: Firing | None = None
     backlog: int = 0
     warned_ms: int | None = None  # what has been waiting since then, or longer, has been reported as stuck
@@ -96,25 +114,36 @@ class Progress:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Marker:
-    """Shows that a barrier has had state. It is kept apart from that state, which Airflow may delete."""
+class Sensors:
+    """Each sensor with a cursor that a DAG has had."""
 
-    generation: int
-    sequence: int
-    since_ms: int  # what ended from then on has not been claimed
-    last_claim: Claim | None = None
-    claimed_ms: int | None = None  # the latest `run_after` of any claim
-    periods: Periods | None = None
+    task_ids: tuple[str, ...] = ()
 
 
 class Stored(NamedTuple):
-    """A barrier's records. Only an asset has `arming` and `progress`."""
+    """A barrier's records, as far as they have been read. Only an asset has `arming` and `progress`."""
 
     state: State | None = None
     arming: State | None = None
     progress: Progress | None = None
-    marker: Marker | None = None
+    marker: State | None = None
+    checkpoint: Progress | None = None
     orders: Orders = Orders()
+    receipts: tuple[Receipt, ...] = ()  # the latest, oldest first
+    is_recovered: bool = False  # Airflow has deleted the state, and `state` is made from the marker
+
+    @property
+    def sequence(self) -> int:
+        state = self.state or self.arming
+        return state.sequence if state else 0
+
+    @property
+    def claims(self) -> list[Claim]:
+        """The latest, oldest first."""
+        state = self.state or self.arming
+        kept = state.kept_claims if state else ()
+        receipted = {receipt.claim[:2]: receipt.claim for receipt in self.receipts}
+        return [*(claim for claim in kept if claim[:2] not in receipted), *receipted.values()]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,10 @@ def has_reference(text: str) -> bool:
     return "{{" in text and _REFERENCE.search(text) is not None
 
 
+def refers_to_time_of_day(text: str) -> bool:
+    return "{{" in text and any(part in ("iso_datetime", "hour") for _, part in _TIME.findall(text))
+
+
 def resolve_times(text: str, start_ms: int, *, scheduled: bool) -> str:
     """The text with its time references resolved in UTC. Any other reference stays as it is."""
     if "{{" not in text or not start_ms:

@@ -34,10 +34,13 @@ class Arrival(NamedTuple):
 
 def order_arrivals(barrier: Barrier, cursor: Cursor) -> list[Arrival]:
     """An order can close a group too, so it takes a place among the completions, after all that the group holds."""
-    moments = {
-        (max(order.at_ms, group.touched_ms if (group := cursor.groups.get(order.subject)) else 0), order.subject)
-        for order in cursor.orders.standing
-    }
+
+    def held_ms(name: str) -> int:
+        held = [*cursor.groups.get(name, Group({})).held.values()]
+        held += [each.completion for lane in cursor.lanes.values() for each in lane.carried if each.group == name]
+        return max((completion.end_ms for completion in held), default=0)
+
+    moments = {(max(order.at_ms, held_ms(order.subject)), order.subject) for order in cursor.orders.standing}
     return [Arrival(True, at_ms, len(barrier.targets), _NO_RUN, name) for at_ms, name in moments]
 
 
@@ -47,6 +50,9 @@ class Replay:
         self.groups = dict(cursor.groups)
         self.orders: Applied = cursor.orders
         self.firings: list[tuple[Arrival, Firing]] = []  # each with the arrival that closed it
+        self.passed_ms = cursor.passed_ms
+        self._lanes = cursor.lanes
+        self._stood_for = {key: lane.stood_for for key, lane in cursor.lanes.items()}  # grows with each waived firing
         self._life_ms = max(target.filter.max_age_ms or GROUP_LIFE_MS for target in barrier.targets)
         self._full_until_ms = 0  # no group can expire before this
         self._ignored: defaultdict[Callable[[Arrival], str], list[Arrival]] = defaultdict(list)  # by why
@@ -80,25 +86,36 @@ class Replay:
         if not barrier.joins:
             return self._fire(Firing((arrival.completion,), name)) if arrival.new else None
 
+        key = barrier.targets[arrival.position].key
         self.expire(arrival.end_ms, [name])
         if name not in self.groups and not self._has_room(arrival.end_ms):
             self._ignored[self._no_room].append(arrival)
             return None
-
         group = self.groups.get(name, Group({}))
-        held = {**group.held, barrier.targets[arrival.position].key: arrival.completion}
+        if arrival.completion.run_id in self._stood_for[key]:
+            self._ignored[self._waived].append(arrival)
+            if barrier.group_by and key not in group.counting(barrier):  # a redo of the group will want it
+                self.groups[name] = Group({**group.held, key: arrival.completion}, group.opened_ms, (*group.used, key))
+            return None
+
+        if key in group.held and key not in group.used:
+            self.passed_ms = max(self.passed_ms, arrival.end_ms)
         opened_ms = group.opened_ms or (arrival.end_ms if arrival.new else None)
-        self.groups[name] = Group(held, opened_ms)
+        used = tuple(each for each in group.used if each != key)
+        if not arrival.new and barrier.targets[arrival.position].filter.reusable:
+            used += (key,)
+        self.groups[name] = Group({**group.held, key: arrival.completion}, opened_ms, used)
         return self._close(name, arrival.end_ms) if arrival.new else None
 
     def _close(self, name: str, at_ms: int) -> Firing | None:
         """Fires the group if each job has a completion, or an order that stands in for one."""
-        targets, held = self._barrier.targets, self.groups.get(name, Group({})).held
+        targets, group = self._barrier.targets, self.groups.get(name, Group({}))
         orders = [order for order in self.orders.about(name) if order.at_ms <= at_ms]
-        if len(held) < len(targets) and not orders:
+        if len(group.held) < len(targets) and not orders:
             return None
-        at_ms = max([at_ms, *(completion.end_ms for completion in held.values())])
         again = any(order.verb == "redo" for order in orders)
+        held = group.held if again else group.counting(self._barrier)
+        at_ms = max([at_ms, *(completion.end_ms for completion in held.values())])
         completions, missing = [], []
         for target in targets:
             is_waived = any(order.waives(target.key) for order in orders)
@@ -110,7 +127,10 @@ class Replay:
                 return None
         self.groups.pop(name, None)
         if reused := {t.key: held[t.key] for t in targets if t.filter.reusable and t.key in held}:
-            self.groups[name] = Group(reused)
+            self.groups[name] = Group(reused, used=tuple(reused))
+        for key in (each.target for each in missing if each.reason == "waived"):
+            waived = (each for each in self._lanes[key].waived if each.number in {order.number for order in orders})
+            self._stood_for[key].update(run_id for each in waived for run_id in each.run_ids)
         return self._fire(Firing(tuple(completions), name, "", tuple(missing), at_ms if orders else 0, again))
 
     def _fire(self, firing: Firing) -> Firing:
@@ -151,6 +171,9 @@ class Replay:
             f"{self._run(arrival)} has {len(arrival.value):,} characters in {self._barrier.group_by!r}, over the limit "
             f"of {MAX_GROUP_CHARACTERS:,}, and is ignored. {self._doubt}"
         )
+
+    def _waived(self, arrival: Arrival) -> str:
+        return f"{self._run(arrival)} does not count for another firing, since a waiver has stood in for it."
 
     def _no_room(self, arrival: Arrival) -> str:
         return (

@@ -39,9 +39,11 @@ class Run(NamedTuple):
     skipped_as_busy: bool = False  # there was no room for it, and none of its tasks ran
     name: str = ""  # normally its job's
     trigger: str = ""  # what started it: "PERIODIC" for a schedule, "ONE_TIME" for a person or the API, and others
-    defaulted: tuple[str, ...] = ()  # the parameters that it was given no value for
-    resolved: tuple[str, ...] = ()  # those in which we filled in a time reference
+    given: tuple[str, ...] = ()  # the parameters that it was given a value for, in plain text
+    defaulted: tuple[str, ...] = ()  # the parameters that show a default in plain text
+    resolved: tuple[str, ...] = ()  # those in which we filled in a reference to the time of day
     skipped: bool = False  # it ended without having started
+    slot: str = ""  # where its own date does not say which it fills: see `periods.filing`
 
     @property
     def active(self) -> bool:
@@ -50,6 +52,10 @@ class Run(NamedTuple):
     @property
     def repairable(self) -> bool:
         return self.code not in (None, "SUCCESS")
+
+    @property
+    def scheduled(self) -> bool:
+        return self.trigger == "PERIODIC"
 
     def as_task(self, task_key: str, job: "Job | None") -> "Run | None":
         """This run as if that task were all of it. None if it ended without the task, or the task is disabled in it."""

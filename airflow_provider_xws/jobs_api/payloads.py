@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
-from airflow_provider_xws.core.references import resolve_times
+from airflow_provider_xws.core.references import has_reference, refers_to_time_of_day, resolve_times
 from airflow_provider_xws.core.runs import Job, Run, TaskAttempt
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.jobs_api.errors import BUSY_CODES, BUSY_WORDS
@@ -88,8 +88,9 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
         skipped_as_busy=_found_no_room(code, message) and not _any_task_ran(payload),
         name=str(payload.get("run_name") or ""),
         trigger=trigger,
-        defaulted=tuple(name for name in listed if name not in given),
-        resolved=tuple(name for name, text in listed.items() if parameters[name] != text),
+        given=tuple(name for name, text in given.items() if not has_reference(text)),
+        defaulted=tuple(name for name, text in listed.items() if name not in given and not has_reference(text)),
+        resolved=tuple(name for name, text in listed.items() if refers_to_time_of_day(text)),
         skipped=code is not None and _never_started(payload, code),
     )
 

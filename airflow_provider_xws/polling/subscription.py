@@ -4,9 +4,10 @@ import asyncio
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from airflow_provider_xws.core.barrier import Evaluation, evaluate, horizon_ms
+from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.cursor import Cursor, cursor_from, present_ms
 from airflow_provider_xws.core.diagnosis import Diagnosis, misconfigurations
+from airflow_provider_xws.core.lanes import horizon_ms
 from airflow_provider_xws.core.runs import Snapshot, Trouble
 from airflow_provider_xws.core.spec import Barrier, Target
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, SECOND

@@ -25,12 +25,12 @@ async def unclaimed(subscription: Subscription, barrier: Barrier, stored: Stored
     state = arming.state_in_force(stored)
     if state is None or not arming.fits(barrier, state):
         return None
-    saved = claiming.reconsidered(barrier, state, stored.progress, stored.orders)
+    saved = claiming.reconsidered(barrier, state, stored.progress, stored)
     return ahead_of(await check_from(subscription, barrier, saved), [saved.firing] if saved.firing else [])
 
 
 async def check_from(subscription: Subscription, barrier: Barrier, progress: Progress) -> Evaluation:
-    subscription.start(arming.located(barrier, progress.arming), progress.cursor)
+    subscription.start(arming.located(barrier, progress.arming), claiming.cursor_after(progress))
     return await subscription.check()
 
 

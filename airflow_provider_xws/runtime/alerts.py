@@ -22,8 +22,8 @@ from airflow_provider_xws.core.records import ALERTS, Alert, Alerts, Claim
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.tasks import wait_for_event
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.report import Log, WriteThrottle, throttles_of
-from airflow_provider_xws.runtime.store import BarrierRecords
 
 CALLBACK_SECONDS = 30
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 10, 120

@@ -4,10 +4,11 @@ import secrets
 from typing import NamedTuple
 
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.protocol import arming, claiming, ordering
+from airflow_provider_xws.core.edits import Edit
+from airflow_provider_xws.core.protocol import arming, claiming, editing, ordering
 from airflow_provider_xws.core.protocol.arming import Claimant
-from airflow_provider_xws.core.records import ARMING, STATE, State, Stored
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.core.records import State, Stored
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.wait import Waiter
 
 
@@ -21,32 +22,67 @@ class Armed(NamedTuple):
 
 
 async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, claimant: Claimant | None) -> Armed:
-    """Keeps the stored state if it fits the barrier, and otherwise arms. `claimant` is None for a watcher."""
+    """Keeps the stored state if it fits, and otherwise edits it or arms. `claimant` is None for a watcher."""
     barrier, subscription = waiter.barrier, waiter.subscription
     while True:
         old = arming.state_in_force(stored)
         if old and (state := arming.kept(barrier, old, await subscription.workspace_ids())):
-            return Armed(state)
+            return await _keep(waiter, records, stored, state, claimant)
 
         late_ms = arming.lateness_ms(waiter.wait, waiter.pollers.now_ms())
         present = await subscription.evaluate_present()
+        stored = stored._replace(progress=stored.progress or waiter.wait.progress)
         if (moments := present.read_moments) is None:
-            waiter.go_on_from(None, ordering.settled_periods(barrier, stored))
-            return Armed(None, waiter.observe(present))
+            return _unarmed(waiter, stored, present)
         if old and (state := arming.kept(barrier, old, present.workspace_ids)):
-            return Armed(state)  # a workspace that did not answer before has now
+            return await _keep(waiter, records, stored, state, claimant)  # a workspace that was down has answered
+        arming.refuse_older(old, claimant)
+
+        moments = [moment_ms - late_ms for moment_ms in moments]
+        stored = await _with_history(records, stored) if old else stored
+        if edit := editing.edit_of(stored, present, moments):
+            if (seen := await _read_for(waiter, edit)).troubles:
+                return _unarmed(waiter, stored, await subscription.evaluate_present())
+            state, notice = editing.keep_place(stored, edit, seen)
+        else:
+            state, notice = arming.arm(stored, present, moments, new_arming_id())
         if not await records.was_armed_since(old):
             break
-        stored = await records.read()
+        stored = (await records.read())._replace(orders=stored.orders)
 
-    moments = [moment_ms - late_ms for moment_ms in moments]
-    stored = stored._replace(progress=stored.progress or waiter.wait.progress)
-    state, marker, notice = arming.arm(records.name, stored, present, moments, new_arming_id(), claimant)
+    is_fresh = not (edit or barrier.periods)  # otherwise, what is open shows only once it is armed
     waiter.go_on_from(None)
-    if not barrier.periods:  # which of those are open shows only once it is armed
+    if is_fresh:
         waiter.observe(present)
-    await (records.write(STATE, state) if claimant else records.write(ARMING, arming.arming_record(state)))
-    waiter.reporter.log.warning("%s", notice)
-    await records.mark(marker, waiter.reporter.log)
+    await _save(waiter, records, state, claimant, notice)
     waiter.go_on_from(claiming.progress_from(state))
-    return Armed(state, None if late_ms or barrier.periods else present)
+    return Armed(state, present if is_fresh and not late_ms else None)
+
+
+async def _keep(
+    waiter: Waiter, records: BarrierRecords, stored: Stored, state: State, claimant: Claimant | None
+) -> Armed:
+    if stored.is_recovered:
+        await _save(waiter, records, state, claimant, arming.LOSS_NOTICE)
+    return Armed(state)
+
+
+def _unarmed(waiter: Waiter, stored: Stored, present: Evaluation) -> Armed:
+    waiter.go_on_from(None, ordering.settled_periods(waiter.barrier, stored))
+    return Armed(None, waiter.observe(present))
+
+
+async def _with_history(records: BarrierRecords, stored: Stored) -> Stored:
+    """With how far a trigger had come, and the runs that the latest periods have fired with."""
+    stored = stored._replace(checkpoint=await records.checkpoint())
+    return await records.with_receipts(stored, editing.needs_receipts)
+
+
+async def _read_for(waiter: Waiter, edit: Edit) -> Evaluation:
+    waiter.subscription.start(edit.barrier, editing.draft(edit))
+    return await waiter.subscription.evaluate(advance=False)
+
+
+async def _save(waiter: Waiter, records: BarrierRecords, state: State, claimant: Claimant | None, notice: str) -> None:
+    await (records.save(state) if claimant else records.save_arming(state))
+    waiter.reporter.log.warning("%s", notice)

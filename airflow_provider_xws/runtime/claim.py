@@ -3,6 +3,7 @@
 The store has no compare-and-set, so the task must be the only writer of the state while this runs.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,20 +12,23 @@ from typing import Any, NamedTuple
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.owed import failure_shown
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.errors import AccessError, StoreDownError, XwsError
+from airflow_provider_xws.core.errors import AccessError, MismatchError, StateError, StoreDownError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Replay
-from airflow_provider_xws.core.records import ALERTS, STATE, Alerts, Progress, State, Stored, Wait
+from airflow_provider_xws.core.records import ALERTS, Alerts, Progress, State, Stored, Wait
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.arming import ensure_armed
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.report import Log, Reporter
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.takeover import taken_over
 from airflow_provider_xws.runtime.wait import Timeout, Waiter, timeout_of
+
+log = logging.getLogger(__name__)
 
 
 class NotFired(NamedTuple):
@@ -67,7 +71,9 @@ async def hand_over(
     if waiting.is_short(wait):
         return None
     if records and claimant:
-        wait = waiting.handed_over(barrier, await _with_orders(records), wait, claimant)
+        if not records.is_saved(stored := await records.read()):
+            return None
+        wait = waiting.handed_over(barrier, await _for_claim(records, stored, claimant), wait, claimant)
     if wait.progress is None:
         return None
     subscription = Subscription(pollers, arming.located(barrier, wait.progress.arming))
@@ -102,8 +108,8 @@ async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wa
         return wait
     if records and wait.progress:
         state = (await records.read()).state
-        if state and arming.is_basis(state, wait.progress):
-            await records.write(STATE, claiming.checkpoint(state, wait.progress))
+        if state and not state.successor and arming.is_basis(state, wait.progress):
+            await records.save(replace(state, cursor=wait.progress.cursor))
     return Timeout(event["message"], event.get("window_closed", False))
 
 
@@ -145,18 +151,38 @@ async def _keep_alerts(records: BarrierRecords, alerts: Alerts) -> None:
         await records.write(ALERTS, alerts)
 
 
-async def _with_orders(records: BarrierRecords) -> Stored:
-    return (await records.read())._replace(orders=await records.orders())
+async def _for_claim(records: BarrierRecords, stored: Stored, claimant: Claimant) -> Stored:
+    """With the orders, and the receipts that they or this DAG run call for.
+
+    Orders that are corrupt stop a firing, as it is committed. Until then the barrier waits and alerts as usual.
+    """
+
+    def needs_receipts(read: Stored) -> bool:
+        state = arming.state_in_force(read)
+        return state is not None and (
+            claiming.needs_receipts(state, read.claims, claimant) or ordering.needs_receipts(read)
+        )
+
+    try:
+        stored = stored._replace(orders=await records.orders())
+    except StoreDownError:
+        raise
+    except StateError as error:
+        log.warning("The barrier's orders cannot be read, so it cannot fire. %s", error)
+    return await records.with_receipts(stored, needs_receipts)
 
 
 async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) -> Fired | NotFired | None:
     """None if it has passed over a firing or met a new order, and so has to look again."""
-    barrier, log, stored = waiter.barrier, waiter.reporter.log, await _with_orders(records)
+    barrier, stored = waiter.barrier, await records.read()
+    if records.siblings:
+        stored = await taken_over(waiter, records, stored, records.siblings, claimant)
+    stored = await _for_claim(records, stored, claimant)
     arming.refuse_contradiction(stored, waiter.wait)
     match claiming.decide_claim(barrier, stored, waiter.wait, claimant):
         case Replay(state, fired):
-            log.info("This DAG run has claimed a firing before, and takes the same one again.")
-            await records.mark(arming.marker_of(state), log)
+            waiter.reporter.log.info("This DAG run has claimed a firing before, and takes the same one again.")
+            await records.mark(state)  # the try that claimed it may have failed to
             return fired
         case Commit(state, found):
             found = await _newest(waiter, found) if barrier.wants_newest else found
@@ -169,19 +195,23 @@ async def _check(
     waiter: Waiter, records: BarrierRecords, stored: Stored, found: Progress | None, claimant: Claimant
 ) -> Fired | NotFired | None:
     state, present = await ensure_armed(waiter, records, stored, claimant)
-    if state:
-        claiming.refuse_forgotten(state, claimant)  # as after a loss of the state
     if present:
         return _not_fired(waiter.wait, present)
     assert state is not None
-    waiter.go_on_from(claiming.reconsidered(waiter.barrier, state, found, stored.orders))
-    evaluation = await waiter.check()
+    waiter.go_on_from(claiming.reconsidered(waiter.barrier, state, found, stored))
+    try:
+        evaluation = await waiter.check()
+    except (AccessError, MismatchError):
+        # The next step may be an edit, which has to know what the barrier has seen.
+        if not records.watched and waiter.latest and not waiter.latest.verdict.firing:
+            await records.save(replace(state, cursor=waiter.latest.verdict.cursor))
+        raise
     progress = waiter.wait.progress
     assert progress is not None
     if progress.firing:
         return await _commit(waiter, records, state, progress, claimant)
     if not records.watched:  # else the watcher's progress is the checkpoint
-        await records.write(STATE, claiming.checkpoint(state, progress))
+        await records.save(replace(state, cursor=progress.cursor))
     return _not_fired(waiter.wait, evaluation)
 
 
@@ -199,20 +229,19 @@ async def _commit(
     if ordering.new_orders(found, await records.orders()):
         waiter.go_on_from(found)
         return None
+    state = arming.kept(barrier, state, {}) or state
+    if records.watched and state.sequence == 0:  # until now only the watcher has had a copy, and it will replace that
+        await records.mark(state)
     if found.firing and found.firing.again:
-        subject, kept = found.firing.subject, ordering.last_claim(state.claims, found.firing.subject)
-        last = kept.firing if kept else await records.last_firing(subject, state.sequence)
-        if (whole := claiming.completed(barrier, found, last)) is None:
+        last = await records.last_claim(state, found.firing.subject)
+        if (whole := claiming.completed(barrier, found, last and last.firing)) is None:
             state, notice = claiming.pass_over(barrier, state, found)
-            await records.write_receipt(state.sequence, None)
-            await records.write(STATE, state)
+            await records.save_claim(state, None)
             log.warning("%s", notice)
             return None
         found = whole
     state, fired = claiming.commit(barrier, state, found, claimant)
-    await records.write_receipt(state.sequence, claiming.receipt_of(barrier, state))
-    await records.write(STATE, state)
-    await records.mark(arming.marker_of(state), log)
+    await records.save_claim(state, claiming.receipt_of(barrier, state))
     return fired
 
 

@@ -12,7 +12,7 @@ from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.records import Orders
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.tasks import start_supervised
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.records import BarrierRecords
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +30,19 @@ class Inbox:
         self.announced = 0
         self._fetched = 0  # what had been announced when they were last read
         self._orders = Orders()
+        self.fault = ""  # why they could not be read, the last time
 
     async def orders_for(self, cursor: Cursor) -> Orders:
+        """If they cannot be read, those of before. The barrier has to go on alerting, but must not fire."""
         if self.index:
             await self.index.first_read()
         if (announced := self.announced) > max(self._fetched, cursor.orders.last):
-            self._orders, self._fetched = await self.records.orders(), announced
+            try:
+                self._orders, self._fetched, self.fault = await self.records.orders(), announced, ""
+            except StateError as error:
+                self.fault = f"The barrier's orders cannot be read, so it cannot fire. {error}"
+        else:
+            self.fault = ""
         return self._orders
 
 
@@ -67,7 +74,8 @@ class _Index:
             except StateError as error:
                 log.warning("The index of orders could not be read, so a waiver or a redo may be seen late. %s", error)
             for inbox, wake in self.listeners.items():
-                if (announced := self.last.get(inbox.key, 0)) > inbox.announced:
+                announced = max(self.last.get(inbox.key, 0), inbox.announced)
+                if announced > inbox.announced or inbox.fault:
                     inbox.announced = announced
                     wake()
             await asyncio.sleep(INDEX_SECONDS)

@@ -53,6 +53,7 @@ class Reporter:
         self._published_ms = 0
         self._stuck = False
         self._alert_failure = ""
+        self._fault = ""
 
     async def __aenter__(self) -> Self:
         self._pollers.count_barriers("waiting", +1)
@@ -113,6 +114,12 @@ class Reporter:
         """In the reports from now on."""
         self._alert_failure = text
 
+    def show_fault(self, text: str) -> None:
+        """Something that keeps the barrier from firing, but not from waiting. It heads the reports from now on."""
+        if text and text != self._fault:
+            self.log.warning("%s", text)
+        self._fault = text
+
     def tell_error(self, text: str) -> None:
         """For a watcher, which has no task to fail."""
         if not self._published.startswith(text):
@@ -132,14 +139,17 @@ class Reporter:
         self._stuck = stuck
 
     def _post(self, about: str, report: Callable[[], Report], *, anyway: bool = False) -> None:
-        now_ms, failure = self._pollers.now_ms(), self._alert_failure
-        about += failure
+        now_ms, failure, fault = self._pollers.now_ms(), self._alert_failure, self._fault
+        about += failure + fault
+
+        def published() -> Published:
+            shown = Report(now_ms, fault, ()) if fault else report()
+            return Published(report=replace(shown, alert_failure=failure))
+
         if anyway or about != self._published or now_ms - self._published_ms > REPUBLISH_MS:
             self._published, self._published_ms = about, now_ms
             if publish := self._publish:
-                self._write_throttle.put(
-                    self, lambda: publish(Published(report=replace(report(), alert_failure=failure)))
-                )
+                self._write_throttle.put(self, lambda: publish(published()))
 
 
 def _group_text(evaluation: Evaluation, opened_ms: int) -> str:

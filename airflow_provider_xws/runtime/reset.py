@@ -1,6 +1,6 @@
 """Arming a barrier again by hand. The plan changes nothing, and shows what the reset would drop and fire."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,15 +12,17 @@ from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.protocol import arming, claiming
 from airflow_provider_xws.core.records import (
     ARMING,
+    CHECKPOINT,
     MARKER,
     ORDERS,
     PROGRESS,
     REPORT,
     STATE,
-    Marker,
+    Claim,
     Orders,
     Progress,
     Published,
+    Receipt,
     State,
     Stored,
 )
@@ -33,7 +35,7 @@ from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.ahead import Ahead, ahead_of, check_from, unclaimed
 from airflow_provider_xws.runtime.arming import new_arming_id
 
-KINDS = {STATE: State, ARMING: State, PROGRESS: Progress, MARKER: Marker}
+KINDS = {STATE: State, ARMING: State, PROGRESS: Progress, MARKER: State, CHECKPOINT: Progress}
 
 
 class Plan(NamedTuple):
@@ -42,6 +44,7 @@ class Plan(NamedTuple):
     since_ms: int
     before: Ahead | None  # None where the old state cannot tell
     after: Ahead
+    claims: list[Claim]  # oldest first
     loses_claims: bool
     skipped: list[str]  # periods that are complete, and so do not fire
     withdrawn: list[Order]  # waivers and redos
@@ -66,24 +69,24 @@ class Plan(NamedTuple):
         return [run for run in held if run.end_ms < self.since_ms and run[:4] not in kept]
 
     def has_fired(self, firing: Firing) -> bool:
-        return any(set(claim.firing.completions) == set(firing.completions) for claim in self.state.claims)
+        return any(set(claim.firing.completions) == set(firing.completions) for claim in self.claims)
 
     def may_have_fired(self, firing: Firing) -> bool:
         """Whether it closed in a time whose claims are no longer kept."""
         if self.state.forgotten_ms is None or (firing.period and not self.loses_claims):
             return False
         # That is when a DAG run began, and its firing may have closed as late as the next one.
-        oldest_kept_ms = self.state.claims[0].firing.closed_ms if self.state.claims else 0
+        oldest_kept_ms = self.claims[0].firing.closed_ms if self.claims else 0
         return self.loses_claims or firing.closed_ms <= max(self.state.forgotten_ms, oldest_kept_ms)
 
     def records(self, *, watched: bool) -> dict[str, object]:
         """What to write, by key, in one transaction."""
-        records: dict[str, object] = {STATE: self.state, MARKER: arming.marker_of(self.state)}
+        records: dict[str, object] = {STATE: self.state, MARKER: self.state}
         if self.loses_orders:
             records[ORDERS] = Orders()
         if watched:
             # A claim that is being written now may replace the state. It cannot outrank this arming.
-            records[ARMING] = arming.arming_record(self.state)
+            records[ARMING] = self.state
             records |= {PROGRESS: claiming.progress_from(self.state), REPORT: Published(report=self.report)}
         return records
 
@@ -91,8 +94,9 @@ class Plan(NamedTuple):
 def intact(values: Mapping[str, Any]) -> Stored:
     """Without the records that are corrupt. What a later release wrote is not corrupt, and is never overwritten."""
 
-    state, armed, progress, marker = (_intact(kind, values[key]) for key, kind in KINDS.items())
-    return Stored(state, armed, progress, marker, _intact(Orders, values.get(ORDERS)) or Orders())
+    state, armed, progress, marker, checkpoint = (_intact(kind, values[key]) for key, kind in KINDS.items())
+    orders = _intact(Orders, values.get(ORDERS)) or Orders()
+    return arming.recovered(Stored(state, armed, progress, marker, checkpoint, orders))
 
 
 def _intact(kind: type[Any], value: Any) -> Any:
@@ -104,22 +108,24 @@ def _intact(kind: type[Any], value: Any) -> Any:
         return None
 
 
-async def plan_reset(pollers: Pollers, barrier: Barrier, values: Mapping[str, Any], since_ms: int | None) -> Plan:
+async def plan_reset(
+    pollers: Pollers, barrier: Barrier, values: Mapping[str, Any], receipts: Sequence[Receipt], since_ms: int | None
+) -> Plan:
     """`values` has each key of KINDS as it is in the store, and the orders if there are any."""
     if since_ms is not None and not pollers.now_ms() - HISTORY_MS < since_ms <= pollers.now_ms():
         raise ArgumentError(
             f"--since: {iso(since_ms)} is not in the past {span_text(HISTORY_MS)}, for which Databricks keeps runs."
         )
-    stored = intact(values)
+    stored = intact(values)._replace(receipts=tuple(receipts))
     lost = stored.state is None and (values[STATE] is not None or arming.is_state_missing(stored))
-    generation = max(map(codec.generation_in, values.values()))
+    generation = max(arming.next_generation(stored) - 1, *map(codec.generation_in, values.values()))
     async with Subscription(pollers, barrier) as subscription:
         present = _without_trouble(await subscription.evaluate_present())
         moments = present.read_moments if since_ms is None else [since_ms] * len(barrier.targets)
         assert moments is not None
         state = arming.reset(stored, present, moments, new_arming_id(), generation, lost=lost)
         before = await _before(subscription, barrier, stored)
-        start = claiming.reconsidered(barrier, state, None, stored.orders)
+        start = claiming.reconsidered(barrier, state, None, stored)
         after = _without_trouble(await check_from(subscription, barrier, start))
     periods, old_periods = after.verdict.cursor.periods, state.cursor.periods
     skipped = [each for each in periods.skipped if each not in old_periods.skipped] if periods and old_periods else []
@@ -129,6 +135,7 @@ async def plan_reset(pollers: Pollers, barrier: Barrier, values: Mapping[str, An
         since_ms=min(moments),
         before=before,
         after=ahead_of(after),
+        claims=stored.claims,
         loses_claims=lost,
         skipped=[firing.period for firing in skipped],
         withdrawn=_unused_orders(barrier, stored),
@@ -146,7 +153,7 @@ async def _before(subscription: Subscription, barrier: Barrier, stored: Stored) 
 def _unused_orders(barrier: Barrier, stored: Stored) -> list[Order]:
     with suppress(StateError):
         if (old := arming.state_in_force(stored)) and arming.fits(barrier, old):
-            saved = claiming.reconsidered(barrier, old, stored.progress, stored.orders)
+            saved = claiming.reconsidered(barrier, old, stored.progress, stored)
             return [*(saved.firing.orders if saved.firing else ()), *saved.cursor.orders.standing]
     return []
 

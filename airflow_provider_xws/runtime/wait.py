@@ -12,13 +12,14 @@ from airflow_provider_xws.core.cursor import Periods
 from airflow_provider_xws.core.errors import AccessError, StateError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import Progress, Published, Wait
+from airflow_provider_xws.core.records import CHECKPOINT, Progress, Published, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.orders import Inbox, listening
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.report import Log, Publish, Reporter
 
 UNARMED_PAUSE_SECONDS = 10
@@ -140,17 +141,29 @@ async def trigger_event(
     publish: Publish | None,
     *,
     handed_over: bool = False,
+    records: BarrierRecords | None = None,
     inbox: Inbox | None = None,
     channel: Channel | None = None,
 ) -> dict[str, Any]:
-    """All that a trigger does. It only reads, and hands what it has found to the worker under "resume".
+    """All that a trigger does. It claims nothing, and hands what it has found to the worker under "resume".
 
     With `handed_over`, no worker has checked. The caches may then be older than the task.
     """
-    began_ms = pollers.now_ms()
+    began_ms, kept = pollers.now_ms(), wait.progress
     may_be_stale = is_always_refused = handed_over
     if wait.progress is None:  # or it would hand the task straight back to a worker that cannot reach a workspace
         await asyncio.sleep(min(barrier.poke_seconds, UNARMED_PAUSE_SECONDS))
+
+    async def keep_checkpoint(records: BarrierRecords) -> bool:
+        """False if that takes a worker. A clear ends a trigger unheard, and an edit must know what it passed over."""
+        nonlocal kept
+        progress = waiter.wait.progress
+        if progress and kept and not barrier.periods and waiting.needs_checkpoint(progress, kept):
+            try:
+                await records.write(CHECKPOINT, kept := progress)
+            except StateError:
+                return False
+        return True
 
     async def decide(evaluation: Evaluation) -> dict[str, Any] | None:
         nonlocal may_be_stale, is_always_refused
@@ -162,7 +175,9 @@ async def trigger_event(
             return None
         if inbox and status != "fired" and not await _take_up_orders(waiter, inbox):
             return {"status": "pending"}
-        if status is None and waiting.has_settled_since(wait, waiter.wait):
+        if status is None and waiting.must_be_stored(wait, waiter.wait, evaluation):
+            return {"status": "pending"}
+        if status is None and records and not await keep_checkpoint(records):
             return {"status": "pending"}
         if status == "timeout" and is_always_refused:  # `soft_fail` must not skip what would have failed a first check
             raise AccessError(evaluation.refusal)
@@ -203,10 +218,8 @@ async def _take_up_orders(waiter: Waiter, inbox: Inbox) -> bool:
     """False if that takes a worker: a trigger cannot read its sensor's state."""
     if (progress := waiter.wait.progress) is None:
         return True
-    try:
-        orders = await inbox.orders_for(progress.cursor)
-    except StateError:
-        return False
+    orders = await inbox.orders_for(progress.cursor)
+    waiter.reporter.show_fault(inbox.fault)
     if ordering.needs_claims(progress, orders):
         return False
     if ordering.new_orders(progress, orders):

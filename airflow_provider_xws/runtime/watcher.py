@@ -6,6 +6,7 @@ So an event that is lost, merged, stranded or doubled costs a skipped DAG run at
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -13,15 +14,15 @@ from weakref import WeakKeyDictionary
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.errors import StoreDownError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
-from airflow_provider_xws.core.records import PROGRESS, REPORT, Orders, Progress, State, Stored, Wait
+from airflow_provider_xws.core.records import CHECKPOINT, PROGRESS, REPORT, Orders, Progress, State, Stored, Wait
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.arming import ensure_armed
 from airflow_provider_xws.runtime.orders import Inbox, listening
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.report import Log, Reporter
-from airflow_provider_xws.runtime.store import BarrierRecords
 from airflow_provider_xws.runtime.wait import Waiter
 
 FIRST_RING_SECONDS, LAST_RING_SECONDS = 10, 60
@@ -75,24 +76,32 @@ async def _armed(
         stored = await records.read()
         arming.refuse_contradiction(stored, waiter.wait)
         state = arming.state_in_force(stored)
-        if state and waiter.alerter:
-            waiter.alerter.take_claims(state.claims)
-        if state and may_be_outdated:
-            if arming.fits(waiter.barrier, state):
-                return state, stored
+        if waiter.alerter and waiter.barrier.periods:
+            since_ms = waiter.alerter.record.since_ms
+            stored = await records.with_receipts(stored, partial(_has_unjudged_claims, since_ms))
+            waiter.alerter.take_claims(stored.claims)
+        if state and may_be_outdated and not stored.is_recovered:
+            if fitting := arming.kept(waiter.barrier, state, {}):
+                return fitting, stored
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
-        must_arm_again = not arming.fits(waiter.barrier, state) if state else stored.marker is not None
-        if must_arm_again and inbox and waiter.barrier.periods:  # a dropped period is not late meanwhile
+        if state and inbox and not arming.fits(waiter.barrier, state):  # a dropped period is not late meanwhile
             stored = stored._replace(orders=await inbox.orders_for(arming.last_cursor(stored)))
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:
             return state, stored
-        _note_no_fault(waiter)
+        _note_faults(waiter, inbox)
         await asyncio.sleep(min(waiter.barrier.poke_seconds, waiter.seconds_to_next_alert))
         if present and present.refusal:  # it arms as of its first try after an outage, but not after a refusal
             waiter.begin_again()
+
+
+def _has_unjudged_claims(since_ms: int, stored: Stored) -> bool:
+    """Whether a period may have been claimed, and late, while nobody was alerting."""
+    state = arming.state_in_force(stored)
+    oldest = stored.receipts[0].claim if stored.receipts else state and state.last_claim
+    return bool(oldest and oldest.firing.closed_ms > since_ms)
 
 
 async def _progress(
@@ -100,16 +109,25 @@ async def _progress(
 ) -> Progress:
     """Where to go on from. It is stored if it has taken up orders, so that a firing which they undid is gone."""
     before = claiming.progress_from(state, stored.progress)
-    progress = claiming.reconsidered(
-        waiter.barrier, state, before, await inbox.orders_for(before.cursor) if inbox else Orders()
-    )
+    stored = stored._replace(orders=await inbox.orders_for(before.cursor) if inbox else Orders())
+    if ordering.needs_claims(before, stored.orders):
+        stored = await records.with_receipts(stored, ordering.needs_receipts)
+    progress = claiming.reconsidered(waiter.barrier, state, before, stored)
     if progress.cursor.orders.last != before.cursor.orders.last:
         await records.write(PROGRESS, progress)
+    if (
+        (old := arming.state_in_force(stored)) and not old.arming.jobs and arming.is_basis(old, progress)
+    ):  # from before format 3: an edit needs them
+        await records.write(CHECKPOINT, replace(claiming.progress_from(state), cursor=arming.last_cursor(stored)))
     return progress
 
 
-def _note_no_fault(waiter: Waiter) -> None:
-    if waiter.alerter:
+def _note_faults(waiter: Waiter, inbox: Inbox | None) -> None:
+    """The watcher itself has none, if it has come this far."""
+    waiter.reporter.show_fault(fault := inbox.fault if inbox else "")
+    if waiter.alerter and fault:
+        waiter.alerter.observe_fault(fault)
+    elif waiter.alerter:
         waiter.alerter.observe_no_fault()
 
 
@@ -121,23 +139,26 @@ async def _next_firing(
     waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, saved: Progress
 ) -> Progress | None:
     """Waits for a firing, and stores it. None if the state moves on meanwhile, or an order comes."""
-    compared_ms = waiter.pollers.now_ms()
+    compared_ms, kept = waiter.pollers.now_ms(), saved
 
     async def decide(evaluation: Evaluation) -> Literal["fired", "moved"] | None:
-        nonlocal saved, compared_ms
+        nonlocal saved, kept, compared_ms
         progress = waiter.wait.progress
         assert progress is not None
         if await _has_new_orders(inbox, progress):
             return "moved"
-        is_news = waiting.is_worth_saving(progress, saved)
-        if is_news or evaluation.at_ms - compared_ms >= waiting.QUIET_MS:
+        is_news, needs_checkpoint = waiting.is_worth_saving(progress, saved), waiting.needs_checkpoint(progress, kept)
+        if is_news or needs_checkpoint or evaluation.at_ms - compared_ms >= waiting.QUIET_MS:
             compared_ms = evaluation.at_ms
             if await records.has_moved_from(progress):
                 return "moved"
+        if needs_checkpoint:
+            await records.write(CHECKPOINT, progress)
+            kept = progress
         if is_news:
             await records.write(PROGRESS, progress)
             saved = progress
-        _note_no_fault(waiter)
+        _note_faults(waiter, inbox)
         return "fired" if progress.firing else None
 
     waiter.go_on_from(saved)
@@ -151,8 +172,8 @@ async def _ring(
     assert fired is not None
     event = {"firing_id": fired.firing_id, "run_ids": [str(c.run_id) for c in fired.firing.completions]}
     event |= {"period": fired.firing.period} if fired.firing.period else {}
-    _note_no_fault(waiter)
-    waiter.go_on_from(found)
+    _note_faults(waiter, inbox)
+    waiter.go_on_from(replace(found, cursor=claiming.cursor_after(found)))
     waiter.subscribe()
     began_ms, seconds = pollers.now_ms(), FIRST_RING_SECONDS
     queue = _queues.setdefault(pollers, _Queue())
@@ -160,7 +181,8 @@ async def _ring(
     queue.first_rings.add(waiter)
     try:
         while True:
-            yield event
+            if not (inbox and inbox.fault):  # the claim would fail
+                yield event
             rung_ms, most_ahead = pollers.now_ms(), queue.ahead_of(waiter)
             while pollers.now_ms() < queue.overdue_ms(waiter, rung_ms, most_ahead) + seconds * SECOND:
                 evaluation = await waiter.subscription.evaluate(advance=False)
@@ -172,6 +194,7 @@ async def _ring(
                     return
                 if await _has_new_orders(inbox, found):
                     return
+                _note_faults(waiter, inbox)
                 most_ahead = max(most_ahead, queue.ahead_of(waiter))
             queue.first_rings.discard(waiter)
             seconds = min(2 * seconds, LAST_RING_SECONDS)

@@ -52,7 +52,7 @@ def arm(dag: DAG, *, run_conf: Mapping[str, Any] | None = None) -> None:
     if not (task_ids := _unarmed(barriers)):
         return
     time.sleep(1)  # a workspace tells its time in whole seconds, and a run that has just ended must lie before it
-    errors = _check_once(dag, task_ids, run_conf)
+    errors = _check_once(dag, barriers, task_ids, run_conf)
     if task_ids := _unarmed(barriers):
         unknown = "A workspace did not answer, or the task could not start. See its log."
         raise RuntimeError(
@@ -76,14 +76,17 @@ def _unarmed(barriers: Mapping[str, str]) -> list[str]:
         return [task_id for task_id, name in barriers.items() if not read_key(session, STATE, [name])]
 
 
-def _check_once(dag: DAG, task_ids: Collection[str], run_conf: Mapping[str, Any] | None) -> dict[str, object]:
+def _check_once(
+    dag: DAG, barriers: Collection[str], task_ids: Collection[str], run_conf: Mapping[str, Any] | None
+) -> dict[str, object]:
     """Runs copies of these tasks, whose first check arms. Returns the error of each one that failed."""
     errors: dict[str, object] = {}
 
     def note_error(context: Any) -> None:
         errors[context["ti"].task_id] = context.get("exception")
 
-    copy = dag.partial_subset(list(task_ids), include_upstream=False, include_downstream=False)
+    # A sensor that was left out would seem to have left the DAG, and another could take over from it.
+    copy = dag.partial_subset(list(barriers), include_upstream=False, include_downstream=False)
     copy.on_success_callback = copy.on_failure_callback = None
     for task in copy.tasks:  # or one sensor's skip would keep the next from running
         task.upstream_task_ids, task.downstream_task_ids = set(), set()

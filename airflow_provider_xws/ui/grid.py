@@ -10,7 +10,6 @@ from airflow_provider_xws.airflow_io.database.receipts import FullReceipt
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, labelled, period_at
 from airflow_provider_xws.core.cursor import Cursor, Periods
-from airflow_provider_xws.core.periods.cursors import is_same_calendar
 from airflow_provider_xws.core.periods.grid import cells_of
 from airflow_provider_xws.core.periods.needs import needs_of
 from airflow_provider_xws.core.records import Progress
@@ -39,7 +38,7 @@ class Calendar:
     def __init__(self, barrier: Barrier, progress: Progress | None, report: Report | None, now_ms: int) -> None:
         self._barrier, self._rules, self._now_ms = barrier, barrier.period_rules, now_ms
         stored = progress.cursor.periods if progress else None
-        if not (stored and is_same_calendar(barrier, stored)):
+        if not stored or (stored.unit, stored.zone) != (self._rules.unit, self._rules.zone):
             progress, stored = None, None
         self._periods = stored or Periods(self._rules.unit, self._rules.zone, ())
         self._cursor = progress.cursor if progress else Cursor({}, {})

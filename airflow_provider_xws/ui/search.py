@@ -1,7 +1,8 @@
 """The list's search: names, DAGs, causes, jobs, and the ids of runs that a barrier holds or has lately taken."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,9 +12,9 @@ from airflow_provider_xws.airflow_io.database.entries import CAUSES
 from airflow_provider_xws.airflow_io.database.store import read_key, stored_name
 from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
-from airflow_provider_xws.core import codec
+from airflow_provider_xws.core import codec, receipts
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import STATE, Published, State
+from airflow_provider_xws.core.records import STATE, Claim, Published, Receipts, State
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.ui.rows import Row, pushed_by
 
@@ -26,13 +27,13 @@ def search(session: Session, rows: Sequence[Row], query: str) -> list[Row]:
     patterns = [re.compile(rf"(?<!\d){word}(?!\d)" if word.isdecimal() else re.escape(word)) for word in words]
     unreported = [row.entry.sensor for row in rows if row.entry.sensor and not row.entry.jobs]
     xcoms = {key: pushed_by(session, unreported, key) for key in (BARRIER_XCOM, REPORT_XCOM, COMPLETIONS_XCOM)}
-    states = read_key(session, STATE, {stored_name(row.entry) for row in rows}) if re.search(r"\d{3}", query) else {}
+    claims = _latest_claims(session, {stored_name(row.entry) for row in rows}) if re.search(r"\d{3}", query) else {}
 
     def text(row: Row) -> str:
         entry, sensor = row.entry, row.entry.sensor
         pushed = {key: values[sensor] for key, values in xcoms.items() if sensor and sensor in values}
         parts = [entry.name, *entry.dag_ids, sensor and sensor.run_id, row.status, _TIME.sub("", row.note)]
-        parts += [*_reported(entry.report), *_pushed(pushed), *_claimed(states.get(stored_name(entry)))]
+        parts += [*_reported(entry.report), *_pushed(pushed), *_claimed(claims.get(stored_name(entry), ()))]
         return " ".join(map(str, filter(None, parts))).casefold()
 
     return [row for row in rows for its in [text(row)] if all(pattern.search(its) for pattern in patterns)]
@@ -55,7 +56,23 @@ def _pushed(xcoms: dict[str, Any]) -> Iterator[Any]:
             yield from map(entry.get, ("job_id", "job_name", "run_id"))
 
 
-def _claimed(state: object) -> Iterator[Any]:
-    with suppress(StateError):
-        for claim in codec.decode(State, state).claims:
-            yield from (claim.run_id, claim.firing.subject, *(run.run_id for run in claim.firing.completions))
+def _latest_claims(session: Session, names: Collection[str]) -> dict[str, list[Claim]]:
+    """By barrier, those in its last two pages of receipts. One query reads a page for all that have it."""
+    claims: dict[str, list[Claim]] = {}
+    pages: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by key and barrier: the page's last sequence number
+    for name, value in read_key(session, STATE, names).items():
+        with suppress(StateError):
+            state = codec.decode(State, value)
+            claims[name] = list(state.kept_claims)
+            for end in receipts.page_ends(state.sequence)[:2]:
+                pages[receipts.key_of(end)][name] = end
+    for key, ends in pages.items():
+        for name, value in read_key(session, key, ends).items():
+            with suppress(StateError):
+                claims[name] += (receipt.claim for receipt in receipts.up_to(codec.decode(Receipts, value), ends[name]))
+    return claims
+
+
+def _claimed(claims: Iterable[Claim]) -> Iterator[Any]:
+    for claim in claims:
+        yield from (claim.run_id, claim.firing.subject, *(run.run_id for run in claim.firing.completions))

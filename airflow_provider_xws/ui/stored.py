@@ -1,5 +1,6 @@
 """All that a barrier's page shows beyond its report. It comes from Airflow's database, so no workspace delays it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqlalchemy.orm import Session
@@ -34,7 +35,8 @@ def details_of(session: Session, entry: Entry, page: int, period: str, to: str) 
     progress = None
     if state := arming.state_in_force(stored):
         barrier = arming.located(barrier, state.arming)
-        progress = claiming.reconsidered(barrier, state, stored.progress, stored.orders)
+        progress = claiming.reconsidered(barrier, state, stored.progress, stored)
+        progress = replace(progress, cursor=claiming.cursor_after(progress))
     return Details(
         barrier=barrier,
         history=receipts_of(session, entry, max(page, 1), RECEIPTS_PER_PAGE),

@@ -13,7 +13,7 @@ from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.cursor import cursor_from
-from airflow_provider_xws.core.protocol import arming, claiming, waiting
+from airflow_provider_xws.core.protocol import arming, claiming, editing, waiting
 from airflow_provider_xws.core.records import Progress, State, Stored, Wait
 from airflow_provider_xws.core.runs import LATE_MS, Job, Run, Snapshot, Trouble, ended_and_active
 from airflow_provider_xws.core.times import DAY, MINUTE, to_ms
@@ -32,7 +32,7 @@ class Close:
         self.runs, self.names = [], {}
         self.down = {}  # by job: since when its workspace is unreachable
         self.state, self.last = None, None
-        self.firings, self.receipts, self.notices = [], {}, []
+        self.firings, self.receipts, self.history, self.notices = [], {}, [], []
         self._armed, self._numbers = armed, itertools.count(1)
 
     @property
@@ -46,11 +46,22 @@ class Close:
         moment = datetime.fromisoformat(time if time[4] == "-" else f"2026-{time}")
         return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.options["timezone"])))
 
-    def run(self, name, start, end=None, code="SUCCESS", **parameters):
+    def run(self, name, start, end=None, code="SUCCESS", trigger="", **parameters):
         """It takes half an hour, unless it has an end."""
         start_ms, run_id = self.ms(start), 10**14 + next(self._numbers)
         end_ms = self.ms(end) if end else start_ms + 30 * MINUTE
-        self.runs.append(Run(ord(name[0]), run_id, start_ms, end_ms, code, parameters=parameters))
+        self.runs.append(
+            Run(
+                ord(name[0]),
+                run_id,
+                start_ms,
+                end_ms,
+                code,
+                parameters=parameters,
+                trigger=trigger,
+                given=(*parameters,),
+            )
+        )
         self.names[run_id] = name
         return self
 
@@ -72,6 +83,10 @@ class Close:
 
     def edit(self, time, jobs=None, **options):
         self.read(time)
+        self.edit_unseen(time, jobs, **options)
+
+    def edit_unseen(self, time, jobs=None, **options):
+        """As after a pause, with no read under the old arguments."""
         self.jobs, self.options = jobs or self.jobs, self.options | options
         if not arming.fits(self.arguments.barrier(), self.state):
             self._arm(time)
@@ -79,7 +94,12 @@ class Close:
     def _arm(self, time):
         barrier, moments = self.arguments.barrier(), [self.ms(time)] * len(self.jobs)
         present = self.evaluation(barrier, cursor_from(barrier, moments), moments[0])
-        self.state = arming.arm("close", Stored(self.state), present, moments, f"arming at {time}", None)[0]
+        stored = Stored(self.state, receipts=tuple(self.history))
+        if edit := editing.edit_of(stored, present, moments):
+            seen = self.evaluation(edit.barrier, editing.draft(edit), moments[0])
+            self.state, _ = editing.keep_place(stored, edit, seen)
+        else:
+            self.state, _ = arming.arm(stored, present, moments, f"arming at {time}")
 
     def read(self, time):
         """Claims every firing that is ready, and returns all so far as "period: runs -missing"."""
@@ -93,7 +113,7 @@ class Close:
             wait = Wait(started_ms=0, progress=claiming.progress_from(self.state))
             found = waiting.observe(wait, self.last).progress
             if not found.firing:
-                self.state = claiming.checkpoint(self.state, found)
+                self.state = replace(self.state, cursor=found.cursor)
                 return self.firings
             self._claim(barrier, found)
 
@@ -107,6 +127,7 @@ class Close:
         claimant = arming.Claimant("close", f"asset_triggered__{self.state.sequence:0>41}", 0, False)
         self.state, fired = claiming.commit(barrier, self.state, whole, claimant)
         self.receipts[period] = fired.firing
+        self.history.append(claiming.receipt_of(barrier, self.state))
         self.firings.append(self.text_of(fired.firing))
 
     def watch(self, time):

@@ -10,7 +10,7 @@ from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Wait
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.claim import claim_firing
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.records import BarrierRecords
 from tests.simulation.judge import STATE_BYTES
 from tests.simulation.stage import DAY, Stage
 

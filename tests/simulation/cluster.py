@@ -25,7 +25,7 @@ from airflow_provider_xws.jobs_api.requester import TIMEOUT_SECONDS
 from airflow_provider_xws.runtime.alerts import Channel
 from airflow_provider_xws.runtime.claim import check_window, claim_firing, hand_over, resume, with_alerts
 from airflow_provider_xws.runtime.launch import Launch, Launcher, NotDone, follow
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.wait import Timeout, trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 from tests.simulation.processes import DryRunStore, KilledError, Process, RemoteStore
@@ -70,6 +70,7 @@ class Cluster:
         self.log = Log(world)
         self.rng = Random(f"{world.seed}/cluster")
         self.crash_rate = self.store_fault_rate = self.event_fault_rate = self.false_absence_rate = 0
+        self.marker_fault_rate = 0
         self.gateway_down = False  # it answers each call to the store with a JSON 404
         self.index_faults = []  # each is awaited within one read of the index of orders
         self.deferrable = self.wait_for_termination = True
@@ -234,7 +235,7 @@ class Cluster:
         return json.loads(json.dumps(event))
 
     def trigger_options(self, records):
-        return {"publish": None, "channel": self.channel}
+        return {"publish": None, "records": records, "channel": self.channel}
 
     def watcher_options(self, records):
         return {"channel": self.channel}

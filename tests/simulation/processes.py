@@ -5,7 +5,8 @@ import json
 from collections import Counter
 
 from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import CANARY, MARKER, ORDER_INDEX, ORDERS, REPORT
+from airflow_provider_xws.core.records import CANARY, MARKER, ORDER_INDEX, REPORT
+from tests.simulation.world import is_variable
 
 
 class KilledError(Exception):
@@ -63,7 +64,7 @@ class RemoteStore:
         cluster = self._cluster
         if key == ORDER_INDEX and cluster.index_faults:
             await cluster.index_faults.pop()()
-        if key in (MARKER, ORDERS, ORDER_INDEX):  # a Variable, whose absence airflow_io/ confirms
+        if is_variable(key):  # airflow_io/ confirms the absence of those
             return value
         lies = cluster.gateway_down or (self._lies[key] < 2 and cluster.hides(key))
         self._lies[key] = self._lies[key] + 1 if lies else 0
@@ -76,6 +77,8 @@ class RemoteStore:
         await self._travel()
         if self._cluster.gateway_down:
             raise StoreDownError("The gateway found no route.")
+        if key == MARKER and self._cluster.happens(self._cluster.marker_fault_rate):
+            raise StoreDownError("The Variable could not be written.")
         await self._store.set(key, value)
         if key != CANARY:
             self._cluster.log.add("write", "%s %s %s", self._process.name, key, value)

@@ -32,6 +32,7 @@ class Storm:
         cluster.store_fault_rate = rng.choice([0, 0, 0.03])
         cluster.event_fault_rate = rng.choice([0, 0.3])
         cluster.false_absence_rate = rng.choice([0, 0, 0.05, 0.2])
+        cluster.marker_fault_rate = Random(f"{self._world.seed}/marker").choice([0, 0, 0.5])
         kinds = [self._fault] * 4 + [self._outage, self._store_outage, self._rotation, self._kill, self._pause]
         kinds += [self._lost_launch, self._failing_downstream, self._busy_downstream, self._clear]
         kinds += [self._store_gateway, self._hidden_launch, self._failing_look_ups, self._refused_parameter]
@@ -41,6 +42,7 @@ class Storm:
         blows = rng.choices(kinds, k=rng.choice([0, 3, 6, 10])) + [self._crowd] * (self._plot.sweep == "auto")
         await asyncio.gather(asyncio.sleep(self._plot.span_seconds), *map(self._sometime, blows))
         cluster.crash_rate = cluster.store_fault_rate = cluster.event_fault_rate = cluster.false_absence_rate = 0
+        cluster.marker_fault_rate = 0
         for workspace, _ in self._world.connections.values():
             workspace.heal()
         cluster.log.add("storm", "healed")

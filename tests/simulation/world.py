@@ -16,7 +16,7 @@ import random
 from collections import Counter
 
 from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import MARKER, RECEIPTS
+from airflow_provider_xws.core.records import CHECKPOINT, MARKER, ORDER_INDEX, ORDERS, RECEIPTS
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
 from airflow_provider_xws.jobs_api.transport import Reply
 from airflow_provider_xws.polling.pollers import Pollers
@@ -88,6 +88,11 @@ class EmulatedTransport:
         pass
 
 
+def is_variable(key):
+    """On Airflow 3.3, where the others are in the asset state store."""
+    return key.partition(".")[0] in (MARKER, CHECKPOINT, ORDERS, ORDER_INDEX)
+
+
 class MemoryStore:
     """One barrier's keys. Values pass through JSON text, as they do in Airflow."""
 
@@ -107,12 +112,12 @@ class MemoryStore:
         await self._reach()
         self.texts[key] = json.dumps(value)
         self.writes[key] += 1
-        if not key.startswith(RECEIPTS):
+        if RECEIPTS not in key:
             self.largest = max(self.largest, len(self.texts[key]))
 
     def delete_dag(self):
-        """As "Delete DAG" does, to all but the marker."""
-        self.texts = {key: text for key, text in self.texts.items() if key == MARKER}
+        """As "Delete DAG" does, to all but the Variables."""
+        self.texts = {key: text for key, text in self.texts.items() if is_variable(key)}
 
     async def _reach(self):
         await asyncio.sleep(0)

@@ -16,7 +16,7 @@ from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.records import REPORT, Progress
 from airflow_provider_xws.runtime import watcher
 from airflow_provider_xws.runtime.orders import Inbox
-from airflow_provider_xws.runtime.store import BarrierRecords
+from airflow_provider_xws.runtime.records import BarrierRecords
 from tests.support.company import EU, US
 from tests.support.dag_runs import _register
 

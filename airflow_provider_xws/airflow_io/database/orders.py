@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from airflow.models.log import Log
 from airflow.models.variable import Variable
@@ -18,14 +19,13 @@ from airflow_provider_xws.airflow_io.database.listing import is_triggerer_up
 from airflow_provider_xws.airflow_io.database.store import BarrierStore, read_key, stored_name
 from airflow_provider_xws.airflow_io.variables import ORDER_INDEX_DESCRIPTION, ORDER_INDEX_VARIABLE
 from airflow_provider_xws.core import codec, keys
-from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.order_request import OrderRequest
 from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.protocol import ordering, planning
 from airflow_provider_xws.core.protocol.fates import OrderFate, fates_of
 from airflow_provider_xws.core.protocol.planning import OrderPlan
-from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, STATE, Claim, OrderIndex, State
+from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, Claim, OrderIndex
 from airflow_provider_xws.core.times import SECOND, iso
 
 
@@ -35,12 +35,12 @@ def plan(session: Session, entries: Sequence[Entry], request: OrderRequest) -> O
     barrier, store = barrier_of(session, entry), BarrierStore(session, entry)
     stored = store.stored()
 
-    def last_firing(subject: str) -> Firing | None:
-        firings = (receipt.claim.firing for receipt in store.receipts(stored.state.sequence if stored.state else 0))
-        return next((firing for firing in firings if firing.subject == subject), None)
+    def last_claim(subject: str) -> Claim | None:
+        claims = (receipt.claim for receipt in store.receipts(stored.sequence))
+        return next((claim for claim in claims if claim.firing.subject == subject), None)
 
     now_ms, named = round(time.time() * SECOND), job_reports(session, entry)
-    planned = planning.plan_order(barrier, stored, entry.report, request, now_ms, last_firing, named)
+    planned = planning.plan_order(barrier, stored, entry.report, request, now_ms, last_claim, named)
     return planned if planned.is_repeat else planned._replace(follows=[*planned.follows, _when_seen(session, entries)])
 
 
@@ -77,7 +77,7 @@ def orders_of(session: Session, entry: Entry) -> list[OrderFate]:
     if store.orders().last == 0:
         return []
     stored = store.stored()
-    receipts = store.receipts(stored.state.sequence if stored.state else 0)
+    receipts = store.receipts(stored.sequence)
     return fates_of(stored, receipts, entry.report.last_order if entry.report else 0)
 
 
@@ -92,8 +92,9 @@ def pending_orders(session: Session, entries: Sequence[Entry]) -> dict[str, list
 
 def lost_to(session: Session, entry: Entry, order: Order) -> Claim | None:
     """The claim that was being written as this order was stored."""
-    state = BarrierStore(session, entry).record(STATE, State)
-    return ordering.lost_to(order, state.claims) if state else None
+    store = BarrierStore(session, entry)
+    since = takewhile(lambda receipt: receipt.sequence > order.sequence, store.receipts(store.stored().sequence))
+    return ordering.lost_to(order, [receipt.claim for receipt in since][::-1])
 
 
 def audit(session: Session, entry: Entry, verb: str, by: str, details: dict[str, str]) -> None:

@@ -99,7 +99,7 @@ def receipts_of(
     else:
         store = BarrierStore(session, entry)
         stored = store.stored()
-        found = claimed(store, stored.state, entry)
+        found = claimed(store, stored.state or stored.arming, entry)
     state = arming.state_in_force(stored)
     jobs = known_jobs(session, entry, arming.located(barrier, state.arming if state else None))
     shown = (each for each in islice(found, MOST_RECEIPTS) if former_dags or each.dag_id in entry.dag_ids)
@@ -124,7 +124,7 @@ def claimed(store: BarrierStore, state: State | None, entry: Entry) -> Iterator[
     for receipt in store.receipts(state.sequence):
         seen.add(receipt.claim[:2])
         yield receipt
-    for claim in reversed(state.claims):
+    for claim in reversed(state.kept_claims):
         if claim[:2] not in seen:
             yield Receipt(0, state.owner or entry.dag_ids[0], claim)
 
@@ -135,7 +135,7 @@ class _Outdated:
     def __init__(self, entry: Entry, stored: Stored) -> None:
         state = arming.state_in_force(stored)
         progress = claiming.progress_from(state, stored.progress) if state else None
-        self._periods = arming.withdrawn(progress).cursor.periods if progress and progress.cursor.periods else None
+        self._periods = progress.cursor.periods if progress else None
         self._report = entry.report
 
     def since_ms(self, firing: Firing) -> int | None:

@@ -1,6 +1,7 @@
 """The database's side of `xws reset`: what a plan is made from, and the one transaction that applies it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from airflow.triggers.base import TriggerEvent
@@ -15,7 +16,7 @@ from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import Trigger
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import ArgumentError, StateError
-from airflow_provider_xws.core.records import ORDERS
+from airflow_provider_xws.core.records import ORDERS, Receipt
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.runtime.reset import KINDS, Plan, intact
@@ -25,12 +26,13 @@ class Resettable(NamedTuple):
     entry: Entry
     barrier: Barrier
     values: Mapping[str, Any]  # as they are in the store, corrupt or not
+    receipts: Sequence[Receipt]  # oldest first
 
     @property
     def version(self) -> object:
         """Changes with a claim, an arming, an order or new arguments, but not as a cursor creeps on."""
         stored = intact(self.values)
-        bases = [state and (state.arming.id, state.sequence) for state in (stored.state, stored.arming)]
+        bases = [state and (state.arming[:2], state.sequence) for state in (stored.state, stored.arming)]
         return self.barrier, bases, stored.orders.last
 
 
@@ -47,7 +49,11 @@ def read_resettable(session: Session, entries: Sequence[Entry]) -> Resettable:
             "ended; in poke mode, mark it failed first."
         )
     store = BarrierStore(session, entry)
-    return Resettable(entry, barrier, {key: store.read(key) for key in (*KINDS, ORDERS)})
+    values = {key: store.read(key) for key in (*KINDS, ORDERS)}
+    receipts: list[Receipt] = []
+    with suppress(StateError):  # a corrupt page must not stand in the way of a reset
+        receipts += store.receipts(intact(values).sequence)
+    return Resettable(entry, barrier, values, receipts[::-1])
 
 
 def apply_reset(session: Session, planned: Resettable, plan: Plan, by: str) -> None:

@@ -10,11 +10,13 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.compat import HAS_STATE_STORES, conf
 from airflow_provider_xws.airflow_io.database.entries import Entry
-from airflow_provider_xws.airflow_io.variables import ALWAYS_VARIABLES, BarrierVariables
+from airflow_provider_xws.airflow_io.variables import BarrierVariables, is_always_a_variable
 from airflow_provider_xws.core import codec, keys, receipts
 from airflow_provider_xws.core.errors import StateError
+from airflow_provider_xws.core.protocol import arming, ordering
 from airflow_provider_xws.core.records import (
     ARMING,
+    CHECKPOINT,
     MARKER,
     ORDERS,
     PROGRESS,
@@ -44,7 +46,7 @@ def read_key(session: Session, key: str, names: Collection[str]) -> dict[str, An
     wanted = Variable.key.in_(variables) if len(names) == 1 else Variable.key.like(f"xws.%.{key}")
     rows = session.scalars(select(Variable).where(wanted))
     texts = {variables[row.key]: row.val for row in rows if row.key in variables}
-    if HAS_STATE_STORES and key not in ALWAYS_VARIABLES:
+    if HAS_STATE_STORES and not is_always_a_variable(key):
         texts |= _from_state_store(session, key, names)
     return {name: _decoded(text) for name, text in texts.items()}
 
@@ -98,20 +100,33 @@ class BarrierStore:
         return self.record(ORDERS, Orders) or Orders()
 
     def stored(self) -> Stored:
-        arming, progress, state = self.record(ARMING, State), self.record(PROGRESS, Progress), self.record(STATE, State)
-        return Stored(state, arming, progress, orders=self.orders())
+        """With the receipts that its orders call for."""
+        armed, progress, state = self.record(ARMING, State), self.record(PROGRESS, Progress), self.record(STATE, State)
+        stored = Stored(state, armed, progress, orders=self.orders())
+        if state is None and HAS_STATE_STORES:
+            marker, checkpoint = self.record(MARKER, State), self.record(CHECKPOINT, Progress)
+            stored = arming.recovered(stored._replace(marker=marker, checkpoint=checkpoint))
+        for end in receipts.page_ends(stored.sequence):
+            if not ordering.needs_receipts(stored):
+                break
+            stored = stored._replace(receipts=(*self._page(end), *stored.receipts))
+        return stored
 
     def receipts(self, sequence: int) -> Iterator[Receipt]:
         """Newest first, from that sequence number back. Each page is read only when it is reached."""
         for end in receipts.page_ends(sequence):
-            yield from reversed(receipts.up_to(self.record(receipts.key_of(end), Receipts), end))
+            yield from reversed(self._page(end))
+
+    def _page(self, end: int) -> tuple[Receipt, ...]:
+        page = self.record(receipts.key_of(end), Receipts) or self.record(receipts.copy_of(end), Receipts)
+        return receipts.up_to(page, end)
 
     def write(self, key: str, value: Any) -> None:
         if key == MARKER and not HAS_STATE_STORES:
             return  # Airflow never deletes Variables, so there is no loss to mark
         session, variable, text = self._session, BarrierVariables(self._name).variable(key), json.dumps(value)
         session.execute(delete(Variable).where(Variable.key == variable))
-        if key in ALWAYS_VARIABLES or not HAS_STATE_STORES:
+        if is_always_a_variable(key) or not HAS_STATE_STORES:
             session.add(Variable(key=variable, val=text, description=self._name))
         elif asset_id := session.scalar(_active_assets([self._name])):
             get_state_backend().set(AssetScope(asset_id=asset_id), key, text, session=session)

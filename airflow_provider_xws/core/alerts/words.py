@@ -184,7 +184,7 @@ def _data(evaluation: Evaluation, job: _Job) -> dict[str, str]:
 def _lacking(
     evaluation: Evaluation, period: OpenPeriod, slots: Sequence[EmptySlot], *, with_duration: bool = False
 ) -> Iterator[_Job]:
-    for (position, _, reason), text in lacks(evaluation.barrier, evaluation.snapshots, slots):
+    for (position, _, reason, _), text in lacks(evaluation.barrier, evaluation.snapshots, slots):
         usual_ms = deadlines.usual_ms(evaluation.barrier.targets[position], evaluation.snapshots[position])
         usual = (
             f" It usually takes {span_text(usual_ms)}."

@@ -1,11 +1,19 @@
 """Dates as jobs and people write them, and the slot that a run fills."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from airflow_provider_xws.core.calendar.periods import Period, Unit, is_coarser, period_at, period_on, wall_clock
+from airflow_provider_xws.core.calendar.periods import (
+    Period,
+    Unit,
+    is_coarser,
+    labelled,
+    period_at,
+    period_on,
+    wall_clock,
+)
 from airflow_provider_xws.core.references import UNRESOLVED, has_reference
 from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.text import one_line
@@ -33,15 +41,29 @@ class Dating(NamedTuple):
     offset_ms: int = 0
 
     def slot_of(self, zone: str, run: Run) -> Period:
-        start = wall_clock(zone, run.start_ms or run.end_ms)
-        moment = start if self.parameter is None else self._date_of(self.parameter, run, start)
-        if self.every == "hour":
-            moment_ms = min(readings_ms(zone, moment), key=lambda each: abs(each - run.start_ms))
-            return period_at(zone, "hour", moment_ms + self.offset_ms)
-        local = moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment
-        return period_on(zone, self.every, (local + timedelta(milliseconds=self.offset_ms)).date())
+        return labelled(zone, run.slot) if run.slot else self.slots_named(zone, run)[0]
 
-    def _date_of(self, parameter: str, run: Run, start: datetime) -> datetime:
+    def slots_named(self, zone: str, run: Run) -> list[Period]:
+        """By the run's own date. There are two for a local time that comes twice, as the clocks go back."""
+        moment = self._moment_of(zone, run)
+        if self.every == "hour":
+            return [period_at(zone, "hour", moment_ms + self.offset_ms) for moment_ms in readings_ms(zone, moment)]
+        local = moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment
+        return [period_on(zone, self.every, (local + timedelta(milliseconds=self.offset_ms)).date())]
+
+    def _moment_of(self, zone: str, run: Run) -> datetime:
+        start = wall_clock(zone, run.start_ms or run.end_ms)
+        if self.parameter is None:
+            return start
+        moment, precision = self._date_of(self.parameter, run, start)
+        in_utc = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        # A workspace may list a default with its reference filled in. That is then the run's own start, in UTC.
+        was_filled_in = self.parameter in run.defaulted and timedelta() <= start - in_utc < timedelta(hours=1)
+        if precision == "hour" and (self.parameter in run.resolved or was_filled_in):
+            return in_utc
+        return moment if self.every == "hour" else as_date_if_midnight(moment)
+
+    def _date_of(self, parameter: str, run: Run, start: datetime) -> tuple[datetime, Unit]:
         value = run.parameters.get(parameter, "").strip()
         if not value:
             raise UndatedError(f"has no value for the parameter {parameter!r}")
@@ -56,7 +78,12 @@ class Dating(NamedTuple):
             raise UndatedError(f"{has}, which names a {precision}, where the job runs every {self.every}")
         if not -YEARS_BACK <= (moment.date() - start.date()).days / 366 <= YEARS_AHEAD:
             raise UndatedError(f"{has}, which is over {YEARS_BACK} years before its start, or a year after")
-        return moment
+        return found
+
+
+def as_date_if_midnight(moment: datetime) -> datetime:
+    """Tools write a date as its midnight, at an offset that says nothing of where the day is kept."""
+    return moment.replace(tzinfo=None) if moment.time() == time() else moment
 
 
 def read_date(text: str, date_format: str | None = None) -> tuple[datetime, Unit] | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser
 from airflow_provider_xws.core.periods.needs import Need
 from airflow_provider_xws.core.replay import Arrival
-from airflow_provider_xws.core.runs import Snapshot
+from airflow_provider_xws.core.runs import Run
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 
@@ -24,6 +24,7 @@ class Closing(NamedTuple):
     at: Place  # as far as the runs that have been read show; NEVER while it lacks one
     earliest: Place  # whatever further reads may show
     again: bool = False  # it has fired before
+    held_by: Mapping[Need, Run] = {}  # the reruns that are active, or have failed with no success since
 
     @property
     def at_ms(self) -> int:
@@ -59,24 +60,6 @@ def first_closing(
         return max(places)
 
     return Closing(period, slots, close([NEVER] * len(read_ms)), close([start_of(ms) for ms in read_ms]))
-
-
-def refire(
-    barrier: Barrier, period: Period, slots: Slots, snapshots: Sequence[Snapshot], from_ms: int, read_ms: Sequence[int]
-) -> Closing:
-    """At the first moment from then on at which no run for its slots is active."""
-    needed = {(need.position, need.slot.label) for need in slots}
-    runs = [
-        (run.start_ms, read_ms[position] if run.active else run.end_ms, run.active)
-        for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True))
-        for run in (*snapshot.active, *snapshot.ended_from(from_ms))
-        if target.filter.takes_parameters(run) and (position, barrier.group_of(target, run)) in needed
-    ]
-    quiet_ms, is_busy = from_ms, False
-    for start_ms, end_ms, is_active in sorted(runs):
-        if start_ms <= quiet_ms:
-            quiet_ms, is_busy = max(quiet_ms, end_ms), is_busy or is_active
-    return Closing(period, slots, NEVER if is_busy else end_of(quiet_ms), end_of(quiet_ms), again=True)
 
 
 def latest(arrivals: Iterable[Arrival], until: Place) -> Arrival | None:

@@ -32,12 +32,18 @@ def diagnose_periods(
         return attempts(need.position).get(need.slot.label) or why_idle(snapshot)
 
     def describe(closing: Closing) -> OpenPeriod:
-        empty = [need for need, arrivals in closing.slots.items() if not arrivals and not closing.again]
+        def empty_slot(need: Need) -> EmptySlot:
+            found, rerun = reason(closing.period, need), closing.held_by.get(need)
+            if rerun and not (found.waiver or snapshots[need.position].trouble):
+                return EmptySlot(*need, Reason("running" if rerun.active else "mismatch", rerun), is_rerun=True)
+            return EmptySlot(*need, found)
+
+        empty = [need for need, runs in closing.slots.items() if need in closing.held_by or not (runs or closing.again)]
         return OpenPeriod(
             period=closing.period,
             due_ms=barrier.period_rules.due_ms(closing.period),
             needed=len(closing.slots),
-            empty=tuple(EmptySlot(*need, reason(closing.period, need)) for need in empty),
+            empty=tuple(map(empty_slot, empty)),
             closed_ms=None if closing.at == NEVER else closing.at_ms,
             again=closing.again,
         )

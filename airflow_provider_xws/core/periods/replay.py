@@ -10,15 +10,16 @@ from collections.abc import Iterator, Sequence
 
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser, labelled, overlapping
-from airflow_provider_xws.core.cursor import Cursor, Firing, Group, Outdated, Periods, WhyMissing, missing_from
+from airflow_provider_xws.core.cursor import Cursor, Firing, Outdated, Periods, WhyMissing, missing_from
 from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.periods import closing as closings
 from airflow_provider_xws.core.periods.closing import NEVER, Closing, Place, Slots, end_of, latest, place_of, start_of
 from airflow_provider_xws.core.periods.cursors import is_settled
 from airflow_provider_xws.core.periods.needs import Need, needs_of, next_expected
+from airflow_provider_xws.core.periods.reruns import Reruns
 from airflow_provider_xws.core.periods.slots import LIFE_MS, SlotTable
 from airflow_provider_xws.core.replay import Arrival
-from airflow_provider_xws.core.runs import Snapshot
+from airflow_provider_xws.core.runs import Run, Snapshot
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import listed
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, SECOND, span_text
@@ -45,7 +46,9 @@ class PeriodReplay:
         self._snapshots, self._read_ms = snapshots, read_ms
         self._armed_ms = [cursor.lanes[target.key].armed_ms for target in barrier.targets]
         self._table = SlotTable(barrier, cursor, arrivals)
+        self._reruns = Reruns(barrier, cursor, snapshots, read_ms)
         self._expired: list[str] = []
+        self._complete_ms: dict[str, int] = {}
         self.now_ms = max(read_ms)
         self.begun_ms = max(self.now_ms, host_ms) if all(snapshot.trouble for snapshot in snapshots) else self.now_ms
         self.periods: Periods = cursor.periods
@@ -54,17 +57,22 @@ class PeriodReplay:
 
         ready = sorted(filter(self._is_final, self.open.values()), key=lambda closing: (closing.at_ms, closing.period))
         self.backlog = max(len(ready) - 1, 0)
+        self.failed_reruns: list[Run] = [
+            run for closing in self.open.values() for run in closing.held_by.values() if not run.active
+        ]
+        still_open = {period.label for period in self.open}
         fired = self._fire(ready[0]) if ready else None
         self.firing = fired and self._firing(fired)
         self._hold(fired)
-        still_open = {period.label for period in self.open}
-        used = self.firing.orders if self.firing else ()
-        self._void = [order for order in self.orders.standing if order.subject not in still_open and order not in used]
+        self._void = [order for order in self.orders.standing if order.subject not in still_open]
         self.orders = self.orders._replace(standing=tuple(o for o in self.orders.standing if o.subject in still_open))
         if not any(map(self._is_skipped, [start_of(self.now_ms), *(each.earliest for each in self.open.values())])):
             self.periods = self.periods._replace(is_skipping=False)
+        complete_ms = {label: moment_ms for label, moment_ms in self._complete_ms.items() if label in still_open}
+        self.periods = self.periods._replace(complete_ms=complete_ms)
         self.replayed = self._table.replayed
-        self.groups = self._spare(fired) | self._table.groups(self._is_wanted, self.now_ms)
+        # The period that fires keeps its runs too. Until it is claimed, an edit or an order may call for others.
+        self.groups = self._table.groups(lambda each: each.label in still_open or self._is_wanted(each), self.now_ms)
 
     @property
     def notices(self) -> list[str]:
@@ -120,8 +128,7 @@ class PeriodReplay:
                 days_off = ranges.plus(self.periods.days_off, period)[-MAX_RANGES_OFF:]
                 self.periods = self.periods._replace(days_off=days_off)
             return None
-        waived = {need: self._place_of(order, slots) for need in slots if (order := self.waiver_of(period, need))}
-        closing = closings.first_closing(self._barrier, period, slots, self._read_ms, waived)
+        closing = self._first_closing(period, slots)
         if self._is_skipped(closing.at) and self._is_final(closing):
             self.periods = self.periods._replace(skipped=(*self.periods.skipped, self._firing(closing)))
             self._settle(period)
@@ -133,8 +140,26 @@ class PeriodReplay:
         self._expired.append(period.label)
         self._table.forget(period, end_of(expiry_ms))
         self.orders = self.orders.without(period.label)
-        self.periods = self.periods._replace(awaited=ranges.minus(self.periods.awaited, period))
+        complete_ms = {label: ms for label, ms in self.periods.complete_ms.items() if label != period.label}
+        self.periods = self.periods._replace(
+            awaited=ranges.minus(self.periods.awaited, period), complete_ms=complete_ms
+        )
         return self._closing(period)
+
+    def _first_closing(self, period: Period, slots: Slots) -> Closing:
+        """Notes when the period had all its runs. The cursor holds only each slot's latest, which would not show it."""
+        waived = self._waived(period, slots)
+        complete = closings.first_closing(self._barrier, period, slots, self._read_ms, waived)
+        known_ms = self.periods.complete_ms.get(period.label) if complete.at != NEVER else None
+        complete_ms = min(known_ms or FAR_FUTURE_MS, complete.at_ms)
+        closing = self._reruns.first_firing(complete, complete_ms, waived)
+        self._complete_ms.pop(period.label, None)
+        if known_ms or complete_ms <= complete.earliest[0] or self._is_final(closing):
+            self._complete_ms[period.label] = complete_ms
+        return closing
+
+    def _waived(self, period: Period, slots: Slots) -> dict[Need, Place]:
+        return {need: self._place_of(order, slots) for need in slots if (order := self.waiver_of(period, need))}
 
     def _is_skipped(self, close: Place) -> bool:
         """Each workspace has its own clock, so a run is compared with the arming on that."""
@@ -173,12 +198,15 @@ class PeriodReplay:
         known = self.periods.outdated.get(period.label)
         own = [a for need, arrivals in slots.items() if not is_coarser(need.slot.unit, period.unit) for a in arrivals]
         reruns_ms = [arrival.end_ms for arrival in own if arrival.new and self._table.is_fresh(arrival)]
+        read_ms = min((self._read_ms[need.position] for need in slots), default=0)
+        if known and read_ms > known.since_ms and all(arrival.end_ms < known.since_ms for arrival in own):
+            known = None  # after an edit, its rerun no longer counts
+            self._outdate(period, None)
         if not (known or reruns_ms):
             return None
         since_ms = known.since_ms if known else min(reruns_ms)
         from_ms = ((known and known.refire_ms) or min(reruns_ms, default=0)) if self._rules.refires and slots else 0
-        closing = self._refire(period, slots, from_ms) if from_ms else None
-        read_ms = min((self._read_ms[need.position] for need in slots), default=0)
+        closing = self._refire(period, slots, since_ms, from_ms) if from_ms else None
         if closing and read_ms <= from_ms and not (known and known.refire_ms):
             return closing._replace(earliest=start_of(read_ms))  # a job that is yet to be read may have an earlier one
         is_old = not closing and self.now_ms - max([since_ms, *(arrival.end_ms for arrival in own)]) > LIFE_MS
@@ -187,8 +215,8 @@ class PeriodReplay:
             self.periods = self.periods._replace(lapsed=ranges.plus(self.periods.lapsed, period))
         return closing
 
-    def _refire(self, period: Period, slots: Slots, from_ms: int) -> Closing:
-        return closings.refire(self._barrier, period, slots, self._snapshots, from_ms, self._read_ms)
+    def _refire(self, period: Period, slots: Slots, since_ms: int, from_ms: int) -> Closing:
+        return self._reruns.refiring(period, slots, since_ms, from_ms, self._waived(period, slots))
 
     def _settle(self, period: Period) -> None:
         awaited, fired = ranges.minus(self.periods.awaited, period), ranges.plus(self.periods.fired, period)
@@ -242,10 +270,19 @@ class PeriodReplay:
 
     def _fire(self, closing: Closing) -> Closing:
         del self.open[closing.period]
-        self._settle(closing.period)
-        self._outdate(closing.period, None)
-        self.periods = self.periods._replace(lapsed=ranges.minus(self.periods.lapsed, closing.period))
-        return self._newest(closing) if self._barrier.wants_newest else closing
+        closing = self._newest(closing) if self._barrier.wants_newest else closing
+        if closing.again:
+            self._note_reruns(closing)
+        return closing
+
+    def _note_reruns(self, closing: Closing) -> None:
+        """A second firing's reruns go into the cursor, where they would no longer show that the period is outdated."""
+        period, cut, known = closing.period, self._cut(closing), self.periods.outdated.get(closing.period.label)
+        own = (each for need, arrivals in closing.slots.items() if period.contains(need.slot) for each in arrivals)
+        reruns_ms = [each.end_ms for each in own if each.new and self._table.is_fresh(each) and place_of(each) <= cut]
+        if reruns_ms and not (known and known.refire_ms):
+            since_ms = known.since_ms if known else min(reruns_ms)
+            self._outdate(period, Outdated(since_ms, min(reruns_ms) if self._rules.refires else 0))
 
     def _newest(self, closing: Closing) -> Closing:
         """The last of the period's firings that are final."""
@@ -254,7 +291,7 @@ class PeriodReplay:
         own = [need for need in closing.slots if not is_coarser(need.slot.unit, closing.period.unit)]
         for arrival in sorted((arrival for need in own for arrival in closing.slots[need]), key=place_of):
             if place_of(arrival) > self._cut(closing):
-                later = self._refire(closing.period, closing.slots, arrival.end_ms)
+                later = self._refire(closing.period, closing.slots, arrival.end_ms, arrival.end_ms)
                 closing = later._replace(again=closing.again) if self._is_final(later) else closing
         return closing
 
@@ -283,17 +320,6 @@ class PeriodReplay:
                 missing.append(missing_from(target, self._snapshots[need.position], slot.label, reason))
         label, orders = closing.period.label, self.orders.about(closing.period.label)
         return Firing(tuple(completions), "", label, tuple(missing), closing.at_ms, closing.again, orders)
-
-    def _spare(self, fired: Closing | None) -> dict[str, Group]:
-        """The runs that a firing did not need. Until it is claimed, an edit may take it back and call for them."""
-        if fired is None:
-            return {}
-        needed = {(self._barrier.targets[position].key, slot.label) for position, slot in fired.slots}
-        return {
-            label: group._replace(held=held)
-            for label, group in self._table.groups(lambda period: period == fired.period, self.now_ms).items()
-            if (held := {key: each for key, each in group.held.items() if (key, label) not in needed})
-        }
 
     def _hold(self, fired: Closing | None) -> None:
         """Takes in the completions that cannot be reruns of a firing which is yet to come."""

@@ -9,6 +9,7 @@ from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, labelled, local_text, period_at
 from airflow_provider_xws.core.cursor import Cursor, Periods
 from airflow_provider_xws.core.diagnosis import Diagnosis, EmptySlot, OpenPeriod
+from airflow_provider_xws.core.periods.filing import fixed_default
 from airflow_provider_xws.core.periods.grid import grid_of
 from airflow_provider_xws.core.periods.needs import needs_of, why_off
 from airflow_provider_xws.core.report import PeriodReport, Report, reason_text
@@ -49,6 +50,7 @@ def with_periods(
         open_groups=len(shown),
         periods=tuple(sorted(entries, key=lambda entry: labelled(barrier.period_rules.zone, entry.label))),
         grid=grid_of(barrier, cursor, shown),
+        notices=(*report.notices, *_fixed_defaults(barrier, snapshots)),
     )
 
 
@@ -69,7 +71,14 @@ def lacks(
         slots = _spans([each.slot for each in alike])
         optional = ", which is optional," if target.optional else ""
         no_run = "no run has come. The job " if reason.cause in ("idle", "paused", "unscheduled") else ""
-        yield alike[0], f"{optional} lacks {slots}: {no_run}{reason_text(barrier, target, snapshot, reason)}"
+        verb = "has been run again for" if alike[0].is_rerun else "lacks"
+        yield alike[0], f"{optional} {verb} {slots}: {no_run}{reason_text(barrier, target, snapshot, reason)}"
+
+
+def _fixed_defaults(barrier: Barrier, snapshots: Sequence[Snapshot]) -> list[str]:
+    pairs = zip(barrier.targets, snapshots, strict=True)
+    found = [text for target, snapshot in pairs if (text := fixed_default(barrier, target, snapshot.ended))]
+    return found[:MAX_LINES]
 
 
 def _headline(barrier: Barrier, focus: OpenPeriod | None, count: int, now_ms: int) -> str:
@@ -90,7 +99,11 @@ def _open(
     if each.again:
         redo = next((order for order in cursor.orders.about(period.label) if order.verb == "redo"), None)
         if redo is None:
-            return PeriodReport(period.label, "outdated", ("It fires again once none of its runs is active.",))
+            failed = [
+                barrier.targets[slot.position].label + text for slot, text in lacks(barrier, snapshots, each.lacking)
+            ]
+            when = "those have succeeded, or are waived" if failed else "none of its runs is active"
+            return PeriodReport(period.label, "outdated", (*failed[:MAX_LINES], f"It fires again once {when}."))
         when = "It fires again once each of its jobs has been read, or waived."
         return PeriodReport(period.label, "open", (f"A redo was ordered {redo.signature}", when))
     lines = list(_remarks(barrier, cursor, each, now_ms, min(snapshot.read_ms or 0 for snapshot in snapshots)))

@@ -1,18 +1,17 @@
 """When a barrier is armed, and with what.
 
 ARMING   What is stored                                  Transition
+         no state, but its marker or a checkpoint        recover: go on from those, as the next generation
          no state, though the other records need one     refuse, and try again
          state for these jobs and this filter            keep it
          anything else, and a job cannot be read         wait; arm later, as of the first try
          state for others, and an older DAG run asks     refuse
-         state for others                                arm: the next generation, with the claims kept
-         no state and no arming, but a marker            arm: the next generation, and say what was lost
+         state for others                                as `editing` says
          nothing                                         arm: the first generation
          (with `period`, each arming keeps which periods have fired, and reaches back for those that are open)
 RESET    anything but a newer format                     arm: a generation above all, from now or from a given time
 """
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,21 +19,18 @@ from typing import NamedTuple
 from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.calendar.periods import local_text
-from airflow_provider_xws.core.cursor import Cursor, Periods, cursor_from
+from airflow_provider_xws.core.cursor import Cursor, cursor_from
 from airflow_provider_xws.core.errors import StateError, StoreDownError
 from airflow_provider_xws.core.periods import cursors
-from airflow_provider_xws.core.records import (
-    Arming,
-    Marker,
-    Progress,
-    State,
-    Stored,
-    Wait,
-)
-from airflow_provider_xws.core.runs import HISTORY_MS
+from airflow_provider_xws.core.records import Arming, Progress, State, Stored, Wait
 from airflow_provider_xws.core.spec import Barrier
-from airflow_provider_xws.core.text import listed, one_line
-from airflow_provider_xws.core.times import DAY, iso
+from airflow_provider_xws.core.text import listed
+from airflow_provider_xws.core.times import iso
+
+LOSS_NOTICE = (
+    "The barrier's state was deleted, as happens when its DAG is deleted, or is parsed without it. "
+    "It goes on from its last claim."
+)
 
 
 class Claimant(NamedTuple):
@@ -44,23 +40,62 @@ class Claimant(NamedTuple):
     tried_before: bool  # retried or cleared
 
 
+# What is in force
+
+
 def state_in_force(stored: Stored) -> State | None:
     """For an asset, that may be an arming which no worker has taken over yet."""
     state, armed = stored.state, stored.arming
-    if state and armed and armed.arming.generation > state.arming.generation:
+    if not (state and armed):
+        return state or armed
+    has_lost_to_a_claim = armed.arming.keeps_place and armed.sequence != state.sequence
+    if armed.arming.generation > state.arming.generation and not has_lost_to_a_claim:
         return replace(state, arming=armed.arming, cursor=armed.cursor)
-    return state or armed
+    return state
+
+
+def is_deleted(stored: Stored) -> bool:
+    """Whether the state has to be made again, if there is anything to make it from."""
+    armed, marker = stored.arming, stored.marker
+    return stored.state is None and (armed is None or (marker is not None and marker.sequence > armed.sequence))
+
+
+def recovered(stored: Stored) -> Stored:
+    """With the state made again from its marker and the last checkpoint, if it was deleted.
+
+    A claim counts only once the marker has it, so nothing that was launched fires again.
+    """
+    state, kept = stored.marker, stored.checkpoint
+    if state and state.successor and (stored.state or state).arming.generation <= state.arming.generation:
+        return stored._replace(state=state)
+    if not is_deleted(stored):
+        return stored
+    if kept and kept.arming and (state is None or _goes_on_from(state, kept.arming, kept.sequence)):
+        state = replace(state or State(arming=kept.arming, cursor=kept.cursor), sequence=kept.sequence)
+        is_same = state.arming.generation == kept.arming.generation and state.cursor.lanes
+        state = replace(
+            state, arming=kept.arming, cursor=_furthest(state.cursor, kept.cursor) if is_same else kept.cursor
+        )
+    if state is None:
+        return stored
+    # A reader may still have progress from a claim that the marker lacks. Under a new generation that does not count.
+    armed = state.arming._replace(generation=next_generation(stored), keeps_place=True)
+    return stored._replace(state=replace(state, arming=armed), is_recovered=True)
+
+
+def _goes_on_from(marker: State, arming: Arming, sequence: int) -> bool:
+    """Whether a checkpoint with that arming and sequence number is no older than the marker."""
+    if sequence != marker.sequence or arming.generation < marker.arming.generation:
+        return False
+    return arming.generation > marker.arming.generation or arming[:3] == marker.arming[:3] or not marker.cursor.lanes
 
 
 def is_state_missing(stored: Stored) -> bool:
-    """Whether the state is absent, although another record shows that there was one."""
-    if stored.state:
-        return False
-    armed = (stored.arming.arming.generation, 0) if stored.arming else (0, 0)
-    progress, marker = stored.progress, stored.marker
-    if progress and progress.arming and (progress.arming.generation, progress.sequence) > armed:
-        return True
-    return marker is not None and (marker.generation, marker.sequence) > armed
+    """Whether the state is absent, although a watcher's progress shows that there was one."""
+    armed = (stored.arming.arming.generation, stored.arming.sequence) if stored.arming else (0, 0)
+    progress = stored.progress
+    has_moved_on = progress and progress.arming and (progress.arming.generation, progress.sequence) > armed
+    return stored.state is None and bool(has_moved_on)
 
 
 def refuse_contradiction(stored: Stored, wait: Wait) -> None:
@@ -77,15 +112,32 @@ def refuse_contradiction(stored: Stored, wait: Wait) -> None:
 
 
 def is_basis(state: State, progress: Progress) -> bool:
-    """What a reader found counts only if nobody has claimed or armed since it began."""
-    same_arming = progress.arming is not None and progress.arming.id == state.arming.id
+    """What a reader found counts only if nobody has claimed, edited or armed since it began."""
+    same_arming = progress.arming is not None and progress.arming[:3] == state.arming[:3]
     return same_arming and progress.sequence == state.sequence
 
 
-def withdrawn(found: Progress) -> Progress:
-    """The progress from just before its firing, if it has one."""
-    cursor = cursors.before(found.firing, found.cursor) if found.firing else found.cursor
-    return replace(found, cursor=cursor, firing=None, backlog=0)
+def last_cursor(stored: Stored) -> Cursor:
+    """As far as the barrier has come, short of a firing that nobody has claimed."""
+    if (state := state_in_force(stored)) is None:
+        return Cursor({}, {})
+    readers = (each for each in (stored.checkpoint, stored.progress) if each and is_basis(state, each))
+    return _furthest(state.cursor, *(each.cursor for each in readers if each.cursor.periods or not each.firing))
+
+
+def _furthest(*found: Cursor) -> Cursor:
+    """Of two that have come equally far, the one that is given later."""
+    if len(found) == 1:
+        return found[0]
+    return max(reversed(found), key=lambda cursor: (cursor.passed_ms, cursor.floor_ms, cursor.orders.last))
+
+
+def next_generation(stored: Stored) -> int:
+    records = stored.state, stored.arming, stored.progress, stored.marker, stored.checkpoint
+    return 1 + max((record.arming.generation for record in records if record and record.arming), default=0)
+
+
+# Whether it fits the arguments
 
 
 def located(barrier: Barrier, arming: Arming | None) -> Barrier:
@@ -94,7 +146,7 @@ def located(barrier: Barrier, arming: Arming | None) -> Barrier:
 
 def fits(barrier: Barrier, state: State) -> bool:
     barrier = located(barrier, state.arming)
-    if codec.fingerprint(barrier) != state.arming.fingerprint:
+    if state.successor or codec.fingerprint(barrier) != state.arming.fingerprint:
         return False
     if state.cursor.lanes.keys() != {target.key for target in barrier.targets}:
         raise StateError(
@@ -108,8 +160,26 @@ def kept(barrier: Barrier, state: State, workspace_ids: Mapping[str, str]) -> St
     """The state, if it fits the barrier now that its connections lead to these workspaces."""
     known = {**state.arming.workspace_ids, **workspace_ids}
     used = {target.conn_id: known[target.conn_id] for target in barrier.targets if target.conn_id in known}
-    state = replace(state, arming=state.arming._replace(workspace_ids=used))
+    jobs = _job_keys(keys.located(barrier, used))
+    state = replace(state, arming=state.arming._replace(workspace_ids=used, jobs=jobs, scope=barrier.scope))
     return state if fits(barrier, state) else None
+
+
+def _job_keys(barrier: Barrier) -> dict[str, str]:
+    return {target.key: keys.job_key(target) for target in barrier.targets}
+
+
+def refuse_older(state: State | None, by: Claimant | None) -> None:
+    """For state that does not fit. `by` is None for a watcher."""
+    if state and by and by.run_after_ms < state.arming.at_ms:
+        why = f"task {state.successor!r} has taken over" if state.successor else "it has other jobs or another filter"
+        raise StateError(
+            f"This DAG run is older than the barrier's arming at {iso(state.arming.at_ms)}, since when {why}. "
+            "So it may not change the barrier. Start a new DAG run."
+        )
+
+
+# Arming from a moment
 
 
 def lateness_ms(wait: Wait, now_ms: int) -> int:
@@ -117,124 +187,57 @@ def lateness_ms(wait: Wait, now_ms: int) -> int:
     return now_ms - wait.started_ms if wait.checked and wait.progress is None else 0
 
 
-def arm(
-    name: str, stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str, by: Claimant | None
-) -> tuple[State, Marker, str]:
-    """State that counts from these moments, its marker, and the warning to log. `by` is None for a watcher."""
-    old, marker = state_in_force(stored), stored.marker
-    if old and by and by.run_after_ms < old.arming.at_ms:
-        raise StateError(
-            f"This DAG run is older than the barrier's arming at {iso(old.arming.at_ms)}, and has other "
-            "jobs or another filter, so it may not reset it. Start a new DAG run."
-        )
-    earlier = old and old.arming, stored.progress and stored.progress.arming, marker
-    generation = 1 + max((record.generation for record in earlier if record), default=0)
-    barrier = keys.located(present.barrier, present.workspace_ids)
-    if (last := marker_of(old) if old else marker) and _is_yet_to_skip(barrier, last_cursor(stored).periods):
-        moments_ms = [max(last.since_ms, ms - HISTORY_MS + DAY) for ms in moments_ms]
-    cursor = _cursor(barrier, present, moments_ms)
-    if barrier.periods:
-        cursor = cursors.armed_again(barrier, cursor, last_cursor(stored))
-    state = _armed(old, present, cursor, arming_id, generation)
-    since = iso(min(moments_ms))
-    if marker and not old:
-        notice = _loss_notice(name, marker, since, barrier)
-        state = replace(state, cursor=state.cursor._replace(notices=(notice,)), forgotten_ms=marker.claimed_ms)
-        # Until the next claim it goes on telling of this loss, in case another follows.
-        return state, replace(marker, generation=generation, sequence=0), notice
-    notice = f"The barrier is armed. Runs that ended before {since} will not fire it."
-    if old:
+def arming_for(barrier: Barrier, read: Evaluation, arming_id: str, generation: int) -> Arming:
+    barrier = keys.located(barrier, read.workspace_ids)
+    fingerprint, jobs = codec.fingerprint(barrier), _job_keys(barrier)
+    return Arming(arming_id, generation, fingerprint, read.at_ms, read.workspace_ids, jobs, barrier.scope)
+
+
+def arm(stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str) -> tuple[State, str]:
+    """State that counts from these moments, and the warning to log."""
+    state = _armed(stored, present, moments_ms, arming_id, next_generation(stored))
+    armed = "The barrier is armed."
+    if state_in_force(stored):
+        armed = "The barrier has other jobs or periods than before, so it is armed afresh."
+    if periods := state.cursor.periods:
+        first = local_text(periods.zone, periods.awaited[0][0])
         notice = (
-            f"The barrier's jobs or filter changed, so its progress was reset. It counts runs that end from {since}. "
-            "Firings that were ready but unclaimed are dropped; `xws reset --since` brings them back."
+            f"{armed} Earlier runs count for the periods from {first} on, and any that is complete already is skipped."
         )
-    if cursor.periods:
-        notice = _period_notice(cursor.periods, is_edit=old is not None)
+    else:
+        notice = f"{armed} Runs that ended before {iso(min(moments_ms))} will not fire it."
     if unused := last_cursor(stored).orders.standing:
         told = f"The {listed([order.title for order in unused])} had no effect: the barrier was armed again."
         state, notice = replace(state, cursor=state.cursor.with_notices(told)), f"{notice} {told}"
-    return state, marker_of(state), notice
+    return state, notice
 
 
 def reset(
     stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int, *, lost: bool
 ) -> State:
     """`generation` is the highest in any record, since a running watcher may still remember it."""
-    barrier = keys.located(present.barrier, present.workspace_ids)
-    cursor = _cursor(barrier, present, moments_ms)
-    if barrier.periods:
-        last = last_cursor(Stored(marker=stored.marker) if lost else stored)
-        cursor = cursors.first_armed(barrier, cursor, last.periods)
-    state = replace(_armed(stored.state or stored.arming, present, cursor, arming_id, generation + 1), owner=None)
+    state = replace(_armed(stored, present, moments_ms, arming_id, generation + 1), owner=None)
     # With its claim lost, a DAG run that is cleared must fail, and not take another firing.
     return replace(state, forgotten_ms=present.at_ms) if lost else state
 
 
-def _is_yet_to_skip(barrier: Barrier, periods: Periods | None) -> bool:
-    """An arming that follows such a one has to count from the same moment, or it would skip what has closed since."""
-    return bool(barrier.periods and periods and periods.is_skipping and cursors.is_same_calendar(barrier, periods))
-
-
-def _cursor(barrier: Barrier, present: Evaluation, moments_ms: Sequence[int]) -> Cursor:
+def _armed(stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int) -> State:
+    """Old claims stay, so that their DAG runs can still be cleared. So do drops, but no waiver or redo."""
+    barrier, old, last = (
+        keys.located(present.barrier, present.workspace_ids),
+        state_in_force(stored),
+        last_cursor(stored),
+    )
     cursor = cursor_from(barrier, moments_ms)
     # The runs that are active now have to be stored with the arming: they may be over before anyone reads again.
     pairs = zip(cursor.lanes.items(), present.verdict.cursor.lanes.values(), strict=True)
-    return cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
-
-
-def last_cursor(stored: Stored) -> Cursor:
-    """As far as its periods had come, short of a firing that nobody has claimed."""
-    state, found = state_in_force(stored), stored.progress
-    if state is None:
-        return Cursor({}, {}, periods=stored.marker.periods if stored.marker else None)
-    return withdrawn(found).cursor if found and found.cursor.periods and is_basis(state, found) else state.cursor
-
-
-def _armed(old: State | None, present: Evaluation, cursor: Cursor, arming_id: str, generation: int) -> State:
-    """Old claims stay, so that their DAG runs can still be cleared. So do drops, but no waiver or redo."""
-    fingerprint = codec.fingerprint(keys.located(present.barrier, present.workspace_ids))
-    arming = Arming(arming_id, generation, fingerprint, present.at_ms, present.workspace_ids)
+    cursor = cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
+    if barrier.periods:
+        cursor = cursors.first_armed(barrier, cursor, last.periods)
+    armed = arming_for(barrier, present, arming_id, generation)
     if old is None:
-        return State(arming=arming, cursor=cursor)
-    return replace(old, arming=arming, cursor=cursor._replace(orders=old.cursor.orders._replace(standing=())))
-
-
-def arming_record(state: State) -> State:
-    """What goes under an asset's `arming` key. Claims belong to the `state` key alone."""
-    return replace(state, sequence=0, claims=(), owner=None)
-
-
-def marker_of(state: State) -> Marker:
-    periods = state.cursor.periods
-    # Claims need not come in the order of their ends, and a recovery must repeat none of them.
-    closed = [claim.firing.closed_ms for claim in state.claims] if state.cursor.fired_ms else []
-    return Marker(
-        generation=state.arming.generation,
-        sequence=state.sequence,
-        since_ms=max([state.cursor.armed_ms, *(closed_ms + 1 for closed_ms in closed)]),
-        last_claim=state.claims[-1] if state.claims else None,
-        claimed_ms=max([state.forgotten_ms or 0, *(claim.run_after_ms for claim in state.claims)]) or None,
-        periods=periods and cursors.without_reruns(periods)._replace(skipped=()),
-    )
-
-
-def _period_notice(periods: Periods, *, is_edit: bool) -> str:
-    armed = "The barrier's jobs or their dates changed, so it is armed again." if is_edit else "The barrier is armed."
-    if not periods.is_skipping:
-        return f"{armed} Periods that have fired stay so. Earlier runs count for those that are open."
-    first = local_text(periods.zone, periods.awaited[0][0])
-    return f"{armed} Earlier runs count for the periods from {first} on, and any that is complete already is skipped."
-
-
-def _loss_notice(name: str, marker: Marker, since: str, barrier: Barrier) -> str:
-    last = "It had no claim."
-    if claim := marker.last_claim:
-        run_id, closed = one_line(claim.run_id), iso(claim.firing.closed_ms)
-        last = f"Its last claim was by DAG run {run_id}, of the firing {claim.firing_id} at {closed}."
-    lost = f"The barrier's state was lost, as happens when its DAG is deleted, or is parsed without it. {last}"
-    if barrier.periods and marker.periods:
-        return f"{lost} It is armed again. Periods that have fired stay so, and those that have closed since will fire."
-    return (
-        f"{lost} It is armed again, and counts runs that end from {since}. To recover the firings in between, run: "
-        f"xws reset {shlex.quote(name)} --since {iso(marker.since_ms, 'milliseconds')}"
-    ) + (" (and run again the jobs of any group that was open before then)" if barrier.group_by else "")
+        return State(arming=armed, cursor=cursor)
+    is_same_scope = old.arming.scope == barrier.scope or not old.arming.jobs  # the orders show the rest
+    dropped = stored.orders.still_dropped(last.orders.dropped, barrier.scope) if is_same_scope else ()
+    orders = last.orders._replace(standing=(), dropped=dropped)
+    return replace(old, arming=armed, cursor=cursor._replace(orders=orders), successor="")

@@ -1,9 +1,9 @@
 """How a DAG run takes a firing, once.
 
 CLAIM    the claims are another DAG's                    refuse
-         this DAG run has a claim                        Replay it
+         this DAG run has a claim, or a receipt          Replay it
          it may have had one that is no longer kept      refuse
-         a firing was found under other options          take it back, and Check from just before it
+         a firing was found under other options          forget it, and Check
          there are new orders                            take them up, as `ordering` says, and go on
          a refire or a redo that has no receipt          pass it over: the period stays outdated, and Check again
          a reader found a firing from this very state    Commit: move the cursor and add the claim, in one write
@@ -11,34 +11,23 @@ CLAIM    the claims are another DAG's                    refuse
          the same, for a long wait that needs no arming  hand it over: the trigger makes the first check
 """
 
-import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.cursor import Firing, Group, Outdated
+from airflow_provider_xws.core.cursor import Cursor, Firing, Group, Outdated
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.periods import refire
+from airflow_provider_xws.core.periods import cursors, refire
 from airflow_provider_xws.core.protocol import ordering
-from airflow_provider_xws.core.protocol.arming import Claimant, fits, is_basis, located, state_in_force, withdrawn
-from airflow_provider_xws.core.records import (
-    Claim,
-    Orders,
-    Progress,
-    Receipt,
-    State,
-    Stored,
-    Wait,
-)
+from airflow_provider_xws.core.protocol.arming import Claimant, fits, is_basis, located, state_in_force
+from airflow_provider_xws.core.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.records import Claim, Progress, Receipt, State, Stored, Wait
 from airflow_provider_xws.core.report import Report
 from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.text import one_line
-
-# Claims get the room that the cursor leaves of this, but the latest is always kept.
-STATE_BYTES = 60_000
-MOST_CLAIMS = 200
 
 
 class Fired(NamedTuple):
@@ -80,31 +69,50 @@ def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claiman
             f"DAG {state.owner!r} claims this barrier's firings, so DAG {claimant.dag_id!r} would take them from "
             "it. Give each DAG an asset with its own name. If the DAG was renamed, run `xws reset`."
         )
-    for claim in state.claims:
-        if (claim.run_id, claim.run_after_ms) == (claimant.run_id, claimant.run_after_ms):
-            return Replay(state, Fired(claim.firing_id, claim.firing))
-    refuse_forgotten(state, claimant)
+    if claim := own_claim(stored.claims, claimant):
+        return Replay(state, Fired(claim.firing_id, claim.firing))
+    _refuse_forgotten(state, stored.claims, claimant)
     if not (found and is_basis(state, found) and fits(barrier, state)):
         return Check(None)
-    found = reconsidered(barrier, state, found, stored.orders)
+    found = reconsidered(barrier, state, found, stored)
     if barrier.periods and barrier.wants_newest:  # the task may have queued for long
-        return Check(withdrawn(found))
+        return Check(replace(found, firing=None, backlog=0))
     return Commit(state, found) if found.firing else Check(found)
 
 
-def reconsidered(barrier: Barrier, state: State, found: Progress | None, orders: Orders) -> Progress:
+def own_claim(claims: Sequence[Claim], claimant: Claimant) -> Claim | None:
+    return next((claim for claim in claims if claim[:2] == (claimant.run_id, claimant.run_after_ms)), None)
+
+
+def needs_receipts(state: State, claims: Sequence[Claim], claimant: Claimant) -> bool:
+    """Whether the DAG run may have a claim that is not among these."""
+    if own_claim(claims, claimant):
+        return False
+    is_old = claimant.tried_before and state.forgotten_ms is not None and claimant.run_after_ms <= state.forgotten_ms
+    # Two DAG runs can have the same `run_after`.
+    known = sum(claim.run_after_ms == claimant.run_after_ms for claim in claims)
+    return is_old or known < state.claimed.count(claimant.run_after_ms)
+
+
+def _refuse_forgotten(state: State, claims: Sequence[Claim], claimant: Claimant) -> None:
+    if claimant.tried_before and needs_receipts(state, claims, claimant):
+        raise StateError(
+            f"This DAG run may have claimed a firing, but has no receipt among the last {MOST_RECEIPTS}. So it cannot "
+            "take that firing again, and will not take another. Start the downstream job by hand, or a new DAG run."
+        )
+
+
+def reconsidered(barrier: Barrier, state: State, found: Progress | None, stored: Stored) -> Progress:
     """Where a reader goes on. A firing stands only under the options and the orders that it was found with."""
     progress = progress_from(state, found)
-    progress = progress if progress.terms == codec.terms(barrier) else withdrawn(progress)
-    return ordering.taken_up(barrier, progress, orders, state.claims)
+    if progress.terms != codec.terms(barrier):
+        progress = replace(progress, firing=None, backlog=0)
+    return ordering.taken_up(barrier, progress, stored.orders, stored.claims)
 
 
-def refuse_forgotten(state: State, claimant: Claimant) -> None:
-    if claimant.tried_before and state.forgotten_ms is not None and claimant.run_after_ms <= state.forgotten_ms:
-        raise StateError(
-            f"Only the last {len(state.claims)} claims are kept, and this DAG run is older, so it cannot take its "
-            "firing again and will not take another. Start the downstream job by hand."
-        )
+def cursor_after(progress: Progress) -> Cursor:
+    """As it will be once the firing, if there is one, has been claimed."""
+    return cursors.settled(progress.cursor, progress.firing)
 
 
 def progress_from(state: State, found: Progress | None = None) -> Progress:
@@ -151,7 +159,7 @@ def pass_over(barrier: Barrier, state: State, found: Progress) -> tuple[State, s
     why = "its last runs are no longer on record, or it lacks a run that an edit has made it need"
     notice = f"{cannot_fire_again(firing.subject)}{why}."
     if firing.period:
-        notice, cursor = f"{notice} To run it, use a sensor with for_date.", withdrawn(found).cursor
+        notice += " To run it, use a sensor with for_date."
     if (periods := cursor.periods) and (outdated := periods.outdated.get(firing.period)):
         periods = periods._replace(outdated={**periods.outdated, firing.period: Outdated(outdated.since_ms)})
     if not firing.period and (held := refire.by_target(located(barrier, found.arming), firing)):
@@ -167,33 +175,27 @@ def cannot_fire_again(subject: str) -> str:
 def commit(barrier: Barrier, state: State, progress: Progress, claimant: Claimant) -> tuple[State, Fired]:
     fired = fired_in(barrier, progress)
     assert fired is not None
-    claims = (*state.claims, Claim(claimant.run_id, claimant.run_after_ms, fired.firing_id, fired.firing))
-    state = replace(state, sequence=state.sequence + 1, claims=claims, owner=claimant.dag_id)
-    return checkpoint(state, progress), fired
+    claimed = (*state.claimed, claimant.run_after_ms)
+    state = replace(
+        state,
+        sequence=state.sequence + 1,
+        cursor=cursor_after(progress),
+        last_claim=Claim(claimant.run_id, claimant.run_after_ms, fired.firing_id, fired.firing),
+        claimed=claimed[-MOST_RECEIPTS:],
+        owner=claimant.dag_id,
+    )
+    if len(claimed) <= MOST_RECEIPTS:
+        return state, fired
+    forgotten_ms = max(state.forgotten_ms or 0, claimed[0], *(claim.run_after_ms for claim in state.claims))
+    return replace(state, claims=(), forgotten_ms=forgotten_ms), fired
 
 
 def receipt_of(barrier: Barrier, state: State) -> Receipt:
     """Of the claim that has just been committed."""
-    claim, rules = state.claims[-1], barrier.periods
+    claim, rules = state.last_claim, barrier.periods
+    assert claim is not None
     due_ms = rules.due_ms(labelled(rules.zone, claim.firing.period)) if rules else None
     return Receipt(state.sequence, state.owner or "", claim, due_ms)
-
-
-def checkpoint(state: State, progress: Progress) -> State:
-    """The state with that cursor, less the oldest claims if they do not fit beside it."""
-    state = replace(state, cursor=progress.cursor)
-    sizes = [len(json.dumps(codec.encode(claim))) + 2 for claim in state.claims]
-    # Many values of `group_by` need more room than a state should take, and must not cost it its claims.
-    yields_room = state.cursor.periods or len(state.cursor.groups) <= 1
-    total = len(json.dumps(codec.encode(state))) if yields_room else sum(sizes)
-    dropped = 0
-    while len(sizes) - dropped > 1 and (total > STATE_BYTES or len(sizes) - dropped > MOST_CLAIMS):
-        total -= sizes[dropped]
-        dropped += 1
-    if not dropped:
-        return state
-    forgotten_ms = max(state.forgotten_ms or 0, *(claim.run_after_ms for claim in state.claims[:dropped]))
-    return replace(state, claims=state.claims[dropped:], forgotten_ms=forgotten_ms)
 
 
 def fired_in(barrier: Barrier, progress: Progress | None) -> Fired | None:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from airflow_provider_xws.core.orders import Order
 from airflow_provider_xws.core.protocol import arming, claiming, ordering
 from airflow_provider_xws.core.receipts import MOST_RECEIPTS
-from airflow_provider_xws.core.records import Claim, Progress, Receipt, Stored
+from airflow_provider_xws.core.records import Arming, Claim, Progress, Receipt, Stored
 from airflow_provider_xws.core.text import one_line
 
 Fate = Literal["waiting", "standing", "used", "dropped", "had no effect", "no longer known"]
@@ -46,9 +46,15 @@ def _as_reported(waiting: OrderFate) -> OrderFate:
     return waiting._replace(fate="dropped" if waiting.order.verb == "drop" else "standing")
 
 
+def _is_same_unit(order: Order, armed: Arming) -> bool:
+    return order.scope.partition(" ")[0] == armed.scope.partition(" ")[0]
+
+
 def _fate(order: Order, progress: Progress, later: Sequence[Claim]) -> OrderFate:
     """`later` are the claims since it was given."""
-    cursor = progress.cursor
+    cursor, armed = progress.cursor, progress.arming
+    if order.verb == "drop" and armed and armed.jobs and not _is_same_unit(order, armed):
+        return OrderFate(order, "no longer known", "the barrier has other groups or periods now")
     claims = [claim for claim in later if claim.firing.subject == order.subject]
     if user := next((claim for claim in claims if order in claim.firing.orders), None):
         return OrderFate(order, "used", run_id=user.run_id)

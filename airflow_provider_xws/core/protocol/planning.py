@@ -22,7 +22,7 @@ from airflow_provider_xws.core.periods.needs import next_expected
 from airflow_provider_xws.core.periods.report import why_not_expected
 from airflow_provider_xws.core.periods.slots import LIFE_MS
 from airflow_provider_xws.core.protocol import arming, claiming, ordering
-from airflow_provider_xws.core.records import Orders, State, Stored
+from airflow_provider_xws.core.records import Claim, Orders, State, Stored
 from airflow_provider_xws.core.report import JobReport, Report
 from airflow_provider_xws.core.runs import TroubleKind
 from airflow_provider_xws.core.spec import Barrier
@@ -34,7 +34,7 @@ MOST_ORDERS = 200
 # A waiver "for the next firing" that comes again this soon, word for word, was meant for the firing that used it.
 REPEAT_MS = HOUR
 
-LastFiring = Callable[[str], Firing | None]  # of a period or a group, from the receipts
+LastClaim = Callable[[str], Claim | None]  # of a period or a group, from the receipts
 
 
 class OrderPlan(NamedTuple):
@@ -49,22 +49,22 @@ def plan_order(
     report: Report | None,
     request: OrderRequest,
     now_ms: int,
-    last_firing: LastFiring,
+    last_claim: LastClaim,
     named: Sequence[JobReport] = (),
 ) -> OrderPlan:
     """`named` has the jobs' names and ids from earlier reports, in case this one lacks them."""
     state, report = _armed_state(barrier, stored), report or Report(now_ms, "", ())
     barrier = arming.located(barrier, state.arming)
-    found = claiming.reconsidered(barrier, state, stored.progress, stored.orders)
+    found = claiming.reconsidered(barrier, state, stored.progress, stored)
     if request.group and request.group not in found.cursor.groups:
         request = request._replace(group=request.group.strip())
     jobs = [*report.jobs, *named]
     order = _order(barrier, state, report, request, now_ms, jobs)
-    order = order._replace(number=max(found.cursor.orders.last, stored.orders.last) + 1)
+    claim = last_claim(order.subject) or ordering.last_claim(state.kept_claims, order.subject)
+    number = max(found.cursor.orders.last, stored.orders.last) + 1
+    order = order._replace(number=number, after=claim.firing_id if claim else "")
     ready = found.firing if found.firing and found.firing.subject == order.subject else None
-    cursor = arming.withdrawn(found).cursor if barrier.periods else found.cursor
-    claim = ordering.last_claim(state.claims, order.subject)
-    last = claim.firing if claim else last_firing(order.subject)
+    cursor, last = found.cursor, claim.firing if claim else None
 
     if earlier := _repeated(order, cursor, stored.orders, ready, last):
         return OrderPlan(earlier, True, list(_given_before(earlier, last)))
@@ -101,7 +101,6 @@ def _order(
     subject = period.label if period else request.group_in(barrier)
     if period and (why := why_not_expected(barrier, period)):
         raise ArgumentError(f"Nothing is expected for {subject}: {why}.{_nearest_period(barrier, report, period)}")
-    claim = ordering.last_claim(state.claims, subject)
     order = Order(
         number=0,
         verb=request.verb,
@@ -112,7 +111,7 @@ def _order(
         scope=barrier.scope,
         arming_id=state.arming.id,
         sequence=state.sequence,
-        after=claim.firing_id if claim else "",
+        after="",
     )
     if request.verb != "waive":
         return order

@@ -15,7 +15,7 @@ from typing import Literal
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Firing, window_cursor
+from airflow_provider_xws.core.cursor import Cursor, Firing, window_cursor
 from airflow_provider_xws.core.errors import AccessError, MismatchError
 from airflow_provider_xws.core.periods import cursors
 from airflow_provider_xws.core.periods.report import why_not_expected
@@ -62,7 +62,7 @@ def handed_over(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claimant
     """The wait with the stored cursor, for a trigger to go on from. It gets none if a worker has to arm, or replay."""
     state = state_in_force(stored)
     if state and isinstance(decide_claim(barrier, stored, wait, claimant), Check) and fits(barrier, state):
-        return replace(wait, progress=reconsidered(barrier, state, None, stored.orders))
+        return replace(wait, progress=reconsidered(barrier, state, None, stored))
     return wait
 
 
@@ -93,7 +93,9 @@ def observe(wait: Wait, evaluation: Evaluation) -> Wait:
     verdict, progress = evaluation.verdict, wait.progress
     if progress:
         terms = codec.terms(evaluation.barrier) if verdict.firing else ""
-        progress = replace(progress, cursor=verdict.cursor, firing=verdict.firing, backlog=verdict.backlog, terms=terms)
+        progress = replace(
+            progress, cursor=verdict.unsettled, firing=verdict.firing, backlog=verdict.backlog, terms=terms
+        )
     refused_ms = (wait.refused_ms or evaluation.at_ms) if evaluation.required_refusal else None
     return replace(wait, checked=True, refused_ms=refused_ms, progress=progress)
 
@@ -114,12 +116,21 @@ def decide_trigger(wait: Wait, evaluation: Evaluation, began_ms: int) -> Literal
     return "timeout" if has_timed_out(wait, evaluation) else None
 
 
-def has_settled_since(began: Wait, wait: Wait) -> bool:
-    """Whether a trigger has found what was skipped at arming, or a day off has passed. An edit must not undo that."""
+def must_be_stored(began: Wait, wait: Wait, evaluation: Evaluation) -> bool:
+    """Whether a trigger has learnt something of its periods that a later read might not show.
+
+    That is what was skipped at arming, a day off that has passed, or the slot of a failure whose repair may move it.
+    """
     if not (began.progress and wait.progress and wait.progress.arming):
         return False
-    old, new = began.progress.cursor.periods, wait.progress.cursor.periods
-    return bool(old and new and (old.fired, old.is_skipping) != (new.fired, new.is_skipping))
+    old, new = began.progress.cursor, wait.progress.cursor
+    if not (old.periods and new.periods):
+        return False
+    for (key, lane), snapshot in zip(new.lanes.items(), evaluation.snapshots, strict=True):
+        filed = dict(lane.filed).keys() - dict(old.lanes[key].filed).keys()
+        if any(run.repairable and run.run_id in filed for run in snapshot.ended_from(old.lanes[key].floor_ms)):
+            return True
+    return (old.periods.fired, old.periods.is_skipping) != (new.periods.fired, new.periods.is_skipping)
 
 
 def is_perishable(barrier: Barrier, status: str | None) -> bool:
@@ -149,12 +160,31 @@ def is_worth_saving(progress: Progress, saved: Progress) -> bool:
     """Whether a watcher that restarts from `saved` could miss something, or would have much to read."""
 
     def essentials(record: Progress) -> object:
-        held = {name: group.held.keys() for name, group in record.cursor.groups.items()}
-        follow = {key: lane.follow for key, lane in record.cursor.lanes.items()}
-        periods = record.cursor.periods
-        settled = periods and (periods.awaited, periods.outdated.keys(), periods.is_skipping)
-        return record.firing, record.warned_ms, held, follow, record.cursor.notices, record.cursor.orders, settled
+        cursor = record.cursor
+        held = {name: group.held.keys() for name, group in cursor.groups.items()}
+        remembered = {key: (lane.follow, lane.filed, lane.waived) for key, lane in cursor.lanes.items()}
+        return record.firing, record.warned_ms, held, remembered, cursor.notices, cursor.orders, _settled(cursor)
 
-    old = saved.cursor.lanes
-    moved_far = any(lane.floor_ms - old[key].floor_ms > DAY for key, lane in progress.cursor.lanes.items())
-    return moved_far or essentials(progress) != essentials(saved)
+    return _has_moved_far(progress, saved) or essentials(progress) != essentials(saved)
+
+
+def needs_checkpoint(progress: Progress, kept: Progress) -> bool:
+    """Whether an edit, or a recovery, that went on from `kept` would fire differently."""
+
+    def essentials(cursor: Cursor) -> object:
+        refused = {key for key, lane in cursor.lanes.items() if lane.refused}
+        return _settled(cursor) if cursor.periods else (cursor.passed_ms, refused)
+
+    if progress.firing or progress.arming is None:
+        return False
+    return _has_moved_far(progress, kept) or essentials(progress.cursor) != essentials(kept.cursor)
+
+
+def _settled(cursor: Cursor) -> object:
+    periods = cursor.periods
+    return periods and (periods.awaited, periods.outdated.keys(), periods.is_skipping)
+
+
+def _has_moved_far(progress: Progress, earlier: Progress) -> bool:
+    old = earlier.cursor.lanes
+    return any(lane.floor_ms - old[key].floor_ms > DAY for key, lane in progress.cursor.lanes.items())

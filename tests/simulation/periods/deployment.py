@@ -8,10 +8,11 @@ from functools import partial
 from airflow_provider_xws.core import codec, keys, receipts
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.protocol import planning
+from airflow_provider_xws.core.protocol import arming, ordering, planning
 from airflow_provider_xws.core.records import (
     ALERTS,
     ARMING,
+    CHECKPOINT,
     MARKER,
     ORDER_INDEX,
     ORDERS,
@@ -20,7 +21,6 @@ from airflow_provider_xws.core.records import (
     REPORT,
     STATE,
     Alerts,
-    Marker,
     OrderIndex,
     Orders,
     Progress,
@@ -79,10 +79,11 @@ class TracedStore(MemoryStore):
 
     def receipts(self, sequence):
         """Newest first."""
-        pages = (
-            receipts.up_to(self.record(receipts.key_of(end), Receipts), end) for end in receipts.page_ends(sequence)
-        )
+        pages = (receipts.up_to(self._page(end), end) for end in receipts.page_ends(sequence))
         return [receipt for page in pages for receipt in reversed(page)]
+
+    def _page(self, end):
+        return self.record(receipts.key_of(end), Receipts) or self.record(receipts.copy_of(end), Receipts)
 
 
 class TracedLog(Log):
@@ -122,7 +123,7 @@ class Deployment(Cluster):
     def trigger_options(self, records):
         """A sensor's report is for the person on call."""
         publish = partial(records.write, REPORT) if self._takes_orders else None
-        return {"publish": publish, **self.watcher_options(records)}
+        return {"publish": publish, "records": records, **self.watcher_options(records)}
 
     def watcher_options(self, records):
         return {"inbox": Inbox(records) if self._takes_orders else None, "channel": self.channel}
@@ -161,16 +162,13 @@ class Deployment(Cluster):
         """As the command line does. Orders take turns, but a claim may come between the plan and the write."""
         async with self._order_lock:
             store, planned_ms = self.store, self.world.now_ms()
-            kinds = {STATE: State, ARMING: State, PROGRESS: Progress, MARKER: Marker}
+            kinds = {STATE: State, ARMING: State, PROGRESS: Progress, MARKER: State, CHECKPOINT: Progress}
             stored = Stored(*map(store.record, kinds, kinds.values()), store.record(ORDERS, Orders) or Orders())
-            published = store.record(REPORT, Published)
-
-            def last_firing(subject):
-                firings = (each.claim.firing for each in store.receipts(stored.state.sequence if stored.state else 0))
-                return next((firing for firing in firings if firing.subject == subject), None)
-
+            stored = arming.recovered(stored)
+            stored = stored._replace(receipts=tuple(reversed(store.receipts(stored.sequence))))
+            published, last_claim = store.record(REPORT, Published), partial(ordering.last_claim, stored.claims)
             report = published and published.report
-            plan = planning.plan_order(self.arguments.barrier(), stored, report, request, planned_ms, last_firing)
+            plan = planning.plan_order(self.arguments.barrier(), stored, report, request, planned_ms, last_claim)
             if plan.is_repeat:
                 return plan
             order, turn = plan.order, len(self.trace.claims_of(plan.order.subject))

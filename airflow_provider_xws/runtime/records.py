@@ -1,0 +1,216 @@
+"""One barrier's records, in the order in which they have to be read and written.
+
+From 3.3 on, Airflow deletes a barrier's keys once no DAG refers to it. So the state and the receipts each have a copy
+among the Variables, and the state's is called its marker.
+"""
+
+from collections.abc import AsyncIterator, Callable, Collection
+from typing import NamedTuple, TypeVar
+
+from airflow_provider_xws.core import codec, receipts
+from airflow_provider_xws.core.errors import NewerFormatError, StateError, StoreDownError
+from airflow_provider_xws.core.protocol import arming, claiming, ordering
+from airflow_provider_xws.core.records import (
+    ALERTS,
+    ARMING,
+    CHECKPOINT,
+    MARKER,
+    ORDER_INDEX,
+    ORDERS,
+    PROGRESS,
+    STATE,
+    Alerts,
+    Claim,
+    OrderIndex,
+    Orders,
+    Progress,
+    Receipt,
+    Receipts,
+    State,
+    Stored,
+)
+from airflow_provider_xws.runtime.store import Store, in_time, read
+
+R = TypeVar("R")
+
+
+class Siblings(NamedTuple):
+    """What a sensor knows of the others in its DAG."""
+
+    task_id: str  # its own
+    present: Collection[str]  # the ids of all the sensors with a cursor that the DAG has now
+    store: Store  # the DAG's
+    records_of: Callable[[str], "BarrierRecords"]  # by task id; they reach only what outlasts a task
+
+
+class BarrierRecords:
+    """`name` is the one that `xws` knows the barrier by, and `watched` is for an asset."""
+
+    def __init__(self, store: Store, name: str, *, watched: bool, siblings: Siblings | None = None) -> None:
+        self.siblings = siblings
+        self.name = name
+        self.watched = watched
+        self._store = store
+
+    # The state
+
+    async def read(self) -> Stored:
+        """The state is read last, so that no record which vouches for it is newer."""
+        kinds = {ARMING: State, PROGRESS: Progress, STATE: State} if self.watched else {STATE: State}
+        found = await read(self._store, kinds)
+        stored = Stored(found[STATE], found.get(ARMING), found.get(PROGRESS))
+        if self._store.is_reliable or (stored.state and self.watched):
+            return stored
+        if stored.state:  # a sensor's marker also says if another has taken over
+            return arming.recovered(stored._replace(marker=await self._unless_corrupt(MARKER, State)))
+        stored = stored._replace(marker=await self._peek(MARKER, State))
+        if arming.is_deleted(stored):
+            stored = stored._replace(checkpoint=await self.checkpoint())
+        if stored.marker:
+            stored = stored._replace(state=await self._peek(STATE, State))
+        return arming.recovered(stored)
+
+    async def lasting_state(self) -> State | None:
+        """What is left of a sensor that is no longer in its DAG."""
+        return (not self._store.is_reliable and await self._peek(MARKER, State)) or await self._peek(STATE, State)
+
+    async def write_lasting_state(self, state: State) -> None:
+        await self.write(STATE if self._store.is_reliable else MARKER, state)
+
+    async def checkpoint(self) -> Progress | None:
+        return await self._unless_corrupt(CHECKPOINT, Progress)
+
+    def is_saved(self, stored: Stored) -> bool:
+        """Whether a sensor's state is stored in the current format, and its marker is no claim behind."""
+        state, marker = stored.state, stored.marker
+        if state is None or stored.is_recovered or not state.arming.jobs:
+            return False
+        return self._store.is_reliable or (
+            marker is not None and arming.is_basis(marker, claiming.progress_from(state))
+        )
+
+    async def save(self, state: State) -> None:
+        """For a worker, and for state with no new claim. The marker comes first, so that it is never behind."""
+        await self.mark(state)
+        await self.write(STATE, state)
+
+    async def save_arming(self, state: State) -> None:
+        """For a watcher, which may write neither the state nor its marker."""
+        if not self._store.is_reliable:
+            await self.write(CHECKPOINT, claiming.progress_from(state))
+        await self.write(ARMING, state)
+
+    async def save_claim(self, state: State, receipt: Receipt | None) -> None:
+        """The write of the state makes the claim. The task must not succeed before the marker has it too."""
+        await self.write_receipt(state.sequence, receipt)
+        await self.write(STATE, state)
+        await self.mark(state)
+
+    async def mark(self, state: State) -> None:
+        if not self._store.is_reliable:
+            await self.write(MARKER, state)
+
+    async def was_armed_since(self, known: State | None) -> bool:
+        """An asset's watcher and its claim can both arm, and one may have while the other was reading."""
+        if not self.watched:
+            return False
+        found = await read(self._store, {ARMING: State, STATE: State})
+        current = arming.state_in_force(Stored(found[STATE], found[ARMING]))
+        if current is None or known is None:
+            return current is not None
+        return current.arming.generation > known.arming.generation or current.sequence > known.sequence
+
+    async def has_moved_from(self, progress: Progress) -> bool:
+        """Whether the state has been claimed from, reset or lost since. A watcher asks often, so a no is cheap."""
+        claimed = await self._peek(STATE, State)
+        if claimed and arming.is_basis(claimed, progress):
+            return False
+        if claimed is None and (armed := await self._peek(ARMING, State)) and arming.is_basis(armed, progress):
+            return False
+        state = arming.state_in_force(await self.read())
+        return state is None or not arming.is_basis(state, progress)
+
+    # Receipts
+
+    async def receipts(self, sequence: int) -> AsyncIterator[tuple[Receipt, ...]]:
+        """Page by page, from that sequence number back."""
+        for end in receipts.page_ends(sequence):
+            yield await self._receipts_up_to(end)
+
+    async def with_receipts(self, stored: Stored, needs_more: Callable[[Stored], bool]) -> Stored:
+        """With the latest receipts, in as many pages as it takes."""
+        stored = stored._replace(receipts=())
+        for end in receipts.page_ends(stored.sequence):
+            if not needs_more(stored):
+                break
+            stored = stored._replace(receipts=(*await self._receipts_up_to(end), *stored.receipts))
+        return stored
+
+    async def last_claim(self, state: State, subject: str) -> Claim | None:
+        if state.last_claim and state.last_claim.firing.subject == subject:
+            return state.last_claim
+        async for page in self.receipts(state.sequence):
+            if claim := ordering.last_claim([receipt.claim for receipt in page], subject):
+                return claim
+        return ordering.last_claim(state.claims, subject)
+
+    async def write_receipt(self, sequence: int, receipt: Receipt | None) -> None:
+        """With None, it only removes what a try that died may have left under that number."""
+        earlier = () if receipts.starts_page(sequence) else await self._receipts_up_to(sequence - 1)
+        await self.write_page(sequence, (*earlier, receipt) if receipt else earlier)
+
+    async def write_page(self, sequence: int, page: tuple[Receipt, ...]) -> None:
+        await self.write(receipts.key_of(sequence), Receipts(receipts=page))
+        if not self._store.is_reliable:
+            await self.write(receipts.copy_of(sequence), Receipts(receipts=page))
+
+    async def lasting_page(self, sequence: int) -> tuple[Receipt, ...]:
+        """Like `lasting_state`."""
+        copy = None if self._store.is_reliable else await self._peek(receipts.copy_of(sequence), Receipts)
+        return receipts.up_to(copy or await self._peek(receipts.key_of(sequence), Receipts), sequence)
+
+    async def _receipts_up_to(self, sequence: int) -> tuple[Receipt, ...]:
+        key = receipts.key_of(sequence)
+        page = (await read(self._store, {key: Receipts}))[key]
+        if page is None and not self._store.is_reliable:
+            page = await self._peek(receipts.copy_of(sequence), Receipts)
+        return receipts.up_to(page, sequence)
+
+    # Orders and alerts
+
+    async def orders(self) -> Orders:
+        """Like the marker, they are a Variable, whose absence airflow_io/ confirms."""
+        return await self._peek(ORDERS, Orders) or Orders()
+
+    async def order_index(self) -> dict[str, int]:
+        index = await self._peek(ORDER_INDEX, OrderIndex)
+        return dict(index.last) if index else {}
+
+    async def alerts(self) -> Alerts | None:
+        """A corrupt record counts as none. That may repeat an alert, where an error would stop every firing."""
+        try:
+            record: Alerts | None = (await read(self._store, {ALERTS: Alerts}))[ALERTS]
+        except (StoreDownError, NewerFormatError):
+            raise
+        except StateError:
+            return None
+        return record
+
+    # Single keys
+
+    async def write(self, key: str, record: object) -> None:
+        await in_time(self._store.set(key, codec.encode(record)))
+
+    async def _peek(self, key: str, kind: type[R]) -> R | None:
+        """One read, with no confirmation."""
+        value = await in_time(self._store.get(key))
+        return None if value is None else codec.decode(kind, value)
+
+    async def _unless_corrupt(self, key: str, kind: type[R]) -> R | None:
+        """For a copy, which the next write replaces."""
+        try:
+            return await self._peek(key, kind)
+        except (StoreDownError, NewerFormatError):
+            raise
+        except StateError:
+            return None
