@@ -22,7 +22,7 @@ from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.runtime.cancel import cancel_attempt
 from airflow_provider_xws.runtime.launch import NotDone, follow
 from airflow_provider_xws.runtime.orders import Inbox
-from airflow_provider_xws.runtime.wait import trigger_event
+from airflow_provider_xws.runtime.wait import error_event, trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 
 # The scheduler can fail a task that resumes within about five seconds, which would use up one of its tries.
@@ -38,7 +38,7 @@ async def wait_event(
     try:
         event = await _wait(trigger, given, window, deadline_ms, resume)
     except XwsError as error:
-        event = {"status": "error", "message": str(error)}
+        event = error_event(error)
     if resume and trigger.task_instance:
         await asyncio.sleep(earliest - asyncio.get_running_loop().time())
     return event

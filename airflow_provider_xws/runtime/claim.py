@@ -102,6 +102,8 @@ async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wa
     wait = codec.from_text(Wait, event["resume"]) if "resume" in event else None
     if records and wait and wait.alerts:
         await _keep_alerts(records, wait.alerts)
+    if event.get("cause") == "mismatch":
+        raise MismatchError(event["message"])
     if wait is None or event["status"] == "error":
         raise AccessError(event["message"])
     if event["status"] != "timeout":

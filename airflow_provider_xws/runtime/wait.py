@@ -9,7 +9,7 @@ from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.owed import Outlook, Situation, failure_shown
 from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.cursor import Periods
-from airflow_provider_xws.core.errors import AccessError, StateError, XwsError
+from airflow_provider_xws.core.errors import AccessError, MismatchError, StateError, XwsError
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import CHECKPOINT, Progress, Published, Wait
@@ -133,6 +133,12 @@ def timeout_of(evaluation: Evaluation) -> Timeout:
     return Timeout(f"{why} with no firing. {evaluation.report()}", closed)
 
 
+def error_event(error: XwsError) -> dict[str, Any]:
+    """A mismatch is marked, since `soft_fail` skips for it and for no other error."""
+    event = {"status": "error", "message": str(error)}
+    return event | {"cause": "mismatch"} if isinstance(error, MismatchError) else event
+
+
 async def trigger_event(
     pollers: Pollers,
     barrier: Barrier,
@@ -202,7 +208,7 @@ async def trigger_event(
             if handed_over and not waiter.wait.checked:
                 event = {"status": "pending"}  # the worker checks for itself, and fails if it finds the same
             elif alerter:
-                event = {"status": "error", "message": str(error)}
+                event = error_event(error)
             else:
                 raise
         if alerter:
