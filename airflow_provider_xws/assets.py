@@ -10,6 +10,7 @@ from airflow_provider_xws.airflow_io.state_assets import ASSET_GROUP, BARRIER_UR
 from airflow_provider_xws.airflow_io.tasks import has_template, importable_callback
 from airflow_provider_xws.core.arguments import WINDOW_ARGUMENTS, BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.periods.arguments import refuse_ambiguous_due
 from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.triggers import JobCompletionWatcher
 
@@ -36,6 +37,7 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], queue: str | No
         if has_template(value):
             raise ArgumentError(f"{argument}: an asset has no DAG run to render a template for; give plain values")
     arguments = parse(BarrierArguments, given | {"on_alert": on_alert})
+    refuse_ambiguous_due(given)
     for doubt in arguments.doubts():
         log.warning("Asset %r: %s", name, doubt)
     watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json(), queue=queue)

@@ -14,6 +14,7 @@ from airflow_provider_xws.airflow_io.compat import (
     Context,
     is_deferral_timeout,
 )
+from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.state_assets import sensor_inlets
 from airflow_provider_xws.airflow_io.tasks import (
     FiringSource,
@@ -25,6 +26,7 @@ from airflow_provider_xws.airflow_io.tasks import (
     is_template,
     without_defaults,
 )
+from airflow_provider_xws.airflow_io.utc_dates import refuse_utc_date
 from airflow_provider_xws.core.arguments import (
     WINDOW_ARGUMENTS,
     BarrierArguments,
@@ -33,9 +35,10 @@ from airflow_provider_xws.core.arguments import (
     Upstream,
     WindowArguments,
 )
+from airflow_provider_xws.core.calendar.due import longest_wait
 from airflow_provider_xws.core.callback import OnAlert
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.periods.arguments import PeriodArguments
+from airflow_provider_xws.core.errors import ArgumentError, MismatchError
+from airflow_provider_xws.core.periods.arguments import PeriodArguments, read_duration_back, refuse_ambiguous_due
 from airflow_provider_xws.core.values import parse, parse_early
 from airflow_provider_xws.triggers import JobCompletionTrigger
 
@@ -49,12 +52,15 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     Without `since` it remembers what it has used, and each firing goes to exactly one DAG run. Runs that ended before
     its first check do not count. With `since` it has no state, and takes the first firing in its window.
     With `period` it fires once for each hour, day, week or month; with `for_date` too, for just one, and has no state.
+    On a time schedule, several jobs need `period`, `since`, `max_age` or `group_by` to say which runs belong together.
     A duration is a timedelta, or seconds.
 
     :param jobs: the 1 to 100 upstream jobs to wait for, each an `Upstream`. (templated)
     :param if_status: how a run must end to count: "SUCCESS", "FAILED" or "DONE". (templated)
     :param since: count runs that end from this time on, or from this long before the DAG run. (templated)
-    :param until: count runs that end before this time, or before this long after the DAG run. (templated)
+    :param until: count runs that end before this time, or before this long after the DAG run. With a duration for
+        `since` on a time schedule, the default is the start of the next scheduled run's window, or this run's time if
+        that is later. There is no default if each job has a template in `match_parameters`. (templated)
     :param workspaces: the connection for each workspace id, where `jobs` give no connection. (templated)
     :param poke_interval: the longest that a healthy workspace goes unread.
     :param on_backlog: where several firings are ready, "each" takes the oldest, and "latest" the newest.
@@ -75,8 +81,11 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     :param holidays: days off: dates, and codes of the `holidays` package such as "DE-HE" or "XECB".
     :param due: when a period should have fired: "18:00", "D+1 07:00", "B+3 12:00", or a duration after its end.
     :param on_rerun: when a job runs again for a period that has fired, "report" (the default) that, or "refire".
-    :param for_date: wait for the one period of this label, date or time, and keep no cursor. (templated)
-    :param fail_on_mismatch: fail once a missing job's latest run does not match, and none is active.
+    :param for_date: wait for one period, and keep no cursor: that of this label, date or time, or of this long before
+        the DAG run. (templated)
+    :param fail_on_mismatch: fail once a missing job's latest run does not match, and none is active. Under
+        `soft_fail`, skip.
+    :param timeout: how long to wait. By default `[sensors] default_timeout`, or longer if `period` and `due` need it.
     :param deferrable: wait in the triggerer. With False, it works in poke and reschedule mode.
     :param retries: as for any task. A retry takes the same firing again.
     """
@@ -121,6 +130,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         on_rerun: str | None = None,
         for_date: date | str | None = None,
         fail_on_mismatch: bool = False,
+        timeout: Duration | None = None,
         deferrable: bool = True,
         retries: int = 3,
         **kwargs: Any,
@@ -131,6 +141,8 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
             for_date = without_defaults({"for_date": for_date}, kwargs).get("for_date")
         keeps_cursor = since is None and for_date is None
         kwargs = as_only_writer(kwargs) if keeps_cursor else kwargs
+        if timeout is not None:  # before Airflow 3.3, the base sensor takes no None
+            kwargs["timeout"] = timeout
         super().__init__(poke_interval=poke_interval, retries=retries, **kwargs)
         self.jobs = jobs
         self.if_status = if_status
@@ -153,7 +165,11 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         self.fail_on_mismatch = fail_on_mismatch
         self.deferrable = deferrable
         self._keeps_cursor = keeps_cursor
+        # Noted now, since rendering leaves no trace of a template.
+        self._tells_runs_apart = _each_job_has_template(jobs, match_parameters)
         self._refuse_early()
+        if timeout is None:
+            self._outlast_period()
         if isinstance(workspaces, Mapping):  # Airflow sorts the keys as it stores the DAG
             self.workspaces = {str(workspace_id): conn_id for workspace_id, conn_id in workspaces.items()}
         self._declare_state()
@@ -165,11 +181,22 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     @dag.setter
     def dag(self, dag: DAG | None) -> None:
         BaseSensorOperator.dag.fset(self, dag)  # type: ignore[attr-defined]
-        self._declare_state()
+        if hasattr(self, "_keeps_cursor"):  # else the base class is still setting the task up
+            self._refuse_blind_pairing()
+            self._declare_state()
+
+    @property
+    def tells_runs_apart(self) -> bool:
+        """Whether templates in `match_parameters` pick each DAG run's own runs, so that its window needs no end."""
+        return self._tells_runs_apart
+
+    def _outlast_period(self) -> None:
+        if rules := parse(PeriodArguments, self._period_arguments).period_rules():
+            self.timeout = max(self.timeout, longest_wait(rules.unit, rules.workdays, rules.due).total_seconds())
 
     def _declare_state(self) -> None:
         """A task reaches an asset's state through an inlet. Its DAG may be set at any time."""
-        if getattr(self, "_keeps_cursor", False) and self.get_dag():
+        if self._keeps_cursor and self.get_dag():
             missing = [asset for asset in sensor_inlets(self.dag_id, self.task_id) if asset not in self.inlets]
             self.inlets = [*self.inlets, *missing]
 
@@ -189,23 +216,45 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
                 raise ArgumentError(f"{name} is not templated; give a plain value")
         parse_early(WindowArguments, {"since": self.since, "until": self.until}, is_template)
         arguments, period = self.known_arguments(), self._period_arguments["period"]
-        if arguments and (period or self.for_date is not None):  # any date will do in a template's place
-            arguments.window(self._times() | ({"for_date": "2026-12-24T12:00"} if has_template(self.for_date) else {}))
+        needs_dag_run = has_template(self.for_date) or read_duration_back(self.for_date) is not None
+        if arguments and (period or self.for_date is not None):  # any date will do in place of the DAG run's
+            arguments.window(self._times() | ({"for_date": "2026-12-24T12:00"} if needs_dag_run else {}))
+        refuse_ambiguous_due(self._period_arguments)
+        if zone := parse(PeriodArguments, self._period_arguments).timezone:
+            refuse_utc_date(self.for_date, zone)
         for doubt in arguments.doubts() if arguments and not has_template(self.jobs) else ():
             self.log.warning("Task %r: %s", self.task_id, doubt)
-        entries = [job for job in self.jobs if isinstance(job, Mapping)] if isinstance(self.jobs, list | tuple) else []
-        if self._keeps_cursor and has_template([self.match_parameters, *(j.get("match_parameters") for j in entries)]):
+        own_parameters = [job.get("match_parameters") for job in _known_jobs(self.jobs)]
+        if self._keeps_cursor and has_template([self.match_parameters, *own_parameters]):
             raise ArgumentError(
                 "A template in match_parameters needs since, or each DAG run would reset the cursor. "
                 "Add since or for_date, or use group_by."
             )
-        if self.fail_on_mismatch and (self.group_by or str(self.require).strip().lower() == "any"):
+        if self.fail_on_mismatch and (self.group_by or self._requires_any):
             other = "group_by" if self.group_by else "require='any'"
             raise ArgumentError(f"fail_on_mismatch contradicts {other}, where one run holds up no other; drop one")
         if self.fail_on_mismatch and period and self._keeps_cursor:
             raise ArgumentError("fail_on_mismatch with period needs for_date, since one period holds up no other")
         if self.deferrable and self.exponential_backoff:
             raise ArgumentError("exponential_backoff has no meaning with deferrable=True; drop it")
+        self._refuse_blind_pairing()
+
+    def _refuse_blind_pairing(self) -> None:
+        """A cursor that arms between two daily jobs pairs each day's run of one with the next day's of the other."""
+        if not (self._keeps_cursor and self.get_dag() and is_on_a_clock(self.dag)):
+            return
+        if self._period_arguments["period"] or self.group_by or self.max_age or self._requires_any:
+            return
+        if sum(not job.get("max_age") for job in _known_jobs(self.jobs)) > 1:
+            raise ArgumentError(
+                f"Task {self.task_id!r} keeps a plain cursor over several jobs on a time schedule, so it could pair "
+                "one day's run with the next day's. Say which runs belong together: give period='day' and timezone "
+                "for daily jobs, or since, max_age or group_by. Or use an untimed DAG, as with schedule='@continuous'."
+            )
+
+    @property
+    def _requires_any(self) -> bool:
+        return str(self.require).strip().lower() == "any"
 
     def _times(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in WINDOW_ARGUMENTS}
@@ -250,5 +299,26 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
             if self.since is None and self.for_date is None and not self._keeps_cursor:
                 name = "for_date" if self._period_arguments["period"] else "since"
                 raise ArgumentError(f"{name} rendered as None. Correct its template.")
-            self._worker = SensorWorker(self, context, parse(BarrierArguments, self.given_arguments()), self._times())
-            yield self._worker
+            arguments = parse(BarrierArguments, self.given_arguments())
+            self._refuse_blind_pairing()  # `jobs` may have been a template
+            self._worker = SensorWorker(self, context, arguments, self._times())
+            try:
+                yield self._worker
+            except MismatchError as error:
+                if self.soft_fail:
+                    raise AirflowSkipException(str(error)) from error
+                raise
+
+
+def _known_jobs(jobs: object) -> list[Mapping[str, Any]]:
+    """Those entries that are not a template as a whole."""
+    return [job for job in jobs if isinstance(job, Mapping)] if isinstance(jobs, list | tuple) else []
+
+
+def _each_job_has_template(jobs: object, shared_parameters: object) -> bool:
+    """In its `match_parameters`. A single job without one could still bring the next day's run."""
+    if has_template(shared_parameters):
+        return True
+    return isinstance(jobs, list | tuple) and all(
+        isinstance(job, Mapping) and has_template(job.get("match_parameters")) for job in jobs
+    )

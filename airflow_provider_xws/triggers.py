@@ -15,6 +15,7 @@ from airflow_provider_xws import airflow_io
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
 from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
 from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.periods.arguments import refuse_time_as_number
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.core.values import moment_ms, parse
 
@@ -53,6 +54,8 @@ class JobCompletionTrigger(BaseTrigger):
                 raise ArgumentError("for_date: a trigger keeps no cursor; give the period to wait for")
             raise ArgumentError("since: a trigger keeps no cursor; give the time from which completions count")
         arguments = parse(BarrierArguments, {"jobs": jobs, **options})
+        if isinstance(options.get("due"), int):  # Airflow also calls this with what it stored, which has only floats
+            refuse_time_as_number(options["due"], arguments.period)
         self._arguments = arguments.as_json()
         self._window = arguments.window({"since": since, "until": until, "for_date": for_date})
         self._deadline_ms = None if deadline is None else moment_ms("deadline", deadline)

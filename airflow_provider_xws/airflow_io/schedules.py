@@ -5,8 +5,19 @@ from typing import Any
 _NOT_ON_A_CLOCK = {"ContinuousTimetable", "OnceTimetable", "AssetTriggeredTimetable", "DatasetTriggeredTimetable"}
 
 
+def part_of(timetable: Any, name: str) -> Any:
+    return getattr(timetable, name, None) or getattr(timetable, f"_{name}", None)
+
+
+def timetable_of(dag: Any) -> Any:
+    """Of a schedule on assets and a time, the one for the time."""
+    return part_of(dag.timetable, "timetable") or dag.timetable
+
+
 def is_on_a_clock(dag: Any) -> bool:
-    return bool(dag.timetable.can_be_scheduled) and type(dag.timetable).__name__ not in _NOT_ON_A_CLOCK
+    timetable = timetable_of(dag)
+    kinds = {kind.__name__ for kind in type(timetable).__mro__}
+    return bool(timetable.can_be_scheduled) and kinds.isdisjoint(_NOT_ON_A_CLOCK)
 
 
 def scheduling_uris(dag: Any) -> list[str]:

@@ -21,9 +21,8 @@ from airflow_provider_xws.airflow_io.compat import (
     run_after_ms,
 )
 from airflow_provider_xws.airflow_io.connections import worker_pollers
-from airflow_provider_xws.airflow_io.cron import cron_of
+from airflow_provider_xws.airflow_io.cron import cron_of, next_run_ms
 from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, host_ms, push_firing, warn_of_task_test
-from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM, task_records, task_store
 from airflow_provider_xws.airflow_io.tasks import DEFERRAL_SLACK
 from airflow_provider_xws.core import codec, keys
@@ -32,6 +31,7 @@ from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.records import Published, Wait
 from airflow_provider_xws.core.report import Report
+from airflow_provider_xws.core.spec import Window
 from airflow_provider_xws.core.times import to_ms
 from airflow_provider_xws.runtime.claim import NotFired, check_window, claim_firing, hand_over, resume, with_alerts
 from airflow_provider_xws.runtime.records import BarrierRecords
@@ -44,8 +44,7 @@ class SensorWorker:
 
     def __init__(self, sensor: Any, context: Context, arguments: BarrierArguments, times: Mapping[str, Any]) -> None:
         run = context["dag_run"]
-        anchor_ms = to_ms(run.data_interval_end) if run.data_interval_end else run_after_ms(run)
-        window = arguments.window(times, anchor_ms, None if times["since"] is None else cron_of(sensor.dag))
+        window = _window_of(sensor, run, arguments, times)
         self.completions: list[dict[str, str]] = []
         self._sensor, self._context, self._log = sensor, context, sensor.log
         self._arguments = arguments
@@ -95,6 +94,10 @@ class SensorWorker:
         if isinstance(outcome, Timeout):
             self._time_out(outcome)
         self._wait, self._reported = outcome, event.get("report")
+        firing = outcome.progress and outcome.progress.firing
+        if firing and any(completion.end_ms >= self._barrier.until_ms for completion in firing.completions):
+            # The trigger has the window of when the task deferred, and that ends earlier now.
+            self._wait, self._reported = replace(outcome, progress=self._new_wait().progress), None
 
     def last_check(self) -> None:
         """For when Airflow ends the deferral. Perhaps nobody has read the jobs at all."""
@@ -132,15 +135,8 @@ class SensorWorker:
             )
 
     def _warn_of_doubts(self) -> None:
-        barrier = self._barrier
         for doubt in self._arguments.doubts():
             self._log.warning("%s", doubt)
-        bounded = barrier.window or barrier.has_groups or any(target.filter.max_age_ms for target in barrier.targets)
-        if not bounded and is_on_a_clock(self._sensor.dag):
-            self._log.warning(
-                "This sensor keeps a cursor on a time schedule. If it arms between two upstreams, it pairs each "
-                "day's run with the day before's for good. Give `since`, `max_age` or `group_by`."
-            )
         warn_of_task_test(self._log)
 
     def _new_wait(self) -> Wait:
@@ -177,6 +173,15 @@ class SensorWorker:
         if self._execution_limit and not timeout.window_closed:
             raise AirflowTaskTimeout(f"execution_timeout has passed. {timeout.message}")
         raise AirflowSensorTimeout(timeout.message)
+
+
+def _window_of(sensor: Any, run: Any, arguments: BarrierArguments, times: Mapping[str, Any]) -> Window | None:
+    anchor_ms = to_ms(run.data_interval_end) if run.data_interval_end else run_after_ms(run)
+    if times["since"] is None:
+        return arguments.window(times, anchor_ms)
+    needs_end = times["until"] is None and not sensor.tells_runs_apart
+    next_ms = next_run_ms(sensor.dag, run, anchor_ms) if needs_end else None
+    return arguments.window(times, anchor_ms, cron_of(sensor.dag), next_ms)
 
 
 @contextmanager

@@ -140,7 +140,7 @@ def _schedule(task: JobCompletionSensor) -> Schedule | None:
     times = {"since": task.since, "until": task.until}
     if not cron or task.since is None or not all(isinstance(t, timedelta | int | float | None) for t in times.values()):
         return None
-    return Schedule(cron, parse(WindowArguments, times), timedelta(seconds=task.timeout))
+    return Schedule(cron, parse(WindowArguments, times), timedelta(seconds=task.timeout), task.tells_runs_apart)
 
 
 def _launch(name: Name, task: LaunchJobOperator) -> Launcher:

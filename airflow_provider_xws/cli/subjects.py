@@ -33,6 +33,7 @@ class Schedule(NamedTuple):
     cron: Cron
     times: WindowArguments
     timeout: timedelta
+    tells_runs_apart: bool  # then `until` has no default
 
 
 class Waiter(NamedTuple):

@@ -236,17 +236,21 @@ class BarrierArguments(PeriodArguments):
         return keys.located(barrier, {})
 
     def window(
-        self, given: Mapping[str, object], anchor_ms: int | None = None, cron: "Cron | None" = None
+        self,
+        given: Mapping[str, object],
+        anchor_ms: int | None = None,
+        cron: "Cron | None" = None,
+        next_run_ms: int | None = None,
     ) -> Window | None:
-        """From the arguments in WINDOW_ARGUMENTS. Durations count from `anchor_ms`."""
+        """From the arguments in WINDOW_ARGUMENTS. The others are as for `WindowArguments.window`."""
         times = {name: given.get(name) for name in ("since", "until")}
         if self.period and any(value is not None for value in times.values()):
             raise ArgumentError("since and until contradict period; for one period with no cursor, give for_date")
         if given.get("for_date") is None:
-            return parse(WindowArguments, times).window(anchor_ms, cron)
+            return parse(WindowArguments, times).window(anchor_ms, cron, next_run_ms)
         if self.on_rerun == "refire":
             raise ArgumentError("on_rerun has no meaning with for_date, which remembers no firing; drop one")
-        period = self.period_of(given["for_date"])
+        period = self.period_for(given["for_date"], anchor_ms)
         return Window(period.start_ms, period=period)
 
     def as_json(self) -> str:
@@ -285,20 +289,28 @@ class WindowArguments(Arguments):
             self.window(0)
         return self
 
-    def window(self, anchor_ms: int | None, cron: "Cron | None" = None) -> Window | None:
-        """The window of a DAG run, with durations counted from `anchor_ms`."""
+    def window(
+        self, anchor_ms: int | None, cron: "Cron | None" = None, next_run_ms: int | None = None
+    ) -> Window | None:
+        """The window of a DAG run, with durations counted from `anchor_ms`.
 
-        def resolve(value: datetime | timedelta, direction: int) -> int:
+        With `next_run_ms` and no `until`, it ends where that run's window begins, but not before `anchor_ms`.
+        """
+
+        def resolve(value: datetime | timedelta, direction: int, run_ms: int | None) -> int:
             if isinstance(value, datetime):
                 return to_ms(value)
-            if anchor_ms is None:
+            if run_ms is None:
                 raise ArgumentError("A trigger has no DAG run to count from; give since and until as times.")
-            return cron.add(anchor_ms, direction * value) if cron else anchor_ms + direction * to_ms(value)
+            return cron.add(run_ms, direction * value) if cron else run_ms + direction * to_ms(value)
 
         if self.since is None:
             return None
-        since_ms = resolve(self.since, -1)
-        until_ms = None if self.until is None else resolve(self.until, +1)
+        since_ms, until_ms = resolve(self.since, -1, anchor_ms), None
+        if self.until is not None:
+            until_ms = resolve(self.until, +1, anchor_ms)
+        elif isinstance(self.since, timedelta) and anchor_ms is not None and next_run_ms is not None:
+            until_ms = max(anchor_ms, resolve(self.since, -1, next_run_ms))
         if until_ms is not None and until_ms <= since_ms:
             times = f" ({iso(until_ms)} and {iso(since_ms)})" if isinstance(self.since, datetime) else ""
             raise ArgumentError(f"until is not after since{times}, so the window is empty; widen it")

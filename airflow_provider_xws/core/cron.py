@@ -23,6 +23,10 @@ class Cron(NamedTuple):
         found = (takewhile(lambda ms: ms < until_ms, self._ticks(each, since_ms - DAY)) for each in self.expressions)
         return sorted({tick_ms for ticks in found for tick_ms in ticks if tick_ms > since_ms - SECOND})
 
+    def next_tick(self, after_ms: int) -> int:
+        ticks = (self._ticks(each, after_ms - DAY) for each in self.expressions)
+        return min(next(tick_ms for tick_ms in each if tick_ms > after_ms) for each in ticks)
+
     def _ticks(self, expression: str, after_ms: int) -> Iterator[int]:
         """As Airflow has them: only a schedule for every hour runs twice in the hour that is repeated."""
         start = from_ms(after_ms).astimezone(self.zone)

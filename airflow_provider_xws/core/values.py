@@ -18,7 +18,7 @@ from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import to_ms
 
-_LONGEST = timedelta(days=3660)
+LONGEST = timedelta(days=3660)
 
 
 def _identifier(value: object) -> int:
@@ -41,7 +41,7 @@ def _seconds(value: Any) -> float:
         seconds = value.total_seconds() if isinstance(value, timedelta) else float(str(value))
     except ValueError:
         raise ValueError(f"{value!r} is not a duration; give a timedelta or a number of seconds") from None
-    if not 0 <= seconds <= _LONGEST.total_seconds():
+    if not 0 <= seconds <= LONGEST.total_seconds():
         raise ValueError(f"{value!r} is out of range; give a duration from zero to ten years")
     return seconds
 

@@ -103,6 +103,16 @@ def test_a_sensor_with_since_gets_a_window_for_each_dag_run(xws, scene):
     assert "no firing" in xws("replay", path, *period).out
 
 
+@pytest.mark.parametrize("templated", ["", "match_parameters={'day': '{{ ds }}'}"], ids=["plain", "templated"])
+def test_a_window_with_no_until_ends_as_the_sensors_does(xws, scene, templated):
+    midnight = datetime.combine(datetime.now(UTC), time(), UTC) - timedelta(days=4)
+    eu = [scene.eu_sales.complete(end=midnight + hours * HOUR).run_id for hours in (2, 26)]
+    us = scene.us_sales.complete(end=midnight + 31 * HOUR).run_id
+    path = scene.dag_file(f"jobs=JOBS, since=timedelta(hours=6), {templated}", "schedule='0 6 * * *'")
+    first, second = run_ids(xws("replay", path, "--since", midnight, "--until", midnight + 48 * HOUR, "--json"))
+    assert (bool(first), second) == (bool(templated), [eu[1], us])
+
+
 def test_a_job_that_cannot_be_read_is_not_taken_for_a_quiet_one(xws, scene):
     scene.us_sales.delete()
     code, shown, said = xws("replay", scene.dag_file())

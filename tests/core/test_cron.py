@@ -21,6 +21,16 @@ def test_a_years_daily_windows_leave_no_gap_and_never_overlap(zone, expression, 
     assert [pair for pair in pairwise(windows) if pair[0].until_ms != pair[1].since_ms] == []
 
 
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Santiago"])
+@pytest.mark.parametrize("expression", ["0 0 * * *", "30 2 * * *", "0 6 * * MON-FRI"])
+@pytest.mark.parametrize("hours", [0, 6, 24])
+def test_with_no_until_a_window_ends_where_the_next_begins(zone, expression, hours):
+    cron, start_ms = Cron((expression,), ZoneInfo(zone)), to_ms(datetime.fromisoformat("2026-01-01T12:00Z"))
+    times = parse(WindowArguments, {"since": timedelta(hours=hours)})
+    windows = [times.window(ms, cron, cron.next_tick(ms)) for ms in cron.ticks(start_ms, start_ms + 365 * DAY)]
+    assert [pair for pair in pairwise(windows) if pair[0].until_ms != pair[1].since_ms] == []
+
+
 def test_hours_are_time_that_passes_and_an_hourly_schedule_runs_in_each():
     cron = Cron(("0 * * * *",), ZoneInfo("Europe/Berlin"))
     morning_ms = to_ms(datetime.fromisoformat("2026-10-25T06:00+01:00"))

@@ -74,9 +74,9 @@ def test_what_is_doubted(job, doubt):
     assert doubt in text
 
 
-def test_an_hour_of_the_day_as_due_is_doubted():
-    assert "due is 7 seconds after" in next(arguments(due=7).doubts())
-    assert list(arguments(due=0).doubts()) == list(arguments(due="7:00").doubts()) == []
+def test_a_stored_due_in_working_days_with_no_days_is_doubted():
+    assert "give days='MON-FRI'" in next(arguments(due="B+3 12:00").doubts())
+    assert list(arguments(due="B+3 12:00", days="MON-SUN").doubts()) == list(arguments(due="7:00").doubts()) == []
 
 
 def test_letter_case_and_spaces_do_not_matter_and_json_keeps_everything():

@@ -132,7 +132,7 @@ def world(tmp_path_factory):
             deploy(world, dags / "close.py", head + DAGS, ["close", "waived"], "waived_sensor")
             due = datetime.now(zone).replace(microsecond=0) + timedelta(seconds=ARMING_SECONDS)
             world.yesterday, world.due = str(due.date() - timedelta(1)), due.timestamp()
-            head += f"DUE = {(due - datetime.combine(due, time_of_day(), zone)).seconds}\n"
+            head += f"DUE = timedelta(seconds={(due - datetime.combine(due, time_of_day(), zone)).seconds})\n"
             deploy(world, dags / "alerting.py", head + ALERTING_DAGS, ["late", "mail", "slack"], "late_sensor")
             for workspace in (world.asia, world.africa):
                 workspace.inject(Fault.UNAVAILABLE, times=None)

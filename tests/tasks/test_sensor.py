@@ -329,14 +329,6 @@ def test_a_hundred_jobs(run_dag, company, monkeypatch):
     assert run_ids(result.xcom("wait")) == [str(run.run_id) for run in runs]
 
 
-@pytest.mark.parametrize(
-    ("options", "warns"),
-    [({"schedule": "@daily"}, True), ({"schedule": "@daily", "max_age": 60}, False), ({"schedule": "@once"}, False)],
-)
-def test_a_cursor_on_a_time_schedule_warns(run_dag, company, options, warns):
-    assert ("keeps a cursor on a time schedule" in run_dag(waiting(**options)).log) is warns
-
-
 @pytest.mark.parametrize("soft_fail", [False, True])
 def test_a_deferred_wait_ends_by_execution_timeout(run_dag, company, soft_fail):
     result = run_dag(waiting(timeout=300, execution_timeout=timedelta(seconds=5), retries=0, soft_fail=soft_fail))

@@ -8,7 +8,7 @@ from airflow import DAG
 
 from airflow_provider_xws import JobCompletionSensor
 from airflow_provider_xws.airflow_io.compat import AirflowSensorTimeout, AirflowSkipException
-from airflow_provider_xws.exceptions import AccessError, HistoryError
+from airflow_provider_xws.exceptions import AccessError, HistoryError, MismatchError
 from tests.support.company import EU, US, run_ids
 from tests.tasks.test_sensor import waiting
 
@@ -60,6 +60,31 @@ def test_what_is_wrong_fails_a_first_check_that_the_trigger_makes(run_dag, compa
         assert (result.states[name], result.tries(name), len(result.triggers(name))) == ("failed", 1, 1)
         assert isinstance(result.error(name).__cause__, cause)
         assert message in str(result.error(name))
+
+
+MODES = {
+    "first check": {},
+    "poke": {"deferrable": False, "timeout": 60},
+    "reschedule": {"deferrable": False, "mode": "reschedule", "timeout": 60},
+    "handed over": {"timeout": 3600},
+}
+
+
+@pytest.mark.parametrize("options", MODES.values(), ids=MODES)
+def test_soft_fail_skips_on_a_mismatch(run_dag, company, options):
+    company.rates.complete("DRIVER_ERROR", end=timedelta(minutes=-1))
+    result = run_dag(waiting(since=timedelta(hours=1), fail_on_mismatch=True, soft_fail=True, **options))
+    assert (result.states["wait"], result.tries("wait")) == ("skipped", 1)
+    assert "fail_on_mismatch is set" in json.dumps(result.xcom("wait", "xws_report"))
+
+
+@pytest.mark.parametrize("on_alert", [None, "builtins.dict"])
+@pytest.mark.parametrize("soft_fail", [True, False])
+def test_a_mismatch_that_the_trigger_finds_skips_under_soft_fail(run_dag, company, soft_fail, on_alert):
+    dag = waiting(fail_on_mismatch=True, soft_fail=soft_fail, on_alert=on_alert, timeout=60)
+    result = run_dag(dag, on_defer=lambda _: company.rates.complete("DRIVER_ERROR"))
+    assert (result.states["wait"], len(result.triggers("wait"))) == ("skipped" if soft_fail else "failed", 1)
+    assert soft_fail or isinstance(result.error("wait").__cause__, MismatchError)
 
 
 def test_a_crash_of_the_trigger_is_no_skip_under_soft_fail():

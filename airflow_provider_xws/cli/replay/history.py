@@ -101,7 +101,8 @@ def _steps(snapshots: Sequence[Snapshot], since_ms: int) -> Iterator[Sequence[Sn
 
 def _windows(schedule: Schedule, period: Window, now_ms: int) -> Iterator[tuple[int, Window]]:
     for at_ms in schedule.cron.ticks(period.since_ms, min(period.until_ms or now_ms, now_ms)):
-        if window := schedule.times.window(at_ms, schedule.cron):
+        next_run_ms = None if schedule.tells_runs_apart else schedule.cron.next_tick(at_ms)
+        if window := schedule.times.window(at_ms, schedule.cron, next_run_ms):
             yield at_ms, window
 
 

@@ -1,13 +1,15 @@
 """When a period is due."""
 
+import math
 import re
 from datetime import time, timedelta
 
-from airflow_provider_xws.core.calendar.periods import Period, local_ms
+from airflow_provider_xws.core.calendar.periods import Period, Unit, local_ms
 from airflow_provider_xws.core.calendar.workdays import Workdays
 from airflow_provider_xws.core.times import DAY, SECOND
 
 MAX_DAYS = 60
+_LONGEST_DAYS: dict[Unit, float] = {"hour": 1 / 24, "day": 1, "week": 7, "month": 31}
 
 Due = str | float  # as `read_due` returns it: "D+1 07:00", "B+3 12:00", or seconds after the period's end
 
@@ -27,10 +29,27 @@ def read_due(value: object) -> Due:
     return f"{found[1] or 'D'}+{int(found[2] or 0)} {found[3]:0>2}:{found[4]}"
 
 
+def counts_working_days(due: Due | None) -> bool:
+    return isinstance(due, str) and due[0] == "B"
+
+
 def due_ms(zone: str, workdays: Workdays, due: Due, period: Period) -> int:
     if not isinstance(due, str):
         return period.end_ms + round(due * SECOND)
     count, at = due[2:].split()
-    if due[0] == "B":
+    if counts_working_days(due):
         return local_ms(zone, workdays.count_from(period.last_day, int(count)), time.fromisoformat(at))
     return local_ms(zone, period.last_day + timedelta(int(count)), time.fromisoformat(at))
+
+
+def longest_wait(unit: Unit, workdays: Workdays, due: Due | None) -> timedelta:
+    """Ample time from one period's firing until the next period is over and due, in any year."""
+    days_a_week = len(workdays.days.split(","))
+    days = 2 * _LONGEST_DAYS[unit]  # the last period may have fired as it began
+    days += 7 - days_a_week + (7 if workdays.holidays else 0)
+    if isinstance(due, str):
+        count = int(due[2:].split()[0])
+        days += 7 * math.ceil(count / days_a_week) if counts_working_days(due) else count
+    elif due:
+        days += due * SECOND / DAY
+    return timedelta(days=days + 1)  # a day for late runs, and for a change of the clocks

@@ -1,24 +1,27 @@
 """The arguments that go with `period`, on the barrier and on an upstream."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeGuard
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator
 
 from airflow_provider_xws.core.calendar.dates import Dating, precision_of, read_date, readings_ms
-from airflow_provider_xws.core.calendar.due import Due, read_due
+from airflow_provider_xws.core.calendar.due import Due, counts_working_days, read_due
 from airflow_provider_xws.core.calendar.periods import UNITS, Period, Unit, is_coarser, period_at
 from airflow_provider_xws.core.calendar.workdays import EVERY_DAY, Workdays, read_days, read_holidays
 from airflow_provider_xws.core.errors import ArgumentError
 from airflow_provider_xws.core.spec import PeriodRules
-from airflow_provider_xws.core.times import DAY, SECOND
-from airflow_provider_xws.core.values import Arguments, Name, choice, nearest
+from airflow_provider_xws.core.times import DAY, HOUR, SECOND
+from airflow_provider_xws.core.values import LONGEST, Arguments, Name, choice, nearest, parse
 
 MAX_OFFSET_DAYS = 366
 _YEARS = range(2000, 2100)
+_MINUTES_IN_A_DAY = 24 * 60
+_FIRST_COMPACT_DATE = 20_000_101
+_NEEDS_DAYS = "counts working days, and without `days` weekends are among them; give days='MON-FRI', or 'MON-SUN'"
 
 
 def _timezone(value: object) -> str:
@@ -84,6 +87,17 @@ class PeriodArguments(Arguments):
             return None
         return PeriodRules(self.period, self.timezone, self._workdays(), self.due, self.on_rerun == "refire")
 
+    def period_for(self, for_date: object, anchor_ms: int | None) -> Period:
+        """The period that `for_date` names. A duration counts back from `anchor_ms`, on the barrier's clock."""
+        back = read_duration_back(for_date)
+        if back is None or not (self.period and self.timezone):
+            return self.period_of(for_date)
+        if anchor_ms is None:
+            raise ArgumentError("for_date: a trigger has no DAG run to count from; give a label, a date or a time")
+        from airflow_provider_xws.core.cron import Cron  # croniter takes a while to import
+
+        return period_at(self.timezone, self.period, Cron((), ZoneInfo(self.timezone)).add(anchor_ms, -back))
+
     def period_of(self, given: object, name: str = "for_date") -> Period:
         """The period that a label, a date or a time falls in."""
         if not (self.period and self.timezone):
@@ -92,7 +106,7 @@ class PeriodArguments(Arguments):
         if moment is None or moment.year not in _YEARS:
             raise ArgumentError(
                 f"{name}: {given!r} is not a date of this century; write it as 2026-12-24, 2026-W52, 2026-12 "
-                "or 2026-12-24T13:00+01:00"
+                "or 2026-12-24T13:00+01:00" + (", or a duration as a timedelta" if name == "for_date" else "")
             )
         if is_coarser(precision, self.period):
             raise ArgumentError(f"{name}: {given!r} is a whole {precision}; name one {self.period}")
@@ -136,8 +150,8 @@ class PeriodArguments(Arguments):
         return None
 
     def _period_doubts(self) -> Iterator[str]:
-        if isinstance(self.due, int | float) and 0 < self.due < 24:
-            yield f"due is {self.due:g} seconds after the period's end. For a time of day, write it as 'D+1 07:00'."
+        if counts_working_days(self.due) and not self.days:  # a trigger cannot refuse it: it may have been stored
+            yield f"due={self.due!r} {_NEEDS_DAYS}."
 
     def _slot_doubts(self, job: SlotArguments) -> Iterator[str]:
         if 0 < abs(job.date_offset or 0) < 60:
@@ -150,6 +164,49 @@ class PeriodArguments(Arguments):
         is_daily = {self.period, job.every or self.period} <= {"hour", "day"}
         shared = set(self._workdays().days.split(",")) & set(self._workdays(job).days.split(","))
         return not job.optional and bool(shared or not is_daily)
+
+
+def read_duration_back(for_date: object) -> timedelta | None:
+    """`for_date` as a duration, if it is one.
+
+    Only whole hours pass as seconds. Any other number is a date, or a slip such as 1 for a day or 202612 for a month.
+    """
+    if isinstance(for_date, timedelta):
+        back = for_date
+    elif _is_number(for_date) and abs(for_date) < _FIRST_COMPACT_DATE and for_date * SECOND % HOUR == 0:
+        back = timedelta(seconds=for_date)
+    else:
+        return None
+    if back < timedelta():
+        raise ArgumentError("for_date: a duration already counts back; give it without the minus sign")
+    if back > LONGEST:
+        raise ArgumentError(f"for_date: {for_date!r} is out of range; give a duration from zero to ten years")
+    return back
+
+
+def refuse_ambiguous_due(typed: Mapping[str, object]) -> None:
+    """For arguments as an author typed them.
+
+    This is no part of the model, which also reads what is stored. There a timedelta has become a number of seconds.
+    """
+    arguments = parse(PeriodArguments, {name: typed.get(name) for name in PeriodArguments.model_fields})
+    if counts_working_days(arguments.due) and not arguments.days:
+        raise ArgumentError(f"due: {typed['due']!r} {_NEEDS_DAYS}")
+    refuse_time_as_number(typed.get("due"), arguments.period)
+
+
+def refuse_time_as_number(due: object, period: Unit | None) -> None:
+    """YAML reads 18:00 as the number 1080. An hour has no time of day, so there a number can only be seconds."""
+    if period not in (None, "hour") and _is_number(due) and 0 < due < _MINUTES_IN_A_DAY:
+        hours, minutes = divmod(int(due), 60)
+        raise ArgumentError(
+            f"due: {due!r} may be seconds, or a time of day, since YAML reads {hours}:{minutes:02} as {int(due)}; "
+            f"write a time in quotes, as in '18:00', or a duration as timedelta(seconds={due!r})"
+        )
+
+
+def _is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _needs_period(given: Arguments, model: type[Arguments]) -> str | None:
