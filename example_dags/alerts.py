@@ -20,5 +20,5 @@ with DAG("alerts", schedule="@continuous", start_date=datetime(2026, 1, 1, tzinf
         on_alert=(SlackWebhookNotifier, {"slack_webhook_conn_id": "slack_default", "text": "{{ alert.text }}"}),
     )
     wait >> LaunchJobOperator(
-        task_id="launch", databricks_conn_id="finance", job_name="close", retries=2, period_parameter="business_date"
+        task_id="launch", databricks_conn_id="finance", job_name="close", period_parameter="business_date"
     )

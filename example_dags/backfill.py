@@ -17,6 +17,5 @@ with DAG("backfill", schedule="@daily", start_date=datetime(2026, 1, 1, tzinfo=U
         task_id="launch",
         databricks_conn_id="finance",
         job_id=99,
-        retries=2,
         job_parameters={"business_date": "{{ ds }}"},
     )

@@ -26,7 +26,6 @@ with DAG("business_dates", schedule=[inputs], max_active_runs=1):
         task_id="launch",
         databricks_conn_id="finance",
         job_name="close",
-        retries=2,
         period_parameter="business_date",
         job_parameters={"missing": "{{ ti.xcom_pull(task_ids='claim', key='missing') | tojson }}"},
     )

@@ -13,4 +13,4 @@ with DAG("clean_up_on_failure", schedule="@continuous", start_date=datetime(2026
         if_status="FAILED",
         soft_fail=True,  # a week with no failure is no error
     )
-    failure >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, retries=2)
+    failure >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99)

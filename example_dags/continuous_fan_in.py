@@ -15,4 +15,4 @@ with DAG("continuous_fan_in", schedule="@continuous", start_date=datetime(2026, 
             Upstream(databricks_conn_id="apac", job_id=33),
         ],
     )
-    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, retries=2)
+    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99)

@@ -19,6 +19,5 @@ with DAG("daily_close", schedule=[inputs], max_active_runs=1):
         task_id="launch",
         databricks_conn_id="finance",
         job_name="close",
-        retries=2,
         job_parameters={"business_date": "{{ ti.xcom_pull(task_ids='claim', key='group') }}"},
     )

@@ -20,5 +20,5 @@ with DAG("filter_completions", schedule=None):
         if_status="DONE",
     )
     LaunchJobOperator(
-        task_id="launch", databricks_conn_id="finance", job_id=99, retries=2, completions_from=succeeded(wait.output)
+        task_id="launch", databricks_conn_id="finance", job_id=99, completions_from=succeeded(wait.output)
     )

@@ -13,6 +13,4 @@ with DAG("hours_into_a_day", schedule="@continuous", start_date=datetime(2026, 1
         timezone="America/New_York",
         jobs=[Upstream(databricks_conn_id="us", job_name="clicks", every="hour", date_offset=timedelta(hours=-1))],
     )
-    wait >> LaunchJobOperator(
-        task_id="launch", databricks_conn_id="finance", job_id=99, retries=2, period_parameter="day"
-    )
+    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, period_parameter="day")

@@ -14,7 +14,6 @@ with DAG("month_end", schedule="@continuous", start_date=datetime(2026, 1, 1, tz
         days="MON-FRI",
         holidays="DE-HE",
         due="B+3 12:00",
-        timeout=timedelta(days=45),
         jobs=[
             Upstream(databricks_conn_id="eu", job_name="sales", every="day", date_from="business_date"),
             Upstream(
@@ -27,5 +26,5 @@ with DAG("month_end", schedule="@continuous", start_date=datetime(2026, 1, 1, tz
         ],
     )
     wait >> LaunchJobOperator(
-        task_id="launch", databricks_conn_id="finance", job_name="close", retries=2, period_parameter="month"
+        task_id="launch", databricks_conn_id="finance", job_name="close", period_parameter="month"
     )

@@ -1,7 +1,6 @@
 """A report at 06:00. One upstream usually ends at about 02:00, and the other at about 07:00.
 
-The window takes both, from the first DAG run on. A cursor armed at 06:00 would miss the first, and then pair
-each night's run of one job with the night before's of the other.
+The window takes both, from the first DAG run on. It closes at noon, where without `until` it would close at midnight.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -17,4 +16,4 @@ with DAG("nightly", schedule="0 6 * * *", start_date=datetime(2026, 1, 1, tzinfo
         since=timedelta(hours=6),  # from midnight
         until=timedelta(hours=6),  # to noon
     )
-    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, retries=2)
+    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99)

@@ -11,4 +11,4 @@ inputs = job_completion_asset(
 
 with DAG("run_per_firing", schedule=[inputs], max_active_runs=1):
     claim = ClaimCompletionsOperator(task_id="claim", asset=inputs)
-    claim >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, retries=2)
+    claim >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99)

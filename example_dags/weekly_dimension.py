@@ -14,4 +14,4 @@ with DAG("weekly_dimension", schedule="@continuous", start_date=datetime(2026, 1
             Upstream(databricks_conn_id="us", job_id=22, reusable=True, max_age=timedelta(days=8)),
         ],
     )
-    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, retries=2)
+    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99)

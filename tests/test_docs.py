@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from textwrap import dedent
 from typing import get_args
+from zoneinfo import ZoneInfo
 
 import pytest
 from airflow import DAG
@@ -56,11 +57,15 @@ def test_a_guides_dag_launches_once_both_jobs_have_succeeded(run_dag, company, c
         firing, dates = company.complete_both(end=six), {"logical_date": six, "run_after": six}
     else:
         run_dag(dag_in(code))
-        firing = company.complete_both()
+        today = {"business_date": f"{datetime.now(ZoneInfo('Europe/Berlin')):%F}"}
+        firing = company.complete_both(parameters=today)
     result = run_dag(dag_in(code), **dates)
     assert company.received() == [firing], result
     [shown] = json.loads(*blocks("README.md", "json"))
-    assert list(result.xcom("launch", "upstream_completions")[0]) == list(shown)
+    assert list(result.xcom("launch", "upstream_completions")[0]) == [
+        *shown,
+        *(["period"] if "period=" in code else []),
+    ]
 
 
 def test_the_smoke_test_for_a_managed_airflow(run_dag, company):

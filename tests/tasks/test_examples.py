@@ -190,5 +190,5 @@ def test_one_date(run_dag, skewed):
 
     assert run_dag("one_date", logical_date=night_after(sunday)).states == {"wait": "skipped", "launch": "skipped"}
     run_dag("one_date", logical_date=night_after(monday))
-    run_dag("one_date", run_conf={"date": f"{tuesday}"})
+    run_dag("one_date", run_after=night_after(tuesday), logical_date=None)
     assert [run.parameters["business_date"] for run in skewed.close.launched] == [f"{monday}", f"{tuesday}"]
