@@ -20,14 +20,12 @@ from tests.tasks.test_trigger import events_of
 
 if AIRFLOW >= (3, 2):
     from airflow.sdk import AssetOrTimeSchedule, DeltaTriggerTimetable, MultipleCronTriggerTimetable
-else:
+elif AIRFLOW >= (3, 0):
+    from airflow.timetables.assets import AssetOrTimeSchedule
     from airflow.timetables.trigger import DeltaTriggerTimetable, MultipleCronTriggerTimetable
-
-    if AIRFLOW >= (3, 0):
-        from airflow.timetables.assets import AssetOrTimeSchedule
-    else:
-        from airflow.timetables.datasets import DatasetOrTimeSchedule as AssetOrTimeSchedule
-
+else:
+    from airflow.timetables.datasets import DatasetOrTimeSchedule as AssetOrTimeSchedule
+    from airflow.timetables.trigger import DeltaTriggerTimetable
 
 BERLIN = "Europe/Berlin"
 START = pendulum.datetime(2026, 1, 1, tz=BERLIN)
@@ -92,7 +90,6 @@ SCHEDULES = {
     "data intervals": (CronDataIntervalTimetable(DAILY, BERLIN), MONDAY, "2026-12-15T00:00"),
     "between two ticks": (CronTriggerTimetable(DAILY, timezone=BERLIN), "2026-12-14T15:00", "2026-12-15T00:00"),
     "just before a tick": (CronTriggerTimetable(DAILY, timezone=BERLIN), "2026-12-14T05:00", "2026-12-14T05:00"),
-    "two crons": (MultipleCronTriggerTimetable(DAILY, "0 18 * * *", timezone=BERLIN), MONDAY, "2026-12-14T12:00"),
     "timedelta": (timedelta(days=1), MONDAY, "2026-12-15T00:00"),
     "months": (DeltaTriggerTimetable(relativedelta(months=1)), MONDAY, "2027-01-14T00:00"),
     "assets or cron": (assets_or(CronTriggerTimetable(DAILY, timezone=BERLIN)), MONDAY, "2026-12-15T00:00"),
@@ -101,6 +98,9 @@ SCHEDULES = {
     "untimed": (None, MONDAY, None),
     "once": ("@once", MONDAY, None),
 }
+if AIRFLOW >= (3, 0):
+    TWICE_A_DAY = MultipleCronTriggerTimetable(DAILY, "0 18 * * *", timezone=BERLIN)
+    SCHEDULES["two crons"] = (TWICE_A_DAY, MONDAY, "2026-12-14T12:00")
 
 
 @pytest.mark.parametrize(("schedule", "run_at", "until"), SCHEDULES.values(), ids=SCHEDULES)
@@ -158,7 +158,9 @@ def test_until_has_no_default_where_templates_tell_each_jobs_runs_apart(run_dag,
 @pytest.mark.parametrize("run_at", [MONDAY, TUESDAY])
 def test_a_wait_that_was_deferred_with_no_until_resumes_within_its_window(run_dag, company, run_at):
     tuesdays = fail_mondays_rates(company)
-    [deferred] = run_dag(closing(None, timeout=3600), **at(run_at)).triggers("wait")
+    with DAG("untimed", schedule=None) as untimed:
+        JobCompletionSensor(task_id="wait", jobs=[EU, US], since=SIX_HOURS, poke_interval=0.2)
+    [deferred] = run_dag(untimed, **at(run_at)).triggers("wait")
     stored = json.loads(json.dumps(deferred.serialize()[1]))
     assert "until" not in stored
     [event] = events_of([JobCompletionTrigger(**stored)])
