@@ -95,6 +95,7 @@ __all__ = [
     "conf",
     "current_context",
     "from_trigger",
+    "get_variable",
     "is_deferral_timeout",
     "poke_until_done",
     "redacted",
@@ -144,6 +145,12 @@ def current_context() -> Context:
     return get_current_context()
 
 
+def get_variable(key: str, *default: Any, deserialize_json: bool) -> Any:
+    """On Airflow 3.0, the SDK's class works only in a task or a trigger."""
+    variables = import_module("airflow.sdk" if AIRFLOW >= (3, 1) else "airflow.models").Variable
+    return variables.get(key, *default, deserialize_json=deserialize_json)
+
+
 def is_deferral_timeout(next_method: str, next_kwargs: dict[str, Any] | None) -> bool:
     """Whether the scheduler resumes a task because `defer(timeout=...)` has passed."""
     reasons = ("Trigger timeout", "Trigger/execution timeout")  # in the words of Airflow 3, and of Airflow 2
@@ -156,7 +163,7 @@ def poke_until_done(sensor: BaseSensorOperator, context: Context) -> None:
 
 
 def redacted(text: str) -> str:
-    """Without the secrets of the connections that this process has looked up, as Airflow masks them in a log."""
+    """Without the secrets of the connections and Variables that this process has looked up, as in Airflow's logs."""
     if AIRFLOW >= (3, 1):
         maskers = ["airflow._shared.secrets_masker", "airflow.sdk._shared.secrets_masker"]
     else:

@@ -15,6 +15,7 @@ from airflow.providers.databricks.hooks.databricks_base import BaseDatabricksHoo
 from tenacity import stop_after_attempt
 from urllib3.exceptions import HTTPError as NetworkError
 
+from airflow_provider_xws.airflow_io.compat import redacted
 from airflow_provider_xws.core.text import digest, one_line
 from airflow_provider_xws.jobs_api.errors import ApiError, LoginError, UnavailableError
 from airflow_provider_xws.jobs_api.login import USER_AGENT, Grant, Login, causes, redact, refusal_on_the_way
@@ -55,7 +56,8 @@ def login_from(connection: Any, extra: Mapping[str, Any]) -> Login:
     # AWS's hook looks up a connection of its own, and a user's function may do anything.
     calls_back = bool(user == "federated_aws" or extra.get("federated_aws") or extra.get("federated_token_provider"))
     uses_host = any(name.startswith(_HOST_LOGINS) for name in (user, *filter(extra.get, extra)))
-    return Login(route, credential, partial(_authorize, copy, endpoint, secrets), tuple(secrets), calls_back, uses_host)
+    authorize = partial(_authorize, copy, endpoint, secrets)
+    return Login(route, credential, authorize, tuple(secrets), redacted, calls_back, uses_host)
 
 
 def _authorize(connection: Any, endpoint: TokenEndpoint, secrets: list[str]) -> Grant:
@@ -63,7 +65,7 @@ def _authorize(connection: Any, endpoint: TokenEndpoint, secrets: list[str]) -> 
     try:
         token, azure_headers = _text(hook._get_token()), hook._get_aad_headers()
     except Exception as error:
-        said = one_line(redact(str(error) or repr(error), *secrets, hook.subject_token), 300)
+        said = one_line(redact(str(error) or repr(error), redacted, *secrets, hook.subject_token), 300)
         raise _explained(error, said, hook.azure_is_down) from None
 
     if not token:

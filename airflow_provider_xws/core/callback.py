@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from airflow_provider_xws.core.credentials import without_credentials
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.values import plain_json
 
@@ -60,6 +61,11 @@ def _path_of(target: object) -> str:
     return path
 
 
+def mentions_dag(on_alert: Mapping[str, Any] | None) -> bool:
+    """Whether a template among its arguments may ask for `dag`."""
+    return on_alert is not None and re.search(r"\bdag\s*[.\[]", json.dumps(on_alert["kwargs"])) is not None
+
+
 def secrets_in(kwargs: Mapping[str, Any]) -> dict[str, str]:
     """The arguments, at any depth, whose names say that they are secrets. A template holds none."""
     found: dict[str, str] = {}
@@ -79,7 +85,7 @@ def without_secrets(error: str, secrets: Iterable[str]) -> str:
     """Also without addresses: a webhook's is its secret, and HTTP clients quote it."""
     for secret in secrets:
         error = error.replace(secret, "***")
-    words = error[:1000].split()
+    words = without_credentials(error)[:1000].split()
     return one_line(" ".join("..." if "/" in word else word for word in words), 300)
 
 

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Literal
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
+from airflow_provider_xws.core.credentials import without_credentials
 from airflow_provider_xws.core.diagnosis import Cause, Diagnosis, Reason
 from airflow_provider_xws.core.references import UNRESOLVED, has_reference
 from airflow_provider_xws.core.runs import Snapshot
@@ -183,7 +184,7 @@ def reason_text(barrier: Barrier, target: Target, snapshot: Snapshot, reason: Re
         values = (f"for {n}={run.parameters[n]}" if run.parameters.get(n) else f"without {n}" for n in names)
         outcome = "succeeded" if run.code in SUCCESS_CODES else f"ended {run.code}"
         why = f", {UNRESOLVED}" if any(has_reference(run.parameters.get(name, "")) for name in names) else ""
-        return f"run {run.run_id} {outcome}, but {one_line(', '.join(values))}{why}."
+        return f"run {run.run_id} {outcome}, but {one_line(', '.join(map(without_credentials, values)))}{why}."
 
     last = f"has not run since {when(run.end_ms)}" if run else "has no runs"
     if run and barrier.window and not barrier.periods and run.end_ms >= barrier.window.since_ms:

@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable
 from typing import Self
 
+from airflow_provider_xws.core.credentials import without_credentials
 from airflow_provider_xws.core.errors import AccessError
 from airflow_provider_xws.core.runs import TroubleKind
 from airflow_provider_xws.core.text import one_line
@@ -80,12 +81,13 @@ def listing_over_limit(what_happened: str) -> OverLimitError:
     return OverLimitError(f"{what_happened}. Check any proxy before the workspace, and tell Databricks if it lasts.")
 
 
-def error_for(status: int, body: str, redact: Callable[[str], str] = str) -> ApiError:
+def error_for(status: int, body: str, redact: Callable[[str], str] = without_credentials) -> ApiError:
     """What a reply other than 200 means."""
     code, message = _code_and_message(body)
-    code, message = one_line(redact(code), 60), one_line(redact(message), 1000)
+    shown = one_line(redact(message))
+    code, message = one_line(redact(code), 60), one_line(message, 1000)  # a mask must not change what it means
     name = "" if code.isdecimal() else code  # a number only repeats the status
-    said = f"HTTP {status} {name}".strip() + f": {one_line(message) or 'no text'}"
+    said = f"HTTP {status} {name}".strip() + f": {shown or 'no text'}"
 
     def error(kind: type[ApiError], text: str = said) -> ApiError:
         return kind(text, status, code or None)

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
 import aiohttp
 
@@ -53,9 +54,8 @@ class HttpTransport:
         except (aiohttp.ClientError, OSError) as error:
             said = one_line(self._login.redact(str(error), grant))
             raise refusal_on_the_way(error) or UnavailableError(f"no reply from {route.url} ({said}).") from None
-        if response.status != 200:
-            body = self._login.redact(body.decode(errors="replace"), grant).encode()
-        return Reply(response.status, {name.lower(): value for name, value in response.headers.items()}, body)
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        return Reply(response.status, headers, body, partial(self._login.redact, grant=grant))
 
     def forget_token(self) -> None:
         self._grants.forget()

@@ -1,4 +1,4 @@
-"""How to be let into a workspace, and how to keep what that takes out of error messages."""
+"""How to be let into a workspace, and how to keep what that takes out of the text that comes back."""
 
 import re
 import ssl
@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote_plus
 
+from airflow_provider_xws.core.credentials import MASK, without_credentials
 from airflow_provider_xws.jobs_api.errors import LoginError
 from airflow_provider_xws.jobs_api.route import Route
 
 USER_AGENT = "airflow-provider-xws"
-_JSON_WEB_TOKEN = re.compile(r"\beyJ[\w.-]{8,}")
 _SHORTEST_SECRET = 6  # a shorter one would match ordinary words
+
+Masker = Callable[[str], str]  # hides the secrets that the application knows of
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,22 @@ class Login:
     credential: str = field(repr=False)  # a digest of all that decides who we are
     authorize: Callable[[], Grant] = field(repr=False)  # blocks while it fetches a new token
     secrets: tuple[str, ...] = field(repr=False)
+    masker: Masker = field(repr=False)
     calls_back: bool = False  # `authorize` may ask the application, for another connection say
     uses_host: bool = False  # `authorize` may run code, read a file, or take this machine's cloud identity
 
     def redact(self, text: str, grant: Grant) -> str:
-        """For text from a server, a proxy or a library, any of which may quote the request."""
+        """For text from a server, a proxy or a library, any of which may quote the request, or other secrets."""
         tokens = (value.split()[-1] for name, value in grant.headers.items() if re.search("Authoriz|Token", name))
-        return redact(text, *self.secrets, *tokens)
+        return redact(text, self.masker, *self.secrets, *tokens)
 
 
-def redact(text: str, *secrets: str) -> str:
+def redact(text: str, masker: Masker, *secrets: str) -> str:
+    """Known secrets go first, since a shape may cover only a part of one."""
     forms = {form for secret in secrets if len(secret) >= _SHORTEST_SECRET for form in (secret, quote_plus(secret))}
     for form in sorted(forms, key=len, reverse=True):
-        text = text.replace(form, "***")
-    return _JSON_WEB_TOKEN.sub("***", text)
+        text = text.replace(form, MASK)
+    return without_credentials(masker(text))
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

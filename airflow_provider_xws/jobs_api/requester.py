@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.jobs_api.errors import ForbiddenError, LoginError, OverLimitError, UnavailableError, error_for
+from airflow_provider_xws.jobs_api.messages import mask_messages
 from airflow_provider_xws.jobs_api.transport import Reply, Transport
 
 log = logging.getLogger(__name__)
@@ -149,13 +150,14 @@ class Requester:
         if reply.status != 200:
             if (pause := reply.headers.get("retry-after", "").strip()).isdecimal():
                 self._pacer.pause(endpoint, int(pause))
-            raise error_for(reply.status, reply.body.decode(errors="replace"))
+            raise error_for(reply.status, reply.body.decode(errors="replace"), reply.redact)
         try:
             body = json.loads(reply.body)
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
             raise UnavailableError("the reply was not a JSON object.")
+        mask_messages(body, reply.redact)
         return Answer(body, reply.headers, self._stamp(reply, sent_ms))
 
     def _stamp(self, reply: Reply, sent_ms: int) -> int:

@@ -3,11 +3,14 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, Protocol
 
+from airflow_provider_xws.core.credentials import without_credentials
+
 
 class Reply(NamedTuple):
     status: int
     headers: Mapping[str, str]  # names in lower case
     body: bytes
+    redact: Callable[[str], str] = without_credentials  # for any text that is taken from the body
 
 
 class Transport(Protocol):

@@ -1,4 +1,8 @@
-"""An alert as somebody reads it at 3 am: what, since when, which jobs and why, and what to do."""
+"""An alert as somebody reads it at 3 am: what, since when, which jobs and why, and what to do.
+
+An alert leaves Airflow, for a channel or a mailbox, and no masking is sure to catch every secret. So it has the code
+of a run or a reply, and never its message.
+"""
 
 import re
 import shlex
@@ -15,12 +19,14 @@ from airflow_provider_xws.core.periods.needs import needs_of
 from airflow_provider_xws.core.periods.report import lacks
 from airflow_provider_xws.core.records import Alert, AlertKind
 from airflow_provider_xws.core.report import reason_text
+from airflow_provider_xws.core.runs import Snapshot
 from airflow_provider_xws.core.spec import Target
 from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import iso, span_text
 
 MAX_JOBS = 100
 MAX_CHARACTERS = 2500  # for the jobs' lines: a block of Slack's takes 3,000
+_QUOTED_REPLY = re.compile(r"(\(?)(HTTP \d{3}(?: \w+)?)[^:()]{0,60}: .*", re.DOTALL)
 
 
 class _Job(NamedTuple):
@@ -51,9 +57,21 @@ class Words(NamedTuple):
             "test": is_test,
         }
 
-    def test(self, kind: AlertKind, now_ms: int) -> Alert:
+    def test(self, kind: AlertKind, now_ms: int, period: str = "") -> Alert:
+        """It has a made-up job, so that a template about jobs can be tried."""
         lines = ["This is a test from `xws check --alert`. Nothing is wrong, and there is nothing to do."]
-        return self._alert(kind, now_ms, "TEST of on_alert.", lines)
+        job = {
+            "databricks_conn_id": "test",
+            "job_id": "0",
+            "job_name": "test",
+            "period": period,
+            "cause": "idle",
+            "text": "This job is made up for the test.",
+            "next_step": "There is nothing to do.",
+            "url": self.url,
+        }
+        alert = self._alert(kind, now_ms, "TEST of on_alert.", lines)
+        return alert._replace(periods=(period,) if period else (), jobs=(job,))
 
     def at_risk(self, evaluation: Evaluation, risks: Sequence[tuple[OpenPeriod, Sequence[EmptySlot]]]) -> Alert:
         labels = [each.period.label for each, _ in risks]
@@ -122,7 +140,10 @@ class Words(NamedTuple):
 
     def watcher_fault(self, fault: str, now_ms: int) -> Alert:
         return self._alert(
-            "blocked", now_ms, "blocked. Its watcher cannot go on, and keeps trying.", [one_line(fault, 600)]
+            "blocked",
+            now_ms,
+            "blocked. Its watcher cannot go on, and keeps trying.",
+            [one_line(_up_to_code(fault), 600)],
         )
 
     def _waiving(self, evaluation: Evaluation, jobs: Sequence[_Job]) -> list[str]:
@@ -184,7 +205,9 @@ def _data(evaluation: Evaluation, job: _Job) -> dict[str, str]:
 def _lacking(
     evaluation: Evaluation, period: OpenPeriod, slots: Sequence[EmptySlot], *, with_duration: bool = False
 ) -> Iterator[_Job]:
-    for (position, _, reason, _), text in lacks(evaluation.barrier, evaluation.snapshots, slots):
+    snapshots = [_without_reply(snapshot) for snapshot in evaluation.snapshots]
+    slots = [slot._replace(reason=_without_message(slot.reason)) for slot in slots]
+    for (position, _, reason, _), text in lacks(evaluation.barrier, snapshots, slots):
         usual_ms = deadlines.usual_ms(evaluation.barrier.targets[position], evaluation.snapshots[position])
         usual = (
             f" It usually takes {span_text(usual_ms)}."
@@ -196,8 +219,23 @@ def _lacking(
 
 
 def _holding(evaluation: Evaluation, position: int, reason: Reason) -> _Job:
-    text = reason_text(evaluation.barrier, evaluation.barrier.targets[position], evaluation.snapshots[position], reason)
+    target, snapshot = evaluation.barrier.targets[position], _without_reply(evaluation.snapshots[position])
+    text = reason_text(evaluation.barrier, target, snapshot, _without_message(reason))
     return _Job(position, "", reason.cause, f": {text}", next_step(reason.cause), reason.run.url if reason.run else "")
+
+
+def _without_message(reason: Reason) -> Reason:
+    return reason._replace(run=reason.run._replace(message="")) if reason.run else reason
+
+
+def _without_reply(snapshot: Snapshot) -> Snapshot:
+    trouble = snapshot.trouble
+    return snapshot._replace(trouble=trouble._replace(message=_up_to_code(trouble.message))) if trouble else snapshot
+
+
+def _up_to_code(error: str) -> str:
+    """Cuts "it is forbidden (HTTP 403 DENIED: any text). Do this." to "it is forbidden (HTTP 403 DENIED)."."""
+    return _QUOTED_REPLY.sub(lambda found: f"({found[2]})." if found[1] else f"{found[2]}.", error)
 
 
 def _ended(evaluation: Evaluation, period: str, completions: Sequence[Completion]) -> Iterator[_Job]:
