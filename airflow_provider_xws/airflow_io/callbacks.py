@@ -15,6 +15,7 @@ from urllib.parse import quote, urlencode
 
 from asgiref.sync import sync_to_async
 
+from airflow_provider_xws.airflow_io.alert_templates import context_for, render, render_or_fall_back
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, conf
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.callback import secrets_in
@@ -31,8 +32,8 @@ class CallbackHangsError(Exception):
     """Too many earlier calls have not returned."""
 
 
-def asset_channel(on_alert: Mapping[str, Any] | None, name: str) -> Channel | None:
-    return channel_of(on_alert, name, None, on_triggerer=True) if on_alert else None
+def asset_channel(on_alert: Mapping[str, Any] | None, name: str, dag_id: str | None) -> Channel | None:
+    return channel_of(on_alert, name, dag_id, on_triggerer=True) if on_alert else None
 
 
 def task_channel(on_alert: Mapping[str, Any] | None, ti: Any, *, on_triggerer: bool) -> Channel | None:
@@ -46,7 +47,7 @@ def task_channel(on_alert: Mapping[str, Any] | None, ti: Any, *, on_triggerer: b
 
 def channel_of(on_alert: Mapping[str, Any], name: str, dag_id: str | None, *, on_triggerer: bool) -> Channel:
     path, kwargs = on_alert["path"], json.dumps(on_alert["kwargs"])
-    send, secrets = partial(_send, path, kwargs, on_triggerer), secrets_in(on_alert["kwargs"]).values()
+    send, secrets = partial(_send, path, kwargs, dag_id, on_triggerer), secrets_in(on_alert["kwargs"]).values()
     return Channel(Words(name, _link(name, dag_id)), f"{path} {kwargs}", send, tuple(secrets))
 
 
@@ -58,15 +59,25 @@ def _link(name: str, dag_id: str | None) -> str:
     return f"{base.rstrip('/')}/dags/{quote(dag_id or '')}"
 
 
-def built(path: str, kwargs: dict[str, Any], alert: dict[str, Any], *, on_triggerer: bool) -> Callable[[], Any]:
-    """All but the call itself. It blocks, if only to import."""
+def built(
+    path: str,
+    kwargs: dict[str, Any],
+    alert: dict[str, Any],
+    dag_id: str | None,
+    *,
+    on_triggerer: bool,
+    strict: bool = False,
+) -> Callable[[], Any]:
+    """All but the call itself. It blocks, if only to import. With `strict`, a template that fails is an error."""
     callback = _imported(path)
     if inspect.isclass(callback) and hasattr(callback, "notify"):
         # Not through the notifier's `__call__`, which before Airflow 3.1 hides a failure.
         notifier: Any = callback(**kwargs)
-        context = {"alert": alert, "dag": None}  # those Airflows also insist on the key "dag"
-        notifier._update_context(context)
-        notifier.render_template_fields(context)
+        context = context_for(notifier, alert, dag_id)
+        if strict:
+            render(notifier, context)
+        else:
+            render_or_fall_back(notifier, context)
         return partial(getattr(notifier, _method_of(callback, on_triggerer and AIRFLOW >= (3, 1))), context)
     if inspect.isclass(callback) and not hasattr(callback, "__await__"):
         raise TypeError("a class has to be a notifier; derive it from Airflow's BaseNotifier, or give a function")
@@ -92,13 +103,13 @@ def _method_of(notifier: type, prefers_async: bool) -> str:
     return next((name for each in classes for name in names if name in vars(each)), "notify")
 
 
-async def _send(path: str, kwargs: str, on_triggerer: bool, alert: dict[str, Any]) -> None:
+async def _send(path: str, kwargs: str, dag_id: str | None, on_triggerer: bool, alert: dict[str, Any]) -> None:
     if not (threads := _threads[path, kwargs]).acquire(blocking=False):
         raise CallbackHangsError(f"{MAX_THREADS} earlier calls have not returned")
 
     def call() -> Any:
         try:
-            return built(path, json.loads(kwargs), alert, on_triggerer=on_triggerer)()
+            return built(path, json.loads(kwargs), alert, dag_id, on_triggerer=on_triggerer)()
         finally:
             threads.release()
 

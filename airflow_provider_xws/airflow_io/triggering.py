@@ -67,12 +67,12 @@ async def _wait(
     return {key: value for key, value in event.items() if key not in ("resume", "report")}
 
 
-async def asset_events(watcher: BaseTrigger, name: str, given: str) -> AsyncGenerator[Event, None]:
+async def asset_events(watcher: BaseTrigger, name: str, given: str, dag_id: str | None) -> AsyncGenerator[Event, None]:
     """`given` has the barrier's arguments as JSON."""
     pollers, records, log = shared_pollers(), watcher_records(watcher, name), _NamedLog(watcher.log, name)
     await pollers.turn()
     arguments = parse(BarrierArguments, json.loads(given))
-    channel = asset_channel(arguments.on_alert, name)
+    channel = asset_channel(arguments.on_alert, name, dag_id)
     async with aclosing(watch(pollers, arguments.barrier(), log, records, Inbox(records), channel)) as events:
         async for event in events:
             yield event

@@ -33,6 +33,7 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
         self._barrier_json = watcher.barrier
         self.inlets = [*self.inlets, asset]
         if self.get_dag():
+            watcher.name_dag(self.dag_id)
             self._refuse_unsound_dag()
 
     def known_arguments(self) -> BarrierArguments:

@@ -55,12 +55,30 @@ def test_it_finds_a_connection_in_airflows_database(xws, scene, slack, run_dag, 
         (f"('{OURS}.page', {{'tema': 'books'}})", "unexpected keyword argument 'tema'"),
         (SLACK.replace("'text'", "'txet'"), "TypeError"),
         (SLACK.replace("alert.text", "ti.task_id"), "'ti' is undefined"),
+        (SLACK.replace("alert.text", "alert.titel"), "no attribute 'titel'. Correct the template"),
+        (SLACK.replace("alert.text", "ds"), "'ds' is undefined"),
+        (SLACK.replace("alert.text", "dag.owner"), "no attribute 'owner'"),
+        (SLACK.replace("alert.text", "var.value.no_such_team"), "no_such_team"),
+        (SLACK.replace("{{ alert.text }}", "{% for job in alert.jobs %}{{ job.nmae }}{% endfor %}"), "'nmae'"),
+        (SLACK.replace("alert.text", 'oops if alert.kind == "blocked" else 1'), "'oops' is undefined"),
     ],
 )
-def test_a_callback_that_cannot_be_built_fails_without_a_call(xws, scene, on_alert, why):
+def test_a_callback_that_cannot_be_built_fails_without_a_call(xws, scene, run_dag, on_alert, why):
     code, result, detail = check(xws, scene, on_alert)
     assert (code, result) == (1, "failed")
     assert why in detail
+
+
+def test_a_template_may_use_the_dag_a_stored_variable_a_period_and_a_job(xws, scene, slack, run_dag):
+    from airflow.models.variable import Variable
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        session.add(Variable(key="team", val="books"))
+    text = "{{ dag.dag_id }} {{ var.value.team }} {{ alert.periods[0] | length }} {{ alert.jobs[0].job_name }}"
+    on_alert = SLACK.replace("{{ alert.text }}", text) + ", period='day', timezone='UTC'"
+    assert check(xws, scene, on_alert, "--alert")[1] == "ok"
+    assert slack.texts == ["close books 10 test"]
 
 
 def test_a_failure_is_shown_without_its_secrets(xws, scene, slack, monkeypatch):

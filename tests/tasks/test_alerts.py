@@ -13,13 +13,21 @@ import pytest
 from airflow import DAG
 from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier
 from airflow.providers.smtp.notifications.smtp import SmtpNotifier
+from airflow.utils.session import create_session
 
-from airflow_provider_xws import JobCompletionSensor, JobCompletionTrigger, job_completion_asset
+from airflow_provider_xws import (
+    ClaimCompletionsOperator,
+    JobCompletionSensor,
+    JobCompletionTrigger,
+    job_completion_asset,
+)
 from airflow_provider_xws.airflow_io.callbacks import MAX_THREADS, CallbackHangsError, channel_of
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, BaseOperator
 from airflow_provider_xws.exceptions import ArgumentError
 from airflow_provider_xws.runtime import alerts
+from airflow_provider_xws.triggers import JobCompletionWatcher
 from tests.support import callbacks as ours
+from tests.support.barriers import asset_dag
 from tests.support.company import EU
 from tests.support.log_capture import captured_log
 from tests.support.mail import mail_server
@@ -158,12 +166,15 @@ def test_a_sensor_with_no_period_is_blocked_before_it_fails(run_dag, company, ca
 @ON_3_1
 def test_an_assets_watcher_alerts_and_still_rings(run_dag, company, callbacks):
     """`dag.test()` runs no watchers, so a task defers to this one."""
-    on_alert = async_callback(ours.Pager, {"text": "{{ alert.title }}"})
-    [watcher] = job_completion_asset("inputs", **DAILY, poke_interval=0.2, on_alert=on_alert).watchers
+    from airflow.models.trigger import Trigger
+
+    asset_dag("books", **DAILY, on_alert=async_callback(ours.Pager, {"text": "{{ dag.dag_id }} {{ alert.title }}"}))
+    with create_session() as session:
+        watcher = JobCompletionWatcher(**session.query(Trigger).one().kwargs)
 
     class Watch(BaseOperator):
         def execute(self, context, event=None):
-            return event or self.defer(trigger=watcher.trigger, method_name="execute")
+            return event or self.defer(trigger=watcher, method_name="execute")
 
     def give_store(trigger):
         async def first_ring():
@@ -178,7 +189,54 @@ def test_an_assets_watcher_alerts_and_still_rings(run_dag, company, callbacks):
         Watch(task_id="watch")
     callbacks.then.append(partial(succeed, company))
     assert run_dag(dag, on_defer=give_store).xcom("watch")["period"] == TODAY
-    assert [text.split(".")[0] for text in callbacks.said()] == [f"inputs: {TODAY} is at risk"]
+    assert [text.split(".")[0] for text in callbacks.said()] == [f"books inputs: {TODAY} is at risk"]
+
+
+@ON_3_1
+def test_a_watcher_keeps_its_arguments_unless_a_template_asks_for_the_dag():
+    asset = job_completion_asset("inputs", **DAILY, on_alert=(ours.Pager, {"text": "{{ alert.text }}"}))
+    with DAG("close", schedule=[asset]):
+        ClaimCompletionsOperator(task_id="claim", asset=asset)
+    assert list(asset.watchers[0].trigger.serialize()[1]) == ["asset_name", "barrier"]
+
+
+@pytest.mark.parametrize("mode", [{}, {"timeout": 60}], ids=["on the worker", "deferred"])
+def test_a_template_has_the_dags_id_and_variables(run_dag, company, callbacks, monkeypatch, mode):
+    monkeypatch.setenv("AIRFLOW_VAR_TEAM", "books")
+    monkeypatch.setenv("AIRFLOW_VAR_ROTA", '{"night": "Ann"}')
+    text = "{{ dag.dag_id }} {{ var.value.team }} {{ var.json.rota.night }} {{ var.value.get('no', 'none') }}"
+    callbacks.then.append(partial(company.sales.complete, end=timedelta(seconds=1), parameters={"day": TODAY}))
+    run_dag(waiting((ours.Pager, {"text": text}), **mode))
+    assert callbacks.said() == ["close books Ann none"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"text": "{{ alert.titel }}"},
+        {"text": "{{ var.value.missing }}"},
+        {"text": "{{ alert.text"},
+        {"text": "See below", "blocks": [{"type": "header", "text": {"type": "plain_text", "text": "{{ ds }}"}}]},
+    ],
+    ids=["misspelt", "no such Variable", "malformed", "in a block"],
+)
+def test_a_template_that_fails_still_sends_the_alerts_text(company, slack, fields):
+    log = run_trigger((SlackWebhookNotifier, fields))
+    [text] = slack.texts
+    assert all(words in text for words in (f"{TODAY} is at risk", "DRIVER_ERROR"))
+    assert not json.loads(slack.requests[-1].body).get("blocks")
+    assert "A template of on_alert failed" in log
+
+
+def test_a_mail_whose_templates_fail_has_the_title_and_the_text(company, monkeypatch, alert_through):
+    fields = {"to": "{{ 'ops' }}@example.com", "subject": "{{ ti.task_id }}", "html_content": "{{ ds }}"}
+    monkeypatch.setattr("socket.getfqdn", lambda *_: "worker.example")
+    with mail_server() as mail:
+        monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", json.dumps(mail.connection))
+        alert_through((SmtpNotifier, fields | {"from_email": "airflow@example.com"}))
+    [message] = mail.messages
+    assert (message["To"], message["Subject"].endswith("07:00 UTC.")) == ("ops@example.com", True)
+    assert "DRIVER_ERROR" in message.get_body().get_content()
 
 
 def test_the_slack_notifier_posts_text_that_mentions_nobody(company, slack, alert_through):
@@ -206,7 +264,7 @@ def test_the_smtp_notifier_sends_text_that_adds_no_header_and_no_tag(company, mo
     [message] = mail.messages
     body = message.get_body().get_content()
     assert (message["To"], message["Bcc"]) == ("ops@example.com", None)
-    assert all(words in said for words in ("x@example.com", "7*7") for said in (message["Subject"], body))
+    assert all(words in said for words in ("Bcc: x@", "7*7") for said in (message["Subject"], body))
     assert "<" not in body
 
 
@@ -217,7 +275,7 @@ def test_the_smtp_notifier_sends_text_that_adds_no_header_and_no_tag(company, mo
         ("tests.support.no_such_module.page", "No module named 'tests.support.no_such_module'"),
         ("tests.support.callbacks.no_such_function", "AttributeError"),
         ((ours.page, {"tema": "books"}), "unexpected keyword argument 'tema'"),
-        ((ours.Pager, {"text": "{{ ti.task_id }}"}), "'ti' is undefined"),
+        ((SlackWebhookNotifier, {"slack_webhook_conn_id": "{{ ti.task_id }}", "text": ""}), "'ti' is undefined"),
         (ours.NoNotifier, "derive it from Airflow's BaseNotifier"),
         (ours.leave, "SystemExit"),
         (ours.leave_async, "SystemExit"),

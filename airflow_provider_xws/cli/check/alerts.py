@@ -3,15 +3,23 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import get_args
+
+from jinja2 import UndefinedError
 
 from airflow_provider_xws.airflow_io.callbacks import built, channel_of
 from airflow_provider_xws.airflow_io.compat import redacted
 from airflow_provider_xws.airflow_io.connections import outside_any_task
 from airflow_provider_xws.cli.check.findings import Finding, Result
 from airflow_provider_xws.cli.subjects import Waiter
-from airflow_provider_xws.core.callback import without_secrets
+from airflow_provider_xws.core.calendar.periods import period_at
+from airflow_provider_xws.core.callback import mentions_dag, without_secrets
+from airflow_provider_xws.core.records import AlertKind
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.runtime.alerts import CALLBACK_SECONDS
+
+_NAMES = ". Correct the template: it can use `alert`, `dag.dag_id`, and Variables that exist through `var`."
 
 
 def check_alerts(waiters: Sequence[Waiter], tell: Callable[[str], None], *, sends: bool) -> list[Finding]:
@@ -29,13 +37,18 @@ def check_alerts(waiters: Sequence[Waiter], tell: Callable[[str], None], *, send
 def _try(waiter: Waiter, sends: bool) -> tuple[Result, str]:
     on_alert = waiter.arguments.on_alert
     assert on_alert is not None
-    path, channel = on_alert["path"], channel_of(on_alert, str(waiter.name), waiter.name.dag_id, on_triggerer=True)
-    test = channel.words.test("stuck" if waiter.arguments.due is None else "late", round(time.time() * SECOND))
+    # As at night: an asset's watcher is told its DAG only if the arguments ask for it.
+    dag_id = waiter.name.dag_id if waiter.name.asset is None or mentions_dag(on_alert) else None
+    path, channel = on_alert["path"], channel_of(on_alert, str(waiter.name), dag_id, on_triggerer=True)
+    now_ms = round(time.time() * SECOND)
+    test = channel.words.test("stuck" if waiter.arguments.due is None else "late", now_ms, _period(waiter, now_ms))
     alert = channel.words.context(test, is_test=True)
 
     failure = "cannot be imported and built with its arguments"
     try:
-        built(path, on_alert["kwargs"], alert, on_triggerer=True)
+        # A template may have a branch for each kind, and one for tests.
+        for each in (alert, *(channel.words.context(test._replace(kind=kind)) for kind in get_args(AlertKind))):
+            built(path, deepcopy(on_alert["kwargs"]), each, dag_id, on_triggerer=True, strict=True)
         if not sends:
             return "ok", f"{path} can be imported and built here. To send a test alert, add --alert."
         failure = "did not deliver the test alert"
@@ -43,5 +56,10 @@ def _try(waiter: Waiter, sends: bool) -> tuple[Result, str]:
     except Exception as error:
         why = without_secrets(redacted(str(error)), channel.secrets)
         why = "It took too long." if isinstance(error, TimeoutError) and not why else f"{type(error).__name__}: {why}"
-        return "failed", f"{path} {failure}. {why}"
+        return "failed", f"{path} {failure}. {why}" + (_NAMES if isinstance(error, UndefinedError) else "")
     return "ok", f"{path} took a test alert. See that it has arrived."
+
+
+def _period(waiter: Waiter, now_ms: int) -> str:
+    rules = waiter.arguments.barrier().periods
+    return period_at(rules.zone, rules.unit, now_ms).label if rules else ""
