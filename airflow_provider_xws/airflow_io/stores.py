@@ -28,7 +28,6 @@ from airflow_provider_xws.core import codec, keys
 from airflow_provider_xws.core.errors import StateError, StoreDownError
 from airflow_provider_xws.core.records import LAUNCH, STATE, Published
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.runtime.orders import Inbox
 from airflow_provider_xws.runtime.records import BarrierRecords, Siblings
 from airflow_provider_xws.runtime.store import in_time
 
@@ -193,11 +192,11 @@ def watcher_records(watcher: Any, name: str) -> BarrierRecords:
     return BarrierRecords(AirflowStore(accessor, on_triggerer=True), name, watched=True)
 
 
-def trigger_inbox(ti: Any) -> Inbox:
-    """The orders of the sensor that this trigger waits for."""
+def trigger_records(ti: Any) -> BarrierRecords:
+    """Of the sensor that this trigger waits for. It reaches only those that are Variables."""
     name = keys.sensor_name(ti.dag_id, ti.task_id)
     store = AirflowStore(_unless_tested(BarrierVariables(name), name, ti), on_triggerer=True)
-    return Inbox(BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False))
+    return BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False)
 
 
 def task_store(context: Context) -> AirflowStore:

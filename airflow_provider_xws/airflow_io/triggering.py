@@ -11,7 +11,7 @@ from airflow_provider_xws.airflow_io.callbacks import asset_channel, task_channe
 from airflow_provider_xws.airflow_io.compat import BaseTrigger
 from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, cancel_from_trigger
-from airflow_provider_xws.airflow_io.stores import publish_from_trigger, trigger_inbox, watcher_records
+from airflow_provider_xws.airflow_io.stores import publish_from_trigger, trigger_records, watcher_records
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import XwsError
@@ -54,9 +54,18 @@ async def _wait(
     publish = partial(publish_from_trigger, ti) if ti else None
     channel = task_channel(arguments.on_alert, ti, on_triggerer=True)
     if resume:
-        wait, inbox = codec.from_text(Wait, resume), trigger_inbox(ti) if ti and not window else None
+        wait, records = codec.from_text(Wait, resume), trigger_records(ti) if ti and not window else None
+        inbox = Inbox(records) if records else None
         return await trigger_event(
-            pollers, barrier, wait, log, publish, handed_over=not wait.checked, inbox=inbox, channel=channel
+            pollers,
+            barrier,
+            wait,
+            log,
+            publish,
+            handed_over=not wait.checked,
+            records=records,
+            inbox=inbox,
+            channel=channel,
         )
     for doubt in arguments.doubts():
         log.warning("%s", doubt)

@@ -7,14 +7,14 @@ from datetime import datetime
 from functools import partial
 from itertools import pairwise
 
-from tests.simulation.oracle import FOREVER, Expected, Hidden, Late, firings, histories
+from tests.simulation.oracle import FOREVER, Expected, Hidden, Late, after_edit, firings, histories, matching
 from tests.simulation.world import EPOCH
 
 STATE_BYTES = 64_000
 AFTER_GRACE = re.compile(r"This has lasted \d+ (min|h|d)")
 
 
-def faults(plot, cluster, deletion):
+def faults(plot, cluster, changes):
     """What is wrong, if nothing more is going to be launched."""
     if cluster.store.largest >= STATE_BYTES:
         yield f"A stored value took {cluster.store.largest} bytes."
@@ -30,10 +30,10 @@ def faults(plot, cluster, deletion):
     if not plot.windows:
         yield from _stuck_faults(plot, cluster)
         yield from _unclaimed_faults(plot, cluster)
-        for arming in deletion.armings():
+        if changes.edited:
+            yield from _edit_faults(plot, cluster, changes, list(launched.values()))
+        for arming in () if changes.edited else changes.armings():
             yield from _cursor_faults(plot, cluster, arming, list(launched.values())[arming.claims])
-        if deletion.warning:
-            yield from _warning_faults(deletion, list(launched.items()))
 
 
 def _launch_faults(plot, cluster, by_dag_run):
@@ -93,15 +93,23 @@ def _unclaimed_faults(plot, cluster):
         yield "Nobody claims its firing for longer than stuck_after, and it does not say so."
 
 
-def _warning_faults(deletion, launched):
-    """The reset that it advises must skip nothing after the last firing, and repeat nothing up to it."""
-    lost, _, recovered = deletion.armings()
-    before = launched[lost.claims]
-    since_ms = max([min(lost.from_ms), *(end.end_ms + 1 for _, firing in before for end in firing.ends)])
-    if set(recovered.from_ms) != {since_ms}:
-        yield f"It recovered from {recovered.from_ms}, not from {since_ms}: {deletion.warning}"
-    if (f"by DAG run {before[-1][0]}," if before else "It had no claim.") not in deletion.warning:
-        yield f"The warning does not give the last claim: {deletion.warning}"
+def _edit_faults(plot, cluster, changes, launched):
+    [arming], (edited, count) = changes.armings(), changes.edited
+    before, after = launched[:count], launched[count:]
+    if any(_beyond_lookback(plot, [min(arming.from_ms)] * len(plot.workspaces), [FOREVER] * len(plot.workspaces))):
+        return
+    if before != firings(plot.arguments, matching(plot.arguments, plot.ends), arming.from_ms)[:count]:
+        yield f"Before the edit it launched:\n{_listed(before)}"
+    told = (at for at, level, _, args in cluster.log.lines if level == "write" and args[1] in ("state", "arming"))
+    stored = next((at for at in told if at >= edited), edited) + 1
+    spans = [(_on_clock_of(workspace, edited) - 1000, _on_clock_of(workspace, stored)) for workspace in plot.workspaces]
+    was_refused = "has to act" in str(cluster.log) or "AccessError" in str(cluster.log)
+    allowed = list(
+        after_edit(plot.arguments, plot.arguments_after_edit, plot.ends, arming.from_ms, before, spans, was_refused)
+    )
+    if after not in allowed:
+        yield f"After the edit to {plot.arguments_after_edit} it launched:\n{_listed(after)}"
+        yield "The oracle has:\n" + "or\n".join(dict.fromkeys(map(_listed, allowed)))
 
 
 def _firing_of(plot, run):
@@ -109,7 +117,7 @@ def _firing_of(plot, run):
         (
             str(plot.workspaces[end.position].workspace_id),
             str(job_id),
-            plot.arguments["jobs"][end.position].get("task_key"),
+            plot.upstreams[end.position].get("task_key"),
             str(end.run_id),
             end.code,
             end.end_ms,
@@ -136,7 +144,7 @@ def _beyond_lookback(plot, from_ms, first_read_ms):
     for end in plot.ends:
         reach_ms = from_ms[end.position] - 1000 * plot.lookback_seconds
         if plot.start_ms[end.run_id] < reach_ms and end.end_ms <= first_read_ms[end.position]:
-            upstream = plot.arguments["jobs"][end.position]
+            upstream = plot.upstreams[end.position]
             if end.end_ms >= from_ms[end.position] - 1000 * upstream.get("reusable", 0) * upstream.get("max_age", 0):
                 yield Hidden((end,))
 

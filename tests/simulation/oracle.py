@@ -4,6 +4,7 @@ It imports nothing from the product, and takes the arguments as a DAG's author w
 holds nothing: at each completion it looks back through the whole history.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 SUCCESSES = ("SUCCESS", "SUCCESS_WITH_FAILURES")
@@ -116,3 +117,38 @@ def firings(arguments, history, from_ms, until_ms=FOREVER):
         if len(ends) == len(arguments["jobs"]) and closer in ends and all(counts(e, so_far[-1].end_ms) for e in ends):
             fired.append(Expected(group, ends))
     return fired
+
+
+def matching(arguments, ends):
+    return sorted(end for end in ends if end.position < len(arguments["jobs"]) and matches(arguments, end))
+
+
+def after_edit(old, new, ends, from_ms, taken, spans, was_refused):
+    """Each list of firings that may follow an edit, for a barrier that needs all its jobs and has no `max_age`.
+
+    `taken` are the firings that were claimed before it. `spans` has for each job the two moments between which the edit
+    took effect. The barrier's place is anywhere from the last of those firings to just before the next.
+    """
+    history = [end for end in matching(old, ends) if end.end_ms >= from_ms[end.position]]
+    closers = [max(firing.ends) for firing in firings(old, history, from_ms)]
+    first = history.index(closers[len(taken) - 1]) + 1 if taken else 0
+    last = history.index(closers[len(taken)]) if closers[len(taken) :] else len(history)
+    last_ms = max((closer.end_ms + 1 for closer in closers[: len(taken)]), default=min(from_ms))
+    added = [end for end in matching(new, ends) if end.position >= len(old["jobs"]) and end.end_ms >= last_ms]
+    anew = [0] * len(new["jobs"])
+
+    for place in range(first, last + 1):
+        held = _latest(old, history[:place]) - {end for firing in taken for end in firing.ends}
+        ahead = matching(new, [*held, *history[place:], *added])
+        if len(new["jobs"]) <= len(old["jobs"]):
+            yield firings(new, ahead, anew)
+        if len(new["jobs"]) > len(old["jobs"]) or (len(new["jobs"]) < len(old["jobs"]) and was_refused):
+            moments = [{low, *(e.end_ms + 1 for e in ahead if low <= e.end_ms <= high)} for low, high in spans]
+            for cut in product(*moments):
+                earlier = _latest(new, [end for end in ahead if end.end_ms < cut[end.position]])
+                yield firings(new, sorted([*earlier, *(e for e in ahead if e.end_ms >= cut[e.position])]), anew)
+
+
+def _latest(arguments, history):
+    """Of each job in each group."""
+    return set({(group_of(arguments, end), end.position): end for end in history}.values())

@@ -67,6 +67,31 @@ class Plot:
             self._add_two_tasks(rng.choice(conn_ids))
         windows = daily_windows(tick) if tick else self._some_windows()
         self.windows = {window: self.some_ms(0.01, 1) for window in windows}  # with the moment that its DAG run begins
+        self.arguments_after_edit = None
+        self.changes = [] if self.form == "window" else self._some_changes(Random(f"{world.seed}/what changes"))
+
+    def _some_changes(self, rng):
+        """An edit that means something else is drawn only where the oracle has one history to go by."""
+        arguments, jobs = self.arguments, self.arguments["jobs"]
+        is_plain = not ({"require", "on_backlog"} & arguments.keys() or "max_age" in str(arguments))
+        if is_plain and not self.doubts and len(jobs) > 1 and rng.random() < 0.5:
+            fewer = arguments | {"jobs": jobs[:-1]}
+            stricter = arguments | {"match_parameters": {"region": "north"}}
+            self.arguments, self.arguments_after_edit = rng.choice(
+                [(arguments, fewer), (fewer, arguments), (arguments, stricter)]
+            )
+            return ["edit"]
+        kinds = ["deletion", "deletion", "rewording", "rewording", "deletion and rewording"]
+        return rng.choices(kinds, k=rng.choice([0, 0, 0, 1, 1, 2])) + ["reset"] * (rng.random() < 0.08)
+
+    @property
+    def changes_meaning(self):
+        return self.arguments_after_edit is not None
+
+    @property
+    def upstreams(self):
+        """All the jobs, by position, whether before an edit or after it."""
+        return max(self.arguments["jobs"], (self.arguments_after_edit or {}).get("jobs", []), key=len)
 
     def chance(self, probability):
         return self.rng.random() < probability

@@ -4,8 +4,8 @@ import asyncio
 from random import Random
 
 from tests.simulation import judge
+from tests.simulation.changes import Changes
 from tests.simulation.cluster import Cluster
-from tests.simulation.deletion import Deletion
 from tests.simulation.plot import Plot
 from tests.simulation.storm import Storm
 from tests.simulation.world import EPOCH, World
@@ -35,9 +35,8 @@ class Simulation:
             self.cluster.timeout_seconds = plot.span_seconds / 3
         self.cluster.wait_for_termination = rng.random() < 0.7
         self.cluster.launch_timeout_seconds = rng.choice([None, None, None, 8, 60])
-        self.deletion = Deletion(plot, self.cluster)
-        self.deletes_dag = plot.form != "window" and rng.random() < 0.2
-        may_be_stuck = plot.form == "asset" and "stuck_after" in plot.arguments and not self.deletes_dag
+        self.changes = Changes(plot, self.cluster)
+        may_be_stuck = plot.form == "asset" and "stuck_after" in plot.arguments and not plot.changes
         if may_be_stuck and not plot.is_long and rng.random() < 0.4:  # it rings each minute, which makes a seed slow
             self.cluster.asset_runs_from = plot.opening_seconds + plot.span_seconds + 2 * judge.overdue_seconds(plot)
 
@@ -55,7 +54,7 @@ class Simulation:
         async with asyncio.TaskGroup() as tasks:
             storm = tasks.create_task(Storm(plot, cluster).blow())
             dag = {"sensor": cluster.sensor_dag, "asset": cluster.asset_dag, "window": self._backfill}[plot.form]
-            running = tasks.create_task(self.deletion.befall(dag) if self.deletes_dag else dag())
+            running = tasks.create_task(self.changes.befall(dag))
             await storm
             await asyncio.sleep(cluster.asset_runs_from - self.world.loop.time())
             behind_ms = min(workspace.timeline.offset_ms for workspace in plot.workspaces)
@@ -78,15 +77,15 @@ class Simulation:
         while self.world.loop.time() < deadline:
             before = self._activity()
             await asyncio.sleep(max(1.1 * self.plot.poke_seconds, 70))
-            if self._activity() != before or self.deletion.is_under_way:
+            if self._activity() != before or self.changes.is_under_way:
                 continue
             state = before, [run.code for run in self.plot.downstream.launched], self.cluster.log.count("warning")
             if state != judged:
-                judged, faults = state, list(judge.faults(self.plot, self.cluster, self.deletion))
+                judged, faults = state, list(judge.faults(self.plot, self.cluster, self.changes))
             if not faults:
                 return []
-        if self.deletion.is_under_way:
-            return ["The loss of the state was not reported, or the reset that it advises was refused."]
+        if self.changes.is_under_way:
+            return ["The barrier was never idle for its changes, or the reset was refused."]
         return faults or ["It never stopped ringing or launching."]
 
     def _activity(self):

@@ -155,6 +155,8 @@ class Storm:
         self._cluster.start_asset_run()
 
     async def _second_watcher(self):
+        if self._plot.changes_meaning:  # Airflow stops all the watchers of the old arguments
+            return
         with contextlib.suppress(KilledError, TimeoutError):
             async with asyncio.timeout(self._rng.uniform(1, 2 * self._plot.poke_seconds)):
                 await Process(self._cluster, "second triggerer").run(self._cluster.watch_asset)

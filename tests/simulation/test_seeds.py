@@ -23,7 +23,12 @@ def test_fail_on_mismatch_fails_only_for_a_real_mismatch_and_consumes_nothing():
     for seed in range(120):
         simulation = Simulation(seed)
         plot, cluster = simulation.plot, simulation.cluster
-        if plot.form != "sensor" or "group_by" in plot.arguments or plot.arguments.get("require") == "any":
+        if (
+            plot.form != "sensor"
+            or plot.changes_meaning
+            or "group_by" in plot.arguments
+            or plot.arguments.get("require") == "any"
+        ):
             simulation.world.loop.close()
             continue
         cluster.fail_on_mismatch = True
@@ -61,13 +66,12 @@ def test_the_seeds_use_every_option_in_every_form():
     assert len(used) == 3 * len(options.split())
 
 
-def test_the_seeds_recover_from_a_deleted_dag_in_both_forms():
-    unseen = {"sensor", "asset"}
+def test_the_seeds_have_each_change_in_both_forms():
+    seen = set()
     for seed in SEEDS:
-        simulation = Simulation(seed)
-        if simulation.deletes_dag and simulation.plot.form in unseen:
-            simulation.run()
-            if simulation.deletion.warning and simulation.cluster.claims:
-                unseen.remove(simulation.plot.form)
-        simulation.world.loop.close()
-    assert not unseen
+        world = World(seed)
+        plot = Plot(world)
+        world.loop.close()
+        seen.update((plot.form, change) for change in plot.changes)
+    changes = ("deletion", "rewording", "deletion and rewording", "edit", "reset")
+    assert seen == {(form, change) for form in ("sensor", "asset") for change in changes}

@@ -44,10 +44,13 @@ class Dating(NamedTuple):
         return labelled(zone, run.slot) if run.slot else self.slots_named(zone, run)[0]
 
     def slots_named(self, zone: str, run: Run) -> list[Period]:
-        """By the run's own date. There are two for a local time that comes twice, as the clocks go back."""
+        """By the run's own date. There are two for a full hour that comes twice, as the clocks go back."""
         moment = self._moment_of(zone, run)
         if self.every == "hour":
-            return [period_at(zone, "hour", moment_ms + self.offset_ms) for moment_ms in readings_ms(zone, moment)]
+            readings = readings_ms(zone, moment)
+            if moment.minute or moment.second:  # a reading of the clock, and not the name of an hour
+                readings = [min(readings, key=lambda moment_ms: abs(moment_ms - run.start_ms))]
+            return [period_at(zone, "hour", moment_ms + self.offset_ms) for moment_ms in readings]
         local = moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment
         return [period_on(zone, self.every, (local + timedelta(milliseconds=self.offset_ms)).date())]
 

@@ -2,7 +2,7 @@
 
 RUN      that has been filed under a slot                keeps it, even if a repair moves its start
          dated by its start, and started by a person     the slot before, if that one's scheduled run was recent
-         that names a local time which comes twice       the second of the two hours, if an earlier run has the first
+         that names a full hour which comes twice        the second of the two hours, if an earlier run has the first
          any other                                       the slot of its date
 """
 

@@ -39,7 +39,7 @@ class Reruns:
             at = max(at, released)
             earliest = max(earliest, min(released, start_of(self._read_ms[need.position])))
             if over == NEVER:
-                held_by[need] = next((each for each in runs if each.active), run)
+                held_by[need] = max((each for each in runs if each.active), key=lambda each: each.start_ms, default=run)
         # Until it is known when the period was complete, any later completion may belong to its next firing.
         is_known = complete_ms <= complete.earliest[0]
         return complete._replace(at=at, earliest=earliest if is_known else complete.earliest, held_by=held_by)

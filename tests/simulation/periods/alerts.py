@@ -7,6 +7,7 @@ passed, and so any alert that it has stored.
 
 from itertools import groupby, pairwise
 from statistics import median
+from typing import NamedTuple
 
 from tests.simulation.periods import dates
 from tests.simulation.periods.dates import FOREVER
@@ -16,6 +17,22 @@ GRACE_MS = 900_000
 RETRY_MS = 3_600_000
 SEEN_MS = 60_000  # for an order to be seen, or an alert to be sent
 UNREADABLE_MS = 90_000  # a minute past `due`, and the read that fails
+
+
+class Required(NamedTuple):
+    """A slot that a period cannot go without."""
+
+    job: dict
+    runs: list
+    reruns: list  # those that hold the period, even after a success
+    filled_ms: float  # when it stopped holding the period
+
+    def runs_at(self, at_ms):
+        """The runs that say how it stands at that moment: after a success, only the reruns that outlast that."""
+        successes_ms = [run.end_ms for run in self.runs if run.succeeded and run.end_ms <= at_ms]
+        if not successes_ms:
+            return self.runs
+        return [run for run in self.reruns if run.start_ms <= at_ms and run.end_ms > max(successes_ms)] or None
 
 
 def merged(spans):
@@ -77,15 +94,15 @@ class AlertOracle:
             return False
         must, _ = trace.standing(period.label, 0, at_ms) if trace.armings[0].at_ms <= at_ms else ((), ())
         waivers = [order for order in must if self._was_seen(order.stored_ms, at_ms)]
-        slots = self._required(period, arguments)
+        slots = self._required(course, arguments, waivers)
         if alert.kind == "at_risk":
             from_ms = at_ms - self._poll_ms - SEEN_MS if self._is_clear(at_ms, at_ms, arguments) else trace.began_ms
-            spans = (span for slot in slots for span in self._risks(slot, due_ms, waivers))
+            spans = (span for slot in slots for span in self._risks(slot, due_ms))
             return any(began <= at_ms + trace.skew_ms and ended >= from_ms - trace.skew_ms for began, ended in spans)
         moment_ms = due_ms + self._stuck_ms * (alert.kind == "stuck")
         read_ms = moment_ms - (self._poll_ms + SEEN_MS) * (alert.kind == "stuck")
         return at_ms >= moment_ms - trace.skew_ms and any(
-            self._filled_ms(slot, waivers) > read_ms or trace.was_unreadable(slot.job, read_ms, at_ms) for slot in slots
+            slot.filled_ms > read_ms or trace.was_unreadable(slot.job, read_ms, at_ms) for slot in slots
         )
 
     def _may_be_outdated(self, period, arguments, at_ms):
@@ -122,10 +139,12 @@ class AlertOracle:
         if trace.dropped_ms(period.label) or course.may_stay_off:
             return None
         if kind == "outdated":
-            reruns = course.sure_reruns_ms(arguments) if arguments.get("on_rerun") != "refire" else []
-            if not reruns or min(reruns) <= from_ms:
+            reruns = course.reported_reruns_ms(arguments)
+            if not reruns:
                 return None
-            known_ms = max([min(reruns) + self._poll_ms, *(claim.at_ms for claim in trace.claims_of(period.label))])
+            known_ms = max(
+                [from_ms, min(reruns) + self._poll_ms, *(claim.at_ms for claim in trace.claims_of(period.label))]
+            )
             return trace.calm_until_ms(known_ms, SEEN_MS, arguments["jobs"])
         due_ms = self._deadline_ms(arguments, period) if kind == "stuck" else dates.due_ms(arguments, period)
         claims = trace.claims_of(period.label)
@@ -133,15 +152,15 @@ class AlertOracle:
         if not from_ms < due_ms < FOREVER or has_fired_before or not self._oracle.is_recent(period):
             return None
         waivers = [order for order in trace.orders if order.subject == period.label]
-        slots = self._required(period, arguments)
+        slots = self._required(course, arguments, waivers)
         if kind == "at_risk":
-            for began_ms, ended_ms in merged(span for slot in slots for span in self._risks(slot, due_ms, waivers)):
+            for began_ms, ended_ms in merged(span for slot in slots for span in self._risks(slot, due_ms)):
                 polled_ms = max(began_ms, from_ms, period.start_ms) + self._poll_ms
                 if (by_ms := trace.calm_until_ms(polled_ms, SEEN_MS, arguments["jobs"])) < min(ended_ms, owed_by_ms):
                     return by_ms
             return None
         moment_ms = due_ms + self._stuck_ms * (kind == "stuck")
-        filled_ms = max((self._filled_ms(slot, waivers) for slot in slots), default=0)
+        filled_ms = max((slot.filled_ms for slot in slots), default=0)
         if not moment_ms < min(filled_ms, owed_by_ms):
             return None
         by_ms = min(
@@ -201,30 +220,38 @@ class AlertOracle:
 
     # Facts
 
-    def _required(self, period, arguments):
-        slots = self._oracle.slots(period, arguments, None, counts_earlier_runs=True)
-        return [slot for slot in slots if not slot.job.get("optional")]
-
-    def _filled_ms(self, slot, waivers):
-        waived = [order.planned_ms for order in waivers if order.waives(*slot.key)]
-        return min([FOREVER, *(end[0] for end in slot.ends), *waived])
+    def _required(self, course, arguments, waivers):
+        slots = self._oracle.slots(course.period, arguments, None, counts_earlier_runs=True)
+        complete_ms = course.complete(slots, arguments, waivers)[0]
+        return [
+            Required(
+                slot.job,
+                slot.runs,
+                [run for run in slot.reruns(course.period) if run.start_ms <= complete_ms],
+                course.released(slot, arguments, waivers, complete_ms)[0],
+            )
+            for slot in slots
+            if not slot.job.get("optional")
+        ]
 
     def _deadline_ms(self, arguments, period):
         return dates.due_ms(arguments, period) if "due" in arguments else period.end_ms
 
-    def _risks(self, slot, due_ms, waivers):
+    def _risks(self, slot, due_ms):
         """From when to when the slot was not going to make it. Nothing changes but at a start or an end."""
         runs = [run for run in self._trace.runs if run.suits(slot.job)]
-        until_ms = min(self._filled_ms(slot, waivers), due_ms)
+        until_ms = min(slot.filled_ms, due_ms)
         changes = {ms for run in runs for ms in (run.start_ms, run.end_ms) if self._trace.began_ms < ms < until_ms}
         moments = sorted({min(self._trace.began_ms, until_ms), *changes, until_ms})
         for at_ms, next_ms in pairwise(moments):
+            if (own := slot.runs_at(at_ms)) is None:
+                continue
             successes = sorted(run for run in runs if run.succeeded and run.end_ms <= at_ms)[-5:]
             usual_ms = median(run.end_ms - run.start_ms for run in successes) if len(successes) == 5 else -FOREVER
-            if starts := [run.start_ms for run in slot.runs if run.start_ms <= at_ms < run.end_ms]:
+            if starts := [run.start_ms for run in own if run.start_ms <= at_ms < run.end_ms]:
                 from_ms = at_ms if max(starts) + usual_ms > due_ms else FOREVER
             else:
-                from_ms = at_ms if any(run.end_ms <= at_ms for run in slot.runs) else max(at_ms, due_ms - usual_ms)
+                from_ms = at_ms if any(run.end_ms <= at_ms for run in own) else max(at_ms, due_ms - usual_ms)
             if from_ms < next_ms:
                 yield from_ms, next_ms
 

@@ -96,17 +96,38 @@ def due_ms(arguments, period):
     return ms_of(arguments["timezone"], datetime.combine(day, time.fromisoformat(clock)))
 
 
-def slot_of(arguments, job, run):
-    """P1. None for a run with no usable date."""
+def slot_of(arguments, job, run, runs):
+    """P1. None for a run with no usable date. `runs` are all of the job's that meet `match_parameters`."""
     zone, every, offset = arguments["timezone"], job.get("every", arguments["period"]), job.get("date_offset", 0)
-    when = run.date if "date_from" in job else local(zone, run.start_ms)
-    if when is None:
+    if "date_from" not in job:
+        own = _slot_at(zone, every, offset, local(zone, run.start_ms))
+        scheduled = [each.start_ms for each in runs if each.is_scheduled and each.start_ms <= run.start_ms]
+        if run.is_scheduled or not scheduled:
+            return own
+        other = _slot_at(zone, every, offset, local(zone, max(scheduled)))
+        is_rerun = other.end_ms == own.start_ms and 4 * (run.start_ms - max(scheduled)) < 3 * (other[1] - other[0])
+        return other if is_rerun else own
+    if (when := run.date) is None:
         return None
-    if every != "hour":
-        wall = when.astimezone(ZoneInfo(zone)).replace(tzinfo=None) if when.tzinfo else when
-        return span_on(zone, every, (wall + timedelta(seconds=offset)).date())
-    readings = [round(1000 * when.timestamp())] if when.tzinfo else [ms_of(zone, when, fold) for fold in (0, 1)]
-    return span_at(zone, "hour", min(readings, key=lambda ms: abs(ms - run.start_ms)) + 1000 * offset)
+    if every != "hour" or when.tzinfo:
+        is_a_date = every != "hour" and when.time() == time()
+        return _slot_at(zone, every, offset, when.replace(tzinfo=None) if is_a_date else when)
+    first_ms, second_ms = (ms_of(zone, when, fold) for fold in (0, 1))
+    if when.minute or second_ms <= first_ms:
+        return span_at(zone, "hour", min(first_ms, second_ms, key=lambda ms: abs(ms - run.start_ms)) + 1000 * offset)
+    earlier = [
+        each for each in runs if each.text == run.text and (each.start_ms, each.run_id) < (run.start_ms, run.run_id)
+    ]
+    is_taken = any(each.succeeded or each.end_ms > run.start_ms for each in earlier) and run.start_ms >= second_ms
+    is_next = any(run.start_ms - each.start_ms >= 3 * QUARTER_MS for each in earlier)
+    return span_at(zone, "hour", (second_ms if is_taken or is_next else first_ms) + 1000 * offset)
+
+
+def _slot_at(zone, every, offset, when):
+    if every == "hour":
+        return span_at(zone, "hour", round(1000 * when.timestamp()) + 1000 * offset)
+    wall = when.astimezone(ZoneInfo(zone)).replace(tzinfo=None) if when.tzinfo else when
+    return span_on(zone, every, (wall + timedelta(seconds=offset)).date())
 
 
 def needs(arguments, period):

@@ -106,7 +106,7 @@ class Deployment(Cluster):
         super().__init__(world, trace.edits[0].arguments, **settings)
         self.trace, self.store, self.log = trace, TracedStore(self._note_write), TracedLog(world, trace)
         self._takes_orders = takes_orders
-        self._arming_ids, self._claimants = [], set()
+        self._fingerprints, self._claimants = [], set()
         self._order_lock, self._has_skipped = asyncio.Lock(), asyncio.Event()
         self._receipt_written, self._receipt_subject = asyncio.Event(), ""
 
@@ -151,6 +151,22 @@ class Deployment(Cluster):
         await asyncio.wait_for(self._has_skipped.wait(), 2 * 86400)
         async with self.task_slot:
             self.take_arguments(arguments)
+
+    async def lose_state(self):
+        """As after one parse without the barrier. Its tasks and its watcher may run on."""
+        async with self.task_slot:
+            state, marker = self.store.record(STATE, State), self.store.record(MARKER, State)
+            if state and state.sequence > marker.sequence:  # its task has failed, and launched nothing
+                if self.trace.orders or self._order_lock.locked():
+                    return  # the trace counts orders by claims, so it could not take this one back
+                if state.last_claim != marker.last_claim:
+                    self._claimants.remove(state.last_claim.run_id)
+                    self.trace.claims.pop()
+            self.log.add("edit", "the state is deleted")
+            self.trace.deletions += 1
+            self.store.delete_dag()
+            if self.rng.random() < 0.5:
+                self.kill_triggerer()
 
     def take_arguments(self, arguments):
         self.log.add("edit", "%s", arguments)
@@ -218,17 +234,17 @@ class Deployment(Cluster):
             return
         record = codec.decode(State, value)
         trace.notices.update(record.cursor.notices)
-        if record.arming.id not in self._arming_ids:
-            self._arming_ids.append(record.arming.id)
+        if self._fingerprints[-1:] != [record.arming.fingerprint] and arming.fits(self.arguments.barrier(), record):
+            self._fingerprints.append(record.arming.fingerprint)
             lanes = zip(arguments["jobs"], record.cursor.lanes.values(), strict=True)
             trace.armings.append(Arming(now_ms, {job["job_id"]: lane.armed_ms for job, lane in lanes}, arguments))
-        if key == STATE and record.claims and record.claims[-1].run_id not in self._claimants:
-            claim, arming = record.claims[-1], trace.armings[self._arming_ids.index(record.arming.id)]
+        if key == STATE and (claim := record.last_claim) and claim.run_id not in self._claimants:
             self._claimants.add(claim.run_id)
+            armed = trace.armings[-1]
             firing = claim.firing
             runs = tuple((each.job_id, each.slot or None, each.run_id) for each in firing.completions)
             missing = {(int(each.job_id), each.slot or None): each.reason for each in firing.missing}
             orders = tuple(order.number for order in firing.orders)
             trace.claims.append(
-                Claimed(now_ms, claim.firing_id, firing.subject, runs, missing, orders, arguments, arming)
+                Claimed(now_ms, claim.firing_id, firing.subject, runs, missing, orders, arguments, armed)
             )

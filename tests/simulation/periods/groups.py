@@ -16,6 +16,7 @@ class GroupCourse:
         self.turn = 0
         self._floors = {(after(0),) * len(self._jobs)}  # for each job, how far its completions may have been used up
         self._last = None
+        self._stood_for = set()  # the runs that a waiver has stood in for
         armed_ms = trace.armings[0].from_ms
         own = [run for run in trace.runs if run.succeeded and run.group == group]
         self._ends = [
@@ -33,7 +34,19 @@ class GroupCourse:
         else:
             self._floors = {floors for cut in cuts for floors in product(*self._floors_after(cut, orders, claim))}
         self.turn, self._last = self.turn + 1, claim
+        self._stand_in(claim, orders)
         return Closed(min(cuts)[0], claim.at_ms if claim.orders else max(cuts)[0]) if cuts else None
+
+    def _stand_in(self, claim, orders):
+        """No run fails and is then repaired here, so a waiver stands only for the oldest that was active."""
+        for order in orders if len(self._jobs) > 1 else ():
+            if order.number not in claim.orders or (order.job_id, None) not in claim.missing:
+                continue
+            job = next(job for job in self._jobs if job["job_id"] == order.job_id)
+            runs = (run for run in self._trace.runs if run.suits(job) and run.group == self._group)
+            active = [run for run in runs if run.start_ms <= order.planned_ms < run.end_ms]
+            active = sorted((run.start_ms, run.run_id) for run in active if run.run_id not in self._stood_for)
+            self._stood_for.update(run_id for _, run_id in active[:1])
 
     def outcomes(self, claim):
         _, orders = self._trace.standing(self._group, self.turn, claim.at_ms)
@@ -68,15 +81,23 @@ class GroupCourse:
     def _close(self, floors, orders=()):
         def filled(job, ends, floor):
             ordered = (order for order in orders if order.verb == "redo" or order.waives(job["job_id"]))
-            return min([NEVER, *(end for end in ends if end > floor), *(after(order.planned_ms) for order in ordered)])
+            return min(
+                [
+                    NEVER,
+                    *(end for end in ends if end > floor and end[2] not in self._stood_for),
+                    *(after(order.planned_ms) for order in ordered),
+                ]
+            )
 
         return max(min(floors), *map(filled, self._jobs, self._ends, floors))
 
     def _choice(self, position, floor, cut, orders, claim):
         job = self._jobs[position]
         ends = [end for end in self._ends[position] if floor < end <= cut]
-        runs = [(job["job_id"], None, end[2]) for end in ends]
         is_redo = any(order.verb == "redo" for order in orders)
+        counting = [end for end in ends if end[2] not in self._stood_for]
+        ends = ends if is_redo and not counting else counting
+        runs = [(job["job_id"], None, end[2]) for end in ends]
         kept = next((run for run in self._last.runs if run[0] == job["job_id"]), None) if is_redo else None
         if ends and self._goes_unread(job, ends[-1][0], orders, claim):
             return next((run for run in runs if run in claim.runs), kept)

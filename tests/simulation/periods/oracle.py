@@ -26,6 +26,7 @@ class Slot(NamedTuple):
     span: dates.Span
     ends: list  # the places of the completions that count, in order: end time, the job's position, run id
     runs: list  # all that are for it, whatever their outcome
+    position: int
 
     @property
     def key(self):
@@ -33,6 +34,17 @@ class Slot(NamedTuple):
 
     def latest(self, cut):
         return max((end for end in self.ends if end <= cut), default=None)
+
+    def reruns(self, period):
+        """The runs that can hold the period, if the slot has had a completion."""
+        if self.span.is_coarser_than(period):
+            return []
+        return [run for run in self.runs if not run.was_skipped and ("date_from" in self.job or not run.is_scheduled)]
+
+    def good_after(self, run):
+        """The run's own end if it succeeded, and otherwise the first success after that."""
+        place = run.end_ms, self.position, run.run_id
+        return place if run.succeeded else min((end for end in self.ends if end > place), default=NEVER)
 
 
 def after(ms):
@@ -67,7 +79,7 @@ class Oracle:
             runs, position = self._runs_by_slot(job).get(span, []), arguments["jobs"].index(job)
             from_ms = 0 if counts_earlier_runs else arming.from_ms[job["job_id"]]
             ends = [(run.end_ms, position, run.run_id) for run in runs if run.succeeded and run.end_ms >= from_ms]
-            return Slot(job, span, sorted(ends), runs)
+            return Slot(job, span, sorted(ends), runs, position)
 
         return [slot(*need) for need in dates.needs(arguments, period)]
 
@@ -80,8 +92,9 @@ class Oracle:
     def _runs_by_slot(self, job):
         if (key := repr(job)) not in self._by_slot:
             found = self._by_slot[key] = {}
-            for run in self.trace.runs:
-                if run.suits(job) and (slot := dates.slot_of(self.trace.edits[0].arguments, job, run)):
+            runs = [run for run in self.trace.runs if run.suits(job)]
+            for run in runs:
+                if slot := dates.slot_of(self.trace.edits[0].arguments, job, run, runs):
                     found.setdefault(slot, []).append(run)
         return self._by_slot[key]
 
@@ -101,7 +114,7 @@ class Course:
         if self.is_skipped:
             ends = {slot.key: [end for end in slot.ends if end[0] < first.from_ms[slot.key[0]]] for slot in slots}
             self.held = {key: own[-1][::2] if own else None for key, own in ends.items()}
-            self._fired_ms, self._fired_under = first.at_ms, (first.arguments, first)
+            self._fired_ms, self._fired_under = first.at_ms, first.arguments
 
     def take(self, claim):
         """When it closed, or None if that firing is not one that the rules allow."""
@@ -109,7 +122,7 @@ class Course:
         found = [closed for runs, closed in self.outcomes(claim) if runs == given]
         ends = {run.run_id: (run.end_ms, run.run_id) for run in self._trace.runs}
         self.held = dict.fromkeys(claim.missing) | {(job_id, slot): ends[run_id] for job_id, slot, run_id in given}
-        self.turn, self._fired_ms, self._fired_under = self.turn + 1, claim.at_ms, (claim.arguments, claim.arming)
+        self.turn, self._fired_ms, self._fired_under = self.turn + 1, claim.at_ms, claim.arguments
         return Closed(min(c.earliest_ms for c in found), max(c.latest_ms for c in found)) if found else None
 
     def outcomes(self, claim):
@@ -117,8 +130,6 @@ class Course:
         if self.held is None and self._stays_off(claim.at_ms, surely=True):
             return
         readings = self.readings(claim.arguments, claim.arming)
-        if self._may_be_found_again(readings[0], claim):
-            readings += [self._oracle.slots(self.period, claim.arguments, claim.arming, counts_earlier_runs=True)]
         for slots in readings:
             first, last = self._first_cuts(slots, claim) if self.held is None else self._later_cuts(slots, claim)
             last = self._as_seen(last, claim)
@@ -138,16 +149,30 @@ class Course:
         readings = self.readings(arguments, arming)
         if self.held is None:
             return FOREVER if self._stays_off(at_ms, surely=False) else self.close(readings[0], arguments, orders)[0]
-        if self._needs_changed(readings[0], arming):
+        if self._needs_changed(readings[0]):
             return FOREVER
         redos = [order.planned_ms for order in orders if order.verb == "redo"]
-        # A rerun from before an edit may have been dealt with under the old options, and one from before an arming
-        # is not new.
-        edited_ms = self._trace.last_edit_ms(at_ms)
-        from_ms = max(edited_ms + self._trace.skew_ms, *arming.from_ms.values()) if edited_ms else 0
-        reruns = [ms for ms in self.reruns_ms(readings[0]) if ms > from_ms]
-        refires = [self._quiet_ms(readings[0], min(reruns))] if reruns and arguments.get("on_rerun") == "refire" else []
+        reruns = self.lasting_reruns_ms(readings[0], "refire", at_ms)
+        since_ms = min(self.reruns_ms(readings[0]), default=0)
+        refires = [self._refire_ms(readings[0], arguments, orders, since_ms, min(reruns))] if reruns else []
         return min([*redos, *refires], default=FOREVER)
+
+    def lasting_reruns_ms(self, slots, on_rerun, at_ms):
+        """Those that each version of the arguments, from the rerun on, has treated in that way."""
+        edits = [edit for edit in self._trace.edits if edit.at_ms <= at_ms]
+
+        def treats(edit, slot):
+            needed = self._oracle.slots(self.period, edit.arguments, None, counts_earlier_runs=True)
+            is_needed = any(each.key == slot.key for each in needed) and not self._needs_changed(needed)
+            return is_needed and edit.arguments.get("on_rerun", "report") == on_rerun
+
+        def lasts(slot, rerun_ms):
+            ended_ms = [*(edit.at_ms + self._trace.skew_ms for edit in edits[1:]), FOREVER]
+            return all(
+                treats(edit, slot) for edit, until_ms in zip(edits, ended_ms, strict=True) if rerun_ms <= until_ms
+            )
+
+        return [ms for slot in slots for ms in self.reruns_ms([slot]) if lasts(slot, ms)]
 
     def readings(self, arguments, arming):
         """P6 and P8. Earlier runs may count for an older period too, in two cases.
@@ -161,12 +186,23 @@ class Course:
 
     def close(self, slots, arguments, waivers=()):
         """P3 and P4."""
-        due = after(dates.due_ms(arguments, self.period))
+        complete = self.complete(slots, arguments, waivers)
+        return max([complete, *(self.released(slot, arguments, waivers, complete[0]) for slot in slots)])
+
+    def complete(self, slots, arguments, waivers=()):
+        """When it first had all its runs."""
         places = [after(self.period.start_ms)] if all(s.span.is_coarser_than(self.period) for s in slots) else []
-        for slot in slots:
-            waived = [after(order.planned_ms) for order in waivers if order.waives(*slot.key)]
-            places.append(min([NEVER, *slot.ends[:1], *waived, *[due] * slot.job.get("optional", False)]))
+        places += [min([*slot.ends[:1], self._excused(slot, arguments, waivers)]) for slot in slots]
         return max(places) if slots else NEVER
+
+    def released(self, slot, arguments, waivers, complete_ms):
+        """When the slot was filled, and the reruns that had begun by `complete_ms` had been made good."""
+        reruns = [slot.good_after(run) for run in slot.reruns(self.period) if run.start_ms <= complete_ms]
+        return min(max([min([NEVER, *slot.ends]), *reruns]), self._excused(slot, arguments, waivers))
+
+    def _excused(self, slot, arguments, waivers):
+        waived = [after(order.planned_ms) for order in waivers if order.waives(*slot.key)]
+        return min([NEVER, *waived, *[after(dates.due_ms(arguments, self.period))] * slot.job.get("optional", False)])
 
     def reruns_ms(self, slots):
         """P5."""
@@ -179,9 +215,9 @@ class Course:
             if end[::2] > (self.held.get(slot.key) or (0, 0)) and end[0] >= armed_ms.get(slot.key[0], 0)
         ]
 
-    def sure_reruns_ms(self, arguments):
-        slots = self.readings(arguments, arming := self._trace.armings[-1])[0]
-        return [] if self.held is None or self._needs_changed(slots, arming) else self.reruns_ms(slots)
+    def reported_reruns_ms(self, arguments):
+        slots = self.readings(arguments, self._trace.armings[-1])[0]
+        return [] if self.held is None else self.lasting_reruns_ms(slots, "report", FOREVER)
 
     @property
     def may_stay_off(self):
@@ -202,13 +238,6 @@ class Course:
             if was_seen and was_read and from_ms + 1000 * edit.arguments["poke_interval"] + 700_000 < edit.at_ms:
                 return True
         return False
-
-    def _may_be_found_again(self, slots, claim):
-        """An older period's firing that is taken back before its claim is found again, and earlier runs then count."""
-        trace = self._trace
-        _, orders = trace.standing(self.period.label, self.turn, claim.at_ms)
-        has_closed = self.close(slots, claim.arguments, orders) <= after(claim.at_ms + trace.skew_ms)
-        return has_closed and bool(trace.orders or trace.edits[1:] or "on_backlog" in claim.arguments)
 
     def _was_waived(self, slots):
         """A job that cannot be read may be waived before the barrier has seen that the period was complete."""
@@ -236,9 +265,13 @@ class Course:
             if reruns := self.reruns_ms(slots):
                 # The active runs of a job that it goes without cannot hold it.
                 seen = [slot for slot in slots if not self._goes_unread(slot, min(reruns), claim)]
-                firsts.append(after(self._quiet_ms(seen, min(reruns))))
+                firsts.append(after(self._refire_ms(seen, claim.arguments, orders, min(reruns), min(reruns))))
                 whole_ms = max([min(reruns), *self._added_runs_ms(slots, claim)])
-                last = after(self._quiet_ms(slots, whole_ms)) if len(seen) == len(slots) else NEVER
+                last = (
+                    after(self._refire_ms(slots, claim.arguments, (), min(reruns), whole_ms))
+                    if len(seen) == len(slots)
+                    else NEVER
+                )
             if reruns := self._reruns_before_edit_ms(claim):  # it may go by those, by later ones, or by other needs
                 firsts, last = [*firsts, after(min(reruns))], NEVER
         return min(firsts, default=NEVER), NEVER if orders else last
@@ -263,9 +296,16 @@ class Course:
         last = NEVER if claim.arguments.get("on_backlog") == "latest" else max(last, edited, after(max(armed_ms) - 1))
         return min(last, after(claim.at_ms + trace.skew_ms))
 
-    def _quiet_ms(self, slots, from_ms):
-        runs = [run for slot in slots for run in slot.runs]
-        while busy := [run.end_ms for run in runs if run.start_ms <= from_ms < run.end_ms]:
+    def _refire_ms(self, slots, arguments, waivers, since_ms, from_ms):
+        """The first moment with no run active, and with each rerun that has failed since `since_ms` made good."""
+        spans = [(run.start_ms, run.end_ms) for slot in slots for run in slot.runs]
+        spans += [
+            (run.end_ms, min(slot.good_after(run), self._excused(slot, arguments, waivers))[0])
+            for slot in slots
+            for run in slot.reruns(self.period)
+            if not run.succeeded and run.end_ms >= since_ms
+        ]
+        while busy := [end_ms for start_ms, end_ms in spans if start_ms <= from_ms < end_ms]:
             from_ms = max(busy)
         return from_ms
 
@@ -284,7 +324,7 @@ class Course:
             self.period
         ):  # another period may have taken a newer one
             ends += [end[::2] for end in slot.ends if end > cut and end[2] == taken]
-        is_free = self.held is not None and self._needs_changed([slot], claim.arming, whole=False)
+        is_free = self.held is not None and self._needs_changed([slot])
         was_awaited = claim.arming == self._trace.armings[0] and self._oracle.is_recent(self.period)
         if ends and self.held is not None and not was_awaited:  # runs from before the arming need not have been read
             is_free = is_free or ends[-1][0] < claim.arming.from_ms[slot.key[0]]
@@ -299,12 +339,11 @@ class Course:
         is_waived = any(order.waives(*slot.key) and order.stored_ms <= claim.at_ms for order in own)
         return claim.missing.get(slot.key) == "waived" and is_waived
 
-    def _needs_changed(self, slots, arming, *, whole=True):
+    def _needs_changed(self, slots):
         """The contract does not say what a period that has fired does about slots which its receipt does not have."""
-        arguments, armed = self._fired_under
-        was_optional = {job["job_id"] for job in arguments["jobs"] if job.get("optional")}
+        was_optional = {job["job_id"] for job in self._fired_under["jobs"] if job.get("optional")}
         is_new = any(
             slot.key not in self.held or (slot.key[0] in was_optional and not slot.job.get("optional"))
             for slot in slots
         )
-        return is_new or armed != arming or (whole and not slots)
+        return is_new or not slots

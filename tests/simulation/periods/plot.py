@@ -69,6 +69,12 @@ class Plot:
         self.edits = [Edit(0, self.arguments)]
         for at_ms in sorted(self.some_ms(0.1) for _ in range(rng.choice([0, 0, 1, 2]) * (self.kind in dates.UNITS))):
             self.edits.append(Edit(at_ms, self._edited(deepcopy(self.edits[-1].arguments))))
+        # The record of alerts goes with the state, so those may then be repeated.
+        self.deletions_ms = sorted(self.some_ms(0.05) for _ in range(rng.choice([0, 0, 1, 2]) * (not self.has_alerts)))
+
+    @property
+    def changes_meaning(self):
+        return len(self.edits) > 1
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -108,10 +114,18 @@ class Plot:
 
     def _add_run(self, job, start_ms, end_ms, parameters, *, succeeded, **facts):
         is_trial = self.chance(0.04)
+        is_scheduled, was_skipped = self.chance(0.5), not succeeded and self.chance(0.2)
         run = self._jobs[job["job_id"]].start(
-            at=moment(start_ms), parameters=parameters | {"mode": "trial"} if is_trial else parameters
+            at=moment(end_ms if was_skipped else start_ms),
+            parameters=parameters | {"mode": "trial"} if is_trial else parameters,
+            trigger="PERIODIC" if is_scheduled else self.rng.choice(["ONE_TIME", "RETRY"]),
         )
-        run.finish("SUCCESS" if succeeded else "RUN_EXECUTION_ERROR", at=moment(end_ms))
+        if was_skipped:
+            start_ms = end_ms
+            run.skip("MAX_CONCURRENT_RUNS_EXCEEDED", at=moment(end_ms))
+        else:
+            run.finish("SUCCESS" if succeeded else "RUN_EXECUTION_ERROR", at=moment(end_ms))
+        facts |= {"is_scheduled": is_scheduled, "was_skipped": was_skipped, "text": parameters.get("date", "")}
         self.runs.append(Run(end_ms, run.run_id, job["job_id"], start_ms, succeeded, is_trial=is_trial, **facts))
 
     def _some_end_ms(self, earliest):
@@ -229,6 +243,7 @@ class Plot:
             self.zone, rng.randrange(slot.start_ms, slot.end_ms, 60_000) - offset_ms * (slot.unit == "hour")
         )
         if slot.unit == "hour":
+            when = when.replace(minute=0) if self.chance(0.5) else when
             meant = rng.choice(
                 [when.astimezone(UTC), datetime.fromisoformat(when.isoformat()), when.replace(tzinfo=None)]
             )
@@ -236,13 +251,19 @@ class Plot:
         day = when.replace(tzinfo=None, hour=0, minute=0) - timedelta(milliseconds=offset_ms)
         if "date_format" not in job and self.chance(0.2):
             meant = moment(dates.ms_of(self.zone, day.replace(hour=when.hour)))
+            meant = day.replace(tzinfo=UTC) if self.chance(0.4) else meant
             return f"{meant:%Y-%m-%dT%H:%M:%SZ}", meant
         return day.strftime(job.get("date_format") or rng.choice(["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"])), day
 
     def _edited(self, arguments):
-        """P8. Another list of jobs arms afresh."""
+        """P8. Neither the new filter nor the new timezone changes which runs count, or for which period."""
         rng, jobs = self.rng, arguments["jobs"]
-        match rng.choice(["calendar", "calendar", "job's calendar", "due", "optional", "on_rerun", "jobs", "jobs"]):
+        kinds = ["calendar", "calendar", "job's calendar", "due", "optional", "on_rerun", "filter", "timezone"]
+        match rng.choice([*kinds, "jobs", "jobs", "jobs"]):
+            case "timezone" if self.zone == "Europe/Berlin":
+                arguments["timezone"] = "Europe/Paris"
+            case "filter" | "timezone":
+                rng.choice(jobs)["ignore_codes"] = [f"NEVER_SEEN_{len(self.edits)}"]
             case "calendar":
                 arguments = {key: value for key, value in arguments.items() if key not in ("days", "holidays")}
                 arguments |= self._some_calendar(0.4)

@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from random import Random
 
-from airflow_provider_xws.core.records import STATE, State
+from airflow_provider_xws.core.records import MARKER, STATE, State
 from tests.simulation.periods import judge
 from tests.simulation.periods.deployment import Deployment, TracedWorld
 from tests.simulation.periods.on_call import OnCall
@@ -29,11 +30,6 @@ class TracedStorm(Storm):
 
         traced.__name__ = blow.__name__
         await super()._sometime(traced)
-
-    async def _second_watcher(self):
-        """Not with edits: Airflow stops all the watchers of the old arguments."""
-        if len(self._plot.edits) == 1:
-            await super()._second_watcher()
 
 
 class Simulation:
@@ -82,7 +78,7 @@ class Simulation:
             storm = [TracedStorm(plot, deployment).blow()] if self._is_stormy else []
             orders = [OnCall(plot, deployment).work()] if plot.has_orders else []
             span = asyncio.sleep(plot.span_seconds + SKEW_MS / 1000)
-            events = asyncio.gather(*storm, *orders, self._edit(), self._fill_dag(), span)
+            events = asyncio.gather(*storm, *orders, self._edit(), self._lose_state(), self._fill_dag(), span)
             dag = tasks.create_task(deployment.sensor_dag() if plot.form == "sensor" else deployment.asset_dag())
             await events
             faults = await self._settle()
@@ -93,6 +89,14 @@ class Simulation:
         for edit in self.plot.edits[1:]:
             await asyncio.sleep((edit.at_ms - self.world.now_ms()) / 1000)
             await self.deployment.edit(edit.arguments)
+
+    async def _lose_state(self):
+        for at_ms in self.plot.deletions_ms:
+            await asyncio.sleep((at_ms - self.world.now_ms()) / 1000)
+            if at_ms % 2:  # just after a claim, when its marker is likeliest to be behind
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.deployment.next_receipt(), self.plot.span_seconds / 5)
+            await self.deployment.lose_state()
 
     async def _fill_dag(self):
         for from_ms, until_ms in self.trace.full:
@@ -119,7 +123,7 @@ class Simulation:
     def _record_faults(self):
         """Each claim has one receipt and one launch."""
         store, claims = self.deployment.store, self.trace.claims
-        state = store.record(STATE, State)
+        state = store.record(STATE, State) or store.record(MARKER, State)
         receipts = [receipt.claim.firing_id for receipt in reversed(store.receipts(state.sequence if state else 0))]
         if receipts != [claim.firing_id for claim in claims]:
             yield f"The receipts are those of {receipts}."

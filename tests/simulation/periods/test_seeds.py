@@ -27,9 +27,10 @@ def test_the_seeds_reach_each_kind_of_firing_order_and_alert():
         seen |= {reason for claim in trace.claims for reason in claim.missing.values()}
         seen |= {order.verb for order in trace.orders} | {alert.kind for alert in trace.alerts}
         seen |= {"armed again" for _ in trace.armings[1:]} | {"lost" for order in trace.orders if trace.has_lost(order)}
+        seen |= {"state deleted"} if trace.deletions else set()
     assert len(fired) == 2 * 6
     assert seen == {
-        *("optional", "waived", "waive", "redo", "drop", "lost", "armed again"),
+        *("optional", "waived", "waive", "redo", "drop", "lost", "armed again", "state deleted"),
         *("at_risk", "late", "outdated", "stuck", "blocked"),
     }
 

@@ -22,6 +22,9 @@ class Run(NamedTuple):
     date: datetime | None = None  # what its parameter means, if it can be read
     group: str | None = ""
     is_trial: bool = False  # `match_parameters` keeps it out
+    is_scheduled: bool = False  # otherwise somebody started it
+    was_skipped: bool = False
+    text: str = ""  # its date parameter
 
     def suits(self, job):
         return self.job_id == job["job_id"] and not (self.is_trial and "match_parameters" in job)
@@ -79,6 +82,7 @@ class Trace:
     skew_ms: int  # no workspace's clock is further from the host's
     periods: list = field(default_factory=list)  # those that orders may name
     began_ms: int = 0
+    deletions: int = 0
     alerts: list[Alert] = field(default_factory=list)
     armings: list[Arming] = field(default_factory=list)
     orders: list[Given] = field(default_factory=list)
@@ -151,14 +155,20 @@ class Trace:
         return max((edit.at_ms for edit in self.edits[1:] if edit.at_ms <= before_ms), default=0)
 
     def standing(self, subject, turn, at_ms):
-        """The waivers and redos for that firing of the subject: those that it must obey, and all that it may.
-
-        The contract does not say whether one outlasts a new arming, so either is allowed.
-        """
+        """The waivers and redos for that firing of the subject: those that it must obey, and all that it may."""
         own = (order for order in self.orders if (order.subject, order.turn) == (subject, turn))
         may = [order for order in own if order.verb != "drop" and order.stored_ms <= at_ms]
-        armed_ms = max(arming.at_ms for arming in self.armings if arming.at_ms <= at_ms)
-        return [order for order in may if armed_ms < order.planned_ms and order.stored_ms < at_ms - RACE_MS], may
+        return [order for order in may if order.stored_ms < at_ms - RACE_MS and not self._has_ended(order, at_ms)], may
+
+    def _has_ended(self, order, at_ms):
+        """A waiver ends once an edit has removed its job, or changed its filter."""
+
+        def entry(edit):
+            jobs = [job for job in edit.arguments["jobs"] if job["job_id"] == order.job_id]
+            return [(job.get("ignore_codes"), job.get("match_parameters")) for job in jobs]
+
+        first = max(index for index, edit in enumerate(self.edits) if edit.at_ms <= order.planned_ms)
+        return any(entry(edit) != entry(self.edits[first]) for edit in self.edits[first:] if edit.at_ms <= at_ms)
 
     def has_lost(self, order):
         """Whether a claim of its subject came between its plan and the moment that it could be seen."""
