@@ -45,6 +45,8 @@ class Quirks:
     """While a repair is younger than this and still running, reads show the old end."""
     repair_accepts_old_id: bool = False
     """``latest_repair_id`` may name any earlier repair, so it is no compare-and-set."""
+    repair_needs_two_tasks: bool = False
+    """runs/repair refuses a run that has only one task."""
 
     # Cancelling
     terminating_seconds: float = 0
@@ -76,7 +78,7 @@ class Quirks:
     @classmethod
     def random(cls, rng: Random) -> Self:
         """Draw every switch, except the two that make run-now refuse a well-formed request."""
-        newer_switches = ("repair_accepts_old_id", "runs_have_no_name")
+        newer_switches = ("repair_accepts_old_id", "runs_have_no_name", "repair_needs_two_tasks")
         switches = [f.name for f in fields(cls) if f.type is bool and f.name not in newer_switches]
         drawn: dict[str, Any] = {name: rng.random() < 0.3 for name in switches}
         drawn |= {
@@ -95,4 +97,5 @@ class Quirks:
             repair_accepts_old_id=newer.random() < 0.3,
             terminating_seconds=newer.choice([0, 2, 40]),
             runs_have_no_name=newer.random() < 0.3,
+            repair_needs_two_tasks=newer.random() < 0.3,
         )

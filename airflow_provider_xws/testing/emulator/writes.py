@@ -40,6 +40,8 @@ def repair_run(call: Call) -> Json:
     task_keys = call.arguments.values.get("rerun_tasks") or []
     if run.active:
         raise ApiError(f"Run {run.run_id} is still active.", code="INVALID_STATE")
+    if call.workspace.quirks.repair_needs_two_tasks and len(run.latest_tasks()) < 2:
+        raise ApiError("Repair is supported only for jobs with two or more tasks.")
     repair_ids = [attempt.id for attempt in run.attempts[1:]]
     accepted_ids = repair_ids if call.workspace.quirks.repair_accepts_old_id else repair_ids[-1:]
     if repair_ids and call.arguments.number("latest_repair_id") not in accepted_ids:

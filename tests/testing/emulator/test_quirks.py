@@ -193,6 +193,12 @@ def default_with_a_reference(job):
     return read(job.start())["job_parameters"][0]["default"]
 
 
+@probe("repair_needs_two_tasks", off=200, on=400)
+def status_of_repairing_one_task(job):
+    run = job.complete("RUN_EXECUTION_ERROR")
+    return send(job.workspace, "runs/repair", run_id=run.run_id, rerun_all_failed_tasks=True).status
+
+
 @probe("runs_have_no_name", off=True, on=False)
 def a_run_has_its_jobs_name(job):
     return read(job.start()).get("run_name") == job.name
