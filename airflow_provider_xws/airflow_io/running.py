@@ -51,7 +51,7 @@ def warn_of_task_test(log: Log) -> None:
     if is_task_test():
         log.warning(
             "This is `airflow tasks test`, so it changes no stored state. A firing that it finds stays for a real "
-            "DAG run, and a run that it launches is not recorded."
+            "DAG run."
         )
 
 

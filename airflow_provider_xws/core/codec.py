@@ -115,7 +115,7 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
 }
 # These follow, and are written only where one of them is set, since most records have none.
 _OPTIONAL: dict[type, tuple[str, ...]] = {
-    Attempt: ("repaired_end_ms", "repair_due", "cancelled_ms", "intent"),
+    Attempt: ("repaired_end_ms", "repair_due", "cancelled_ms", "intent", "after_ms"),
     LaunchWait: ("cancel_on_kill",),
     Progress: ("terms",),
     State: ("last_claim", "claimed", "successor"),

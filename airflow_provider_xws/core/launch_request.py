@@ -56,9 +56,11 @@ def fields_in(given_json: object) -> dict[str, Any]:
 class Policy(NamedTuple):
     """The operator's arguments of the same names."""
 
-    retry_cancelled: bool = True
+    retry_cancelled: bool = False
     cancel_on_kill: bool = False
-    fail_on_success_with_failures: bool = False
+    fail_on_success_with_failures: bool = True
+    repair_run: bool = False
+    retry_failed: bool = True  # no argument: whether the author gave `retries`
 
 
 class LaunchArguments(JobArguments):
@@ -66,7 +68,7 @@ class LaunchArguments(JobArguments):
     job_parameters: _ByName = None
     parameter_name: Name | None = None
     period_parameter: Name | None = None
-    forward_dag_params: bool = False
+    forward_dag_params: bool | None = None
     notebook_params: _ByName = None
     python_named_params: _ByName = None
     python_params: _InOrder = None
@@ -78,9 +80,9 @@ class LaunchArguments(JobArguments):
     poke_interval: PositiveSeconds = 30
     polling_period_seconds: PositiveSeconds | None = None
     repair_run: bool = False
-    retry_cancelled: bool = True
+    retry_cancelled: bool = False
     cancel_on_kill: bool = False
-    fail_on_success_with_failures: bool = False
+    fail_on_success_with_failures: bool = True
 
     @model_validator(mode="before")
     @classmethod
@@ -96,7 +98,7 @@ class LaunchArguments(JobArguments):
         if "idempotency_token" in self._fields:
             raise ValueError(f"json may not hold idempotency_token: {OWN_TOKEN}; drop it")
         for field in self._task_parameters:
-            if self._list_name or self.period_parameter or self.job_parameters:
+            if self.list_name or self.period_parameter or self.job_parameters:
                 given = field if getattr(self, field, None) else f"json's {field}"
                 raise ValueError(
                     f"Databricks cannot mix {given} with job parameters; move them to job_parameters, "
@@ -124,7 +126,7 @@ class LaunchArguments(JobArguments):
         return [field for field in TASK_PARAMETER_FIELDS if field in self._fields]
 
     @property
-    def _list_name(self) -> str | None:
+    def list_name(self) -> str | None:
         """The list gives way to task parameters, unless the author has named a parameter for it."""
         gives_way = self._task_parameters and self.parameter_name == DEFAULT_PARAMETER_NAME
         return None if gives_way else self.parameter_name
@@ -133,33 +135,34 @@ class LaunchArguments(JobArguments):
     def poke_seconds(self) -> float:
         return self.polling_period_seconds or self.poke_interval
 
-    @property
-    def policy(self) -> Policy:
-        return Policy(self.retry_cancelled, self.cancel_on_kill, self.fail_on_success_with_failures)
+    def policy(self, *, retry_failed: bool) -> Policy:
+        return Policy(
+            self.retry_cancelled, self.cancel_on_kill, self.fail_on_success_with_failures, self.repair_run, retry_failed
+        )
 
     def request(
         self,
         completions: Sequence[Mapping[str, Any]],
         period: str | None = None,
-        dag_params: Mapping[str, object] | None = None,
+        forwarded: Mapping[str, object] | None = None,
     ) -> dict[str, Any]:
         """All of the request but the job's id and the token."""
         completions = _last_slots(completions)
         parameters = dict(self.job_parameters or {})
         if self.period_parameter and period:
             parameters[self.period_parameter] = period
-        if self._list_name:
-            parameters[self._list_name] = _compact(completions)
-        if self.forward_dag_params and not self._task_parameters:
-            beneath = {name: value for name, value in (dag_params or {}).items() if name not in parameters}
+        if self.list_name:
+            parameters[self.list_name] = _compact(completions)
+        if forwarded and not self._task_parameters:
+            beneath = {name: value for name, value in forwarded.items() if name not in parameters}
             parameters = parse(_Forwarded, {"params": beneath}).params | parameters
         # Whether Databricks counts the JSON's own quotes is not documented, so they count.
         if (size := len(_compact(parameters))) > MAX_PARAMETER_CHARACTERS:
-            forwarded = " The DAG's params and the run's conf count too." if self.forward_dag_params else ""
+            also = " The DAG's params and the run's conf count too." if forwarded else ""
             raise ArgumentError(
                 f"The job parameters take {size:,} characters with {len(completions)} completions, and Databricks "
                 f"allows {MAX_PARAMETER_CHARACTERS:,}. Nothing was launched. Give parameter_name=None to send no "
-                f"list, or shorten it in a task that completions_from names; then clear this task.{forwarded}"
+                f"list, or shorten it in a task that completions_from names; then clear this task.{also}"
             )
         given = {"job_parameters": parameters} if parameters else {}
         return {"queue": {"enabled": True}, **self._fields, **given}

@@ -214,6 +214,7 @@ class Attempt:
     repair_due: bool = False  # Databricks is not yet known to have taken that repair
     cancelled_ms: int | None = None  # when the task itself asked to cancel the run, on Airflow's clock
     intent: Intent | None = None  # until the run's id is known
+    after_ms: int = 0  # until then too: no run that had started by this time is its run
 
 
 @dataclass(frozen=True, kw_only=True)

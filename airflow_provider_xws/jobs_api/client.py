@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from airflow_provider_xws.core.launch_draft import JobSettings
 from airflow_provider_xws.core.runs import PAGE_SIZE, Job, Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 from airflow_provider_xws.jobs_api.errors import (
@@ -20,7 +21,13 @@ from airflow_provider_xws.jobs_api.errors import (
 from airflow_provider_xws.jobs_api.identity import Identity, read_identity
 from airflow_provider_xws.jobs_api.payloads import job_from, needs_history, run_from
 from airflow_provider_xws.jobs_api.requester import Answer, Requester
-from airflow_provider_xws.jobs_api.run_details import FailedTask, failed_tasks, repair_request
+from airflow_provider_xws.jobs_api.run_details import (
+    FailedTask,
+    failed_tasks,
+    job_settings,
+    repair_request,
+    task_parameters,
+)
 
 PAGES_PER_TURN = 4  # of a job's history, before other jobs get their turn
 # Databricks starts at most 10,000 runs in an hour, and a job has at most 1,000 tasks.
@@ -151,10 +158,19 @@ class JobsClient:
         with _understood():
             return repair_request(payload, end_ms, run_now)
 
-    async def declared_parameters(self, job_id: int) -> set[str]:
+    async def task_parameters(self, run_id: int) -> dict[str, Any]:
+        payload = await self._run_payload(run_id, whole=False)
+        with _understood():
+            return task_parameters(payload)
+
+    async def job_settings(self, job_id: int) -> JobSettings:
         pages = [page.body async for page in self._pages(f"{_JOBS}/get", job_id=job_id)]
         with _understood():
-            return {entry["name"] for entry in _joined([page.get("settings") or {} for page in pages], "parameters")}
+            parts = [page.get("settings") or {} for page in pages]
+            return job_settings(parts[0] | {name: _joined(parts, name) for name in ("parameters", "tasks")})
+
+    async def declared_parameters(self, job_id: int) -> set[str]:
+        return set((await self.job_settings(job_id)).parameters)
 
     async def _whole(self, listed: Run) -> Run | None:
         """The run with all its tasks and repairs. One that has ended is listed at every poll, and fetched once."""

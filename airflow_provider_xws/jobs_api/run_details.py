@@ -1,8 +1,9 @@
-"""What only a launch needs of a run: which tasks failed, and what a repair has to repeat."""
+"""What only a launch needs: what a job takes, which of a run's tasks failed, and what a repair has to repeat."""
 
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
+from airflow_provider_xws.core.launch_draft import JobSettings
 from airflow_provider_xws.core.launch_request import TASK_PARAMETER_FIELDS
 from airflow_provider_xws.jobs_api.payloads import Payload, outcome_of
 
@@ -15,6 +16,25 @@ class FailedTask(NamedTuple):
     run_id: int | None
     code: str
     message: str
+
+
+def job_settings(settings: Payload) -> JobSettings:
+    return JobSettings(
+        parameters={str(entry["name"]): str(entry.get("default") or "") for entry in settings["parameters"]},
+        keyword_wheels=tuple(str(task["task_key"]) for task in settings["tasks"] if _is_keyword_wheel(task)),
+        schedule=str((settings.get("schedule") or {}).get("quartz_cron_expression") or ""),
+    )
+
+
+def _is_keyword_wheel(task: Payload) -> bool:
+    task = (task.get("for_each_task") or {}).get("task") or task
+    return (task.get("python_wheel_task") or {}).get("named_parameters") is not None
+
+
+def task_parameters(run: Payload) -> dict[str, Any]:
+    """Those that run-now gave the run."""
+    given = run.get("overriding_parameters") or {}
+    return {name: given[name] for name in TASK_PARAMETER_FIELDS if given.get(name)}
 
 
 def failed_tasks(run: Payload) -> list[FailedTask]:

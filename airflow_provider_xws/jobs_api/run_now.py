@@ -19,8 +19,8 @@ T = TypeVar("T")
 
 
 def run_now(login: Login, request: Mapping[str, Any]) -> int:
-    """Starts a run, and returns its id. The request's idempotency token makes it safe to repeat."""
-    return _write(login, "run-now", request, lambda reply: int(reply["run_id"]))
+    """Starts a run, and returns its id. If no answer comes, the caller looks for the run before it asks again."""
+    return _write(login, "run-now", request, lambda reply: int(reply["run_id"]), once=True)
 
 
 def cancel_run(login: Login, run_id: int) -> None:
@@ -32,11 +32,13 @@ def repair_run(login: Login, request: Mapping[str, Any]) -> int:
     return _post(login, "runs/repair", request, lambda reply: int(reply["repair_id"]), once=True)
 
 
-def _write(login: Login, endpoint: str, request: Mapping[str, Any], read: Callable[[Any], T]) -> T:
+def _write(
+    login: Login, endpoint: str, request: Mapping[str, Any], read: Callable[[Any], T], *, once: bool = False
+) -> T:
     try:
-        return _post(login, endpoint, request, read)
+        return _post(login, endpoint, request, read, once=once)
     except (LoginError, ForbiddenError):  # either can mean no more than a stale token
-        return _post(login, endpoint, request, read)
+        return _post(login, endpoint, request, read, once=once)
 
 
 def _post(
@@ -116,13 +118,18 @@ class _Adapter(HTTPAdapter):
         except RequestException as error:
             if refusal := refusal_on_the_way(error):
                 raise refusal from None
+            if self._once:
+                said = one_line(self._login.redact(repr(error), self._grant))
+                raise UnavailableError(f"the request got no usable reply ({said}).") from None
             raise
         load_body(response)
         if response.status_code == 200:
             return response
         failure = error_for(response.status_code, response.text, lambda text: self._login.redact(text, self._grant))
         pause = response.headers.get("Retry-After", "1").strip()
-        if response.status_code in (429, 503) and pause.isdecimal() and int(pause) <= PATIENCE_SECONDS:
+        self._has_sent = response.status_code != 429  # a throttled request has had no effect, unlike some with 503
+        passing = (429,) if self._once else (429, 503)
+        if response.status_code in passing and pause.isdecimal() and int(pause) <= PATIENCE_SECONDS:
             # The SDK sleeps and tries again. A longer pause is better spent deferred than on a worker.
             raise DatabricksError(str(failure), retry_after_secs=int(pause))
         raise failure

@@ -1,6 +1,7 @@
 """The task that starts the downstream job."""
 
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_xws.airflow_io.compat import (
@@ -27,6 +28,7 @@ from airflow_provider_xws.operators.official import (
     is_rendered_later,
     outranked_defaults,
 )
+from airflow_provider_xws.operators.retries import DefaultRetries
 from airflow_provider_xws.operators.sources import (
     link_source,
     size_doubts,
@@ -35,6 +37,15 @@ from airflow_provider_xws.triggers import LaunchedRunTrigger
 
 if TYPE_CHECKING:
     from airflow_provider_xws.operators.launch_worker import LaunchWorker
+
+
+class _Omitted(Enum):
+    """For an argument where None says something."""
+
+    OMITTED = "omitted"
+
+    def __repr__(self) -> str:
+        return "OMITTED"
 
 
 class DatabricksRunLink(BaseOperatorLink):
@@ -48,31 +59,35 @@ class DatabricksRunLink(BaseOperatorLink):
         return str(XCom.get_value(key=RUN_PAGE_XCOM, ti_key=ti_key) or "")
 
 
-class LaunchJobOperator(OfficialArguments):
+class LaunchJobOperator(OfficialArguments, DefaultRetries):
     """Starts a Databricks job once for the firing upstream, with `upstream_completions` as a job parameter.
 
-    A retry attaches to the same run, or starts one new run if that failed.
+    A retry attaches to the same run. There are three by default, and only with `retries` does one start a failed job
+    again. Once there is a run, `self.run_id` has its id.
 
     :param databricks_conn_id: the Airflow connection to the job's workspace. (templated)
     :param job_id: the job to start. Give this or `job_name`. (templated)
     :param job_name: the job's exact name. (templated)
     :param job_parameters: further job parameters. (templated)
     :param parameter_name: the job parameter that gets the completions, as JSON. None sends none.
-    :param period_parameter: the job parameter that gets the label of the firing's period.
+    :param period_parameter: the job parameter that gets the label of the firing's period. None says that the job
+        needs no date.
     :param completions_from: the task that returns the completions. The default is the nearest sensor or claim.
-    :param forward_dag_params: send the DAG's params and the run's conf too, beneath the other job parameters.
+    :param forward_dag_params: send all of the DAG's params and the run's conf, or none. The default is those that the
+        job declares. The other job parameters win over them.
     :param notebook_params: for a job that takes no job parameters, like python_params, python_named_params,
         jar_params, spark_submit_params and dbt_commands. (templated)
     :param performance_target: "STANDARD" or "PERFORMANCE_OPTIMIZED", for serverless tasks. (templated)
     :param json: other fields of the run-now request, as a dict or as text. (templated)
     :param wait_for_termination: end when the run does. With False, end once it has started or is queued.
-    :param deferrable: wait in the triggerer, not on a worker.
+    :param deferrable: wait in the triggerer, not on a worker. That is the default, unless a subclass has its own
+        `execute`, whose code after `super().execute()` a deferral would skip.
     :param poke_interval: the time between reads of the run, as a timedelta or seconds.
     :param polling_period_seconds: the official operator's name for `poke_interval`.
     :param repair_run: a retry repairs the failed tasks and those that depend on them, and starts no new run.
-    :param retry_cancelled: with False, a run that a person cancelled fails the task with no retry.
+    :param retry_cancelled: under `retries`, start the job again even if a person cancelled its run.
     :param cancel_on_kill: cancel the run when the task is killed, or reaches its `execution_timeout`.
-    :param fail_on_success_with_failures: take a run that ends SUCCESS_WITH_FAILURES for a failed one.
+    :param fail_on_success_with_failures: with False, a run that ends SUCCESS_WITH_FAILURES is a success.
     """
 
     template_fields: Sequence[str] = (
@@ -81,6 +96,7 @@ class LaunchJobOperator(OfficialArguments):
     )
     template_fields_renderers = {"job_parameters": "json", "json": "json"}  # noqa: RUF012
     operator_extra_links = (DatabricksRunLink(),)
+    run_id: int | None = None
     _worker: "LaunchWorker | None" = None
 
     def __init__(
@@ -91,9 +107,9 @@ class LaunchJobOperator(OfficialArguments):
         job_name: str | None = None,
         job_parameters: Mapping[str, object] | str | None = None,
         parameter_name: str | None = "upstream_completions",
-        period_parameter: str | None = None,
+        period_parameter: str | _Omitted | None = _Omitted.OMITTED,
         completions_from: str | BaseOperator | XComArg | None = None,
-        forward_dag_params: bool = False,
+        forward_dag_params: bool | None = None,
         notebook_params: Mapping[str, object] | str | None = None,
         python_named_params: Mapping[str, object] | str | None = None,
         python_params: Sequence[object] | None = None,
@@ -103,13 +119,13 @@ class LaunchJobOperator(OfficialArguments):
         performance_target: str | None = None,
         json: Mapping[str, Any] | str | None = None,
         wait_for_termination: bool = True,
-        deferrable: bool = True,
+        deferrable: bool | None = None,
         poke_interval: Duration = 30,
         polling_period_seconds: float | None = None,
         repair_run: bool = False,
-        retry_cancelled: bool = True,
+        retry_cancelled: bool = False,
         cancel_on_kill: bool = False,
-        fail_on_success_with_failures: bool = False,
+        fail_on_success_with_failures: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -118,7 +134,8 @@ class LaunchJobOperator(OfficialArguments):
         self.job_name = job_name
         self.job_parameters = job_parameters
         self.parameter_name = parameter_name
-        self.period_parameter = period_parameter
+        self.period_parameter = None if period_parameter is _Omitted.OMITTED else period_parameter
+        self.needs_no_date = period_parameter is None
         self.forward_dag_params = forward_dag_params
         self.notebook_params = notebook_params
         self.python_named_params = python_named_params
@@ -129,7 +146,7 @@ class LaunchJobOperator(OfficialArguments):
         self.performance_target = performance_target
         self.json = json
         self.wait_for_termination = wait_for_termination
-        self.deferrable = deferrable
+        self.deferrable = self._defers(deferrable, kwargs)
         self.poke_interval = poke_interval
         self.polling_period_seconds = polling_period_seconds
         self.repair_run = repair_run
@@ -142,6 +159,13 @@ class LaunchJobOperator(OfficialArguments):
         if job_id is None and job_name is None:  # `xws check` reads these
             self.job_id, self.job_name = map(fields_in(json).get, ("job_id", "job_name"))
         parse_early(LaunchArguments, self._given(), is_rendered_later)
+
+    def _defers(self, deferrable: bool | None, kwargs: Mapping[str, Any]) -> bool:
+        """A task resumes in `execute_complete`. So neither our default nor `default_args` may cut `execute` short."""
+        has_own_execute = type(self).execute is not LaunchJobOperator.execute
+        if deferrable is None or (deferrable and inherited_names({"deferrable": deferrable}, kwargs)):
+            return bool(getattr(type(self), "deferrable", not has_own_execute))
+        return deferrable
 
     def _given(self) -> dict[str, object]:
         names = [field.alias or name for name, field in LaunchArguments.model_fields.items()]
@@ -159,7 +183,7 @@ class LaunchJobOperator(OfficialArguments):
         for doubt in size_doubts(self) if self.get_dag() else ():
             self.log.warning("Task %r: %s", self.task_id, doubt)
 
-    def execute(self, context: Context) -> int:
+    def execute(self, context: Context) -> int | None:
         return self.execute_complete(context)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
@@ -167,17 +191,19 @@ class LaunchJobOperator(OfficialArguments):
             self.on_kill()
         return super().resume_execution(next_method, next_kwargs, context)
 
-    def execute_complete(self, context: Context, event: object = None) -> int:
+    def execute_complete(self, context: Context, event: object = None) -> int | None:
         """The event only wakes the task. What to do follows from its record and the run."""
         try:
             worker = self._worker = self._new_worker(context)
-            step = worker.run(self, self._inherited.intersection(TASK_PARAMETERS), event)
+            deferral = worker.run(self, self._inherited.intersection(TASK_PARAMETERS), event)
         except ArgumentError as error:
             raise AirflowFailException(str(error)) from error
-        if not isinstance(step, int):
-            trigger = LaunchedRunTrigger(**step.trigger_arguments)
-            self.defer(trigger=trigger, method_name="execute_complete", timeout=step.timeout)
-        return step
+        finally:
+            self.run_id = self._worker.run_id if self._worker else None
+        if deferral:
+            trigger = LaunchedRunTrigger(**deferral.trigger_arguments)
+            self.defer(trigger=trigger, method_name="execute_complete", timeout=deferral.timeout)
+        return self.run_id
 
     def on_kill(self) -> None:
         if self._worker is None and self.cancel_on_kill:  # a deferred task whose time is up may never have resumed
@@ -192,4 +218,5 @@ class LaunchJobOperator(OfficialArguments):
         from airflow_provider_xws.operators.launch_worker import LaunchWorker  # so that a DAG file parses quickly
 
         self._drop_outranked_defaults()  # a templated `json` shows its fields only now
-        return LaunchWorker(parse(LaunchArguments, self._given()), context, self.log)
+        arguments = parse(LaunchArguments, self._given())
+        return LaunchWorker(arguments, arguments.policy(retry_failed=self._were_retries_given), context, self.log)

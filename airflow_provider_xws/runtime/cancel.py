@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import StateError
+from airflow_provider_xws.core.launch_request import Policy
 from airflow_provider_xws.core.protocol import launching
 from airflow_provider_xws.core.records import LAUNCH, Attempt
 from airflow_provider_xws.jobs_api.errors import ApiError
@@ -26,8 +27,10 @@ async def cancel_attempt(attempt: Attempt | None, cancel: Cancel, log: Log) -> b
     return True
 
 
-async def cancel_and_record(known: Attempt | None, store: Store, cancel: Cancel, now_ms: int, log: Log) -> bool:
-    """The same on a worker, whose record tells the next try that no person did this.
+async def cancel_and_record(
+    known: Attempt | None, store: Store, cancel: Cancel, now_ms: int, log: Log, policy: Policy
+) -> bool:
+    """The same on a worker, whose record tells the next try that no person did this, if that try may start the job.
 
     The request goes first, since a killed task has only seconds, and Airflow may no longer take its writes.
     """
@@ -35,7 +38,8 @@ async def cancel_and_record(known: Attempt | None, store: Store, cancel: Cancel,
         attempt = known or (await read(store, {LAUNCH: Attempt}))[LAUNCH]
         if not await cancel_attempt(attempt, cancel, log):
             return False
-        await store.set(LAUNCH, codec.encode(replace(attempt, cancelled_ms=now_ms)))
+        if policy.retry_failed:
+            await store.set(LAUNCH, codec.encode(replace(attempt, cancelled_ms=now_ms)))
     except StateError as error:
         log.warning("The launch's record could not be reached while cancelling its run. %s", error)
     return True

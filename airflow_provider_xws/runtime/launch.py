@@ -1,18 +1,17 @@
 """One downstream run for each firing, however often the task is tried.
 
-The task reads its own record first. The idempotency token only covers the gap between run-now and the record.
-A repair is recorded before it is asked for.
+The task reads its own record first. Both run-now and a repair are recorded before they are asked for.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from airflow_provider_xws.core import codec, launch_ids
+from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import AccessError, LaunchError
-from airflow_provider_xws.core.launch_request import Policy
+from airflow_provider_xws.core.launch_ids import LaunchIds
 from airflow_provider_xws.core.protocol import launching
 from airflow_provider_xws.core.records import LAUNCH, Attempt, LaunchWait
 from airflow_provider_xws.core.runs import Run
@@ -23,39 +22,26 @@ from airflow_provider_xws.jobs_api.errors import (
     ApiError,
     ForbiddenError,
     LoginError,
-    NotFoundError,
     RefusedError,
     UnavailableError,
 )
 from airflow_provider_xws.polling.pollers import CONNECTION_SECONDS, Pollers
 from airflow_provider_xws.runtime.failed_tasks import describe_failed_tasks
 from airflow_provider_xws.runtime.report import Log
+from airflow_provider_xws.runtime.start import FinalError, Launch, Starter, Write
 from airflow_provider_xws.runtime.store import Store, read
 
 # A task that resumes within about five seconds of deferring can be failed by a race in the scheduler.
 FIRST_READ_SECONDS = 10
 
-Write = Callable[[str, Mapping[str, Any]], Awaitable[int]]  # from a connection's id and a request, to the new id
-
-
-class CancelledRunError(LaunchError):
-    """A person cancelled the run, and the task is not to be retried."""
-
-
-class Launch(NamedTuple):
-    conn_id: str
-    job: int | str
-    request: Mapping[str, Any]
-    firing_id: str
-    task: tuple[str, str, int]  # DAG id, task id and map index
-    clears: int  # any number that a clear changes and a retry does not
-    policy: Policy = Policy()
-    dag_params: frozenset[str] = frozenset()  # their names
-    own_request: Mapping[str, Any] | None = None  # the request without the task parameters of `default_args`, if any
-
-    @property
-    def label(self) -> str:
-        return one_line(f"job {self.job!r} on connection {self.conn_id!r}")
+_WHY_FINAL = {
+    "cancelled": "A cancelled run is not retried, unless the task has retry_cancelled=True and retries.",
+    "partly done": (
+        "It is not retried, since the tasks that succeeded would run twice. Repair it in Databricks, or give "
+        "repair_run=True and retries. To take such a run for a success, give fail_on_success_with_failures=False."
+    ),
+    "no retries": "It is not retried, since the task was given no retries.",
+}
 
 
 class NotDone(NamedTuple):
@@ -74,7 +60,7 @@ def resumed_wait(event: object, new: LaunchWait) -> LaunchWait:
 
 
 class Launcher:
-    """What a launch task does each time that it is on a worker. With `repair`, a failed run is repaired."""
+    """What a launch task does each time that it is on a worker. Under `repair_run` it needs `repair`."""
 
     def __init__(
         self, launch: Launch, wait: LaunchWait, store: Store, run_now: Write, log: Log, repair: Write | None = None
@@ -94,14 +80,18 @@ class Launcher:
         """Starts the run or finds it again, and returns it if the task is done. Raises if the task has failed."""
         launch = self._launch
         stored = (await read(self._store, {LAUNCH: Attempt}))[LAUNCH]
+        if launch.window_run and launch.is_first_try and not (stored or self._wait.attempt):
+            # A later try takes the lack of any record for the trace of an earlier release.
+            await self._store.set(LAUNCH, codec.encode(Attempt(launch_id="")))
         try:
             client = await pollers.client(launch.conn_id, max_age_seconds=0)
-            attempt, run = await self._find_or_start(client, stored, pollers.now_ms())
+            ids = launch.ids((await client.identify()).workspace_id)
+            attempt, run = await self._find_or_start(client, ids, stored, pollers.now_ms())
         except ApiError as error:
             return self._after_error(pollers, error, self._wait.attempt or stored)
 
         self._wait = launching.after_answer(self._wait)
-        outcome, decided = launching.decide_launch(attempt, run, self._wait, launch.clears, launch.policy)
+        outcome, decided = launching.decide_launch(attempt, run, self._wait, launch.clears, launch.policy, ids.own)
         # Read before the outcome is recorded: a worker that dies after that has used up the run.
         is_over = outcome in ("success", "failure")
         failures = await describe_failed_tasks(client, run.run_id) if is_over and run and run.repairable else []
@@ -124,76 +114,45 @@ class Launcher:
         launch = self._launch
         ended = f"ended {run.code}: {one_line(run.message, 500)} {run.url}" if run else "was deleted."
         lines = "\n".join([f"Run {attempt.run_id} of {launch.label} {ended}", *failures])
-        repairs = self._repair and run and launching.is_repairable(run, launch.policy)
+        repairs = run and launching.is_repairable(run, launch.policy)
         step = "repairs this run" if repairs else "starts one new run, with the same completions"
-        if launching.is_final(run, launch.policy):
-            return CancelledRunError(
-                f"{lines}\nWith retry_cancelled=False it is not retried. Clearing the task {step}."
-            )
+        if why := launching.why_final(run, launch.policy):
+            return FinalError(f"{lines}\n{_WHY_FINAL[why]} Clearing the task {step}.")
         return LaunchError(f"{lines}\nThe next try of this task {step}.")
 
     async def _find_or_start(
-        self, client: JobsClient, stored: Attempt | None, now_ms: int
+        self, client: JobsClient, ids: LaunchIds, stored: Attempt | None, now_ms: int
     ) -> tuple[Attempt, Run | None]:
         launch = self._launch
-        launch_id = launch_ids.launch_id(launch.firing_id, *launch.task, (await client.identify()).workspace_id)
-        attempt = launching.current_attempt(launch_id, stored, self._wait)
+        starter = Starter(launch, client, self._record, self._run_now, self._log)
+        attempt = launching.current_attempt(ids, stored, self._wait, is_first_try=launch.is_first_try)
         self._wait = replace(self._wait, attempt=attempt)
-        if not attempt.run_id:
-            return await self._start(client, attempt)
+        if not (run_id := attempt.run_id):
+            return await starter.start(attempt)
+        if launch.is_first_try:  # nobody has cleared it, but a DAG run that is made again may count from another number
+            attempt = replace(attempt, clears=launch.clears)
         if attempt != stored:
             await self._record(attempt)
-        run = await client.run(attempt.run_id, with_tasks=True)
+        run = await client.run(run_id, with_tasks=True)
         if (seen := launching.after_reading(attempt, run, launch.clears, launch.policy, now_ms)) != attempt:
             attempt = await self._record(seen)
-        if attempt.repair_due and not self._repair:
-            attempt = launching.without_repair(attempt)
-        if launching.is_spent(attempt, run, launch.clears, launch.policy):
+        if attempt.repair_due or launching.is_spent(attempt, run, launch.clears, launch.policy):
             if not (run and await self._should_repair(client, run)):
-                return await self._start(client, await self._record(launching.next_attempt(attempt)))
-            attempt = await self._record(launching.next_repair(attempt, run, launch.clears))
+                return await starter.start(await self._record(launching.next_attempt(attempt, run, ids.own)))
+            if not attempt.repair_due:
+                attempt = await self._record(launching.next_repair(attempt, run, launch.clears))
         if self._repair and run and attempt.repair_due:
             await self._send_repair(client, self._repair, run)
             return await self._record(launching.after_repairing(attempt)), await client.run(run.run_id, with_tasks=True)
         return attempt, run
 
     async def _should_repair(self, client: JobsClient, run: Run) -> bool:
-        if not (self._repair and launching.is_repairable(run, self._launch.policy)):
+        if not launching.is_repairable(run, self._launch.policy):
             return False
         return run.job_id == (await client.job(self._launch.job)).job_id  # the DAG may name another job by now
 
-    async def _request_for(self, client: JobsClient, job_id: int) -> Mapping[str, Any]:
-        """The request, held against the parameters that the job declares."""
-        launch = self._launch
-        request = launch.request
-        is_in_doubt = launch.own_request or launch.dag_params.difference(request.get("job_parameters", ()))
-        declared = await client.declared_parameters(job_id) if is_in_doubt else set()
-        if declared and launch.own_request:
-            request = launch.own_request
-        if unsent := (launch.dag_params & declared).difference(request.get("job_parameters", ())):
-            self._log.warning(
-                "The DAG run has a value for %s, which is not sent, so the job uses its own default. "
-                "Give forward_dag_params=True, or put it in job_parameters.",
-                one_line(" and ".join(map(repr, sorted(unsent))), 500),
-            )
-        for name in sorted(launch.request.keys() - request.keys()):
-            self._log.warning(
-                "The task leaves out %s of default_args, since the job declares job parameters. "
-                "To send it all the same, give it to the task itself.",
-                name,
-            )
-        return request
-
-    async def _start(self, client: JobsClient, attempt: Attempt) -> tuple[Attempt, Run]:
-        launch = self._launch
-        job_id = (await client.job(launch.job)).job_id
-        run_id = await self._send_run_now(client, attempt, job_id)
-        attempt = await self._record(replace(attempt, run_id=run_id, clears=launch.clears))
-        self._log.info("Started run %s of %s.", run_id, launch.label)
-        return attempt, await client.run(run_id, with_tasks=True) or Run(job_id, run_id, 0)
-
     async def _send_repair(self, client: JobsClient, repair: Write, run: Run) -> None:
-        run_now = await self._request_for(client, run.job_id)
+        run_now = self._launch.request.for_repair(await client.job_settings(run.job_id))
         try:
             await repair(self._launch.conn_id, await client.repair_request(run.run_id, run.end_ms, run_now))
         except ForbiddenError as error:
@@ -203,18 +162,6 @@ class Launcher:
             advice = "Repair it in Databricks, or give repair_run=False to start a new run; then clear this task."
             raise error.reworded(f"the repair of run {run.run_id} was refused ({error}). {advice}") from None
         self._log.info("Repairing the failed tasks of run %s, and those that depend on them.", run.run_id)
-
-    async def _send_run_now(self, client: JobsClient, attempt: Attempt, job_id: int) -> int:
-        request = await self._request_for(client, job_id)
-        token = launch_ids.idempotency_token(attempt, job_id)
-        try:
-            return await self._run_now(self._launch.conn_id, {**request, "job_id": job_id, "idempotency_token": token})
-        except ForbiddenError as error:
-            who = (await client.identify()).label
-            raise error.reworded(f"it may not be started ({error}). Grant {who} CAN MANAGE RUN on it.") from None
-        except (NotFoundError, RefusedError) as error:
-            advice = "Check job_parameters and json against the job."
-            raise error.reworded(f"run-now was refused ({error}). {advice}") from None
 
     async def _record(self, attempt: Attempt) -> Attempt:
         await self._store.set(LAUNCH, codec.encode(attempt))

@@ -234,7 +234,7 @@ def test_a_claimed_and_launched_firing_starts_no_second_run(run_dag, scene, old)
     assert_replays_with_no_second_run(run_dag(closing(old["case"]), **FIRST_RUN), scene, old)
 
 
-@each(cases=["sensor task_key"])
+@each(cases=["sensor window", "sensor task_key"])
 def test_a_launch_in_mid_run_attaches_to_its_run(run_dag, scene, old):
     restore(old["variables"], "xws.barrier.")
     restore(old["launch_variables"])
@@ -263,10 +263,30 @@ def test_the_same_records_in_the_state_stores_start_no_second_run(run_dag, scene
     assert_replays_with_no_second_run(result, scene, old)
 
 
+def died_before_recording(context):
+    if context["ti"].try_number == 1:
+        raise OSError("the worker died")
+
+
+@each(cases=["sensor window"])
+def test_a_windows_launch_that_was_deferred_with_no_run_sends_the_same_token(run_dag, scene, old):
+    wait = json.loads(old["launch_trigger"][1]["resume"]) if "resume" in old["launch_trigger"][1] else None
+    if wait is None:
+        pytest.skip("That release handed nothing to its trigger.")
+    wait["attempt"]["run_id"] = None
+
+    def resume(context):
+        task = context["task"]
+        task.execute = lambda context, **_: task.execute_complete(context, {"resume": json.dumps(wait)})
+
+    run_dag(closing(old["case"], before=(None, resume)), **FIRST_RUN)
+    assert scene.tokens() == old["tokens"]
+
+
 @each("job_parameters", cases=["sensor window", "sensor task_key"])
-def test_a_launch_with_no_record_sends_the_same_request(run_dag, scene, old):
+def test_a_launch_whose_try_left_no_record_sends_the_same_request(run_dag, scene, old):
     restore(old["variables"], "xws.barrier.")
-    run_dag(closing(old["case"]), **FIRST_RUN)
+    run_dag(closing(old["case"], before=(None, died_before_recording)), **FIRST_RUN)
     assert (scene.tokens(), [run.parameters for run in scene.close.launched]) == (
         old["tokens"],
         [old["job_parameters"]],

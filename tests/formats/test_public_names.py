@@ -9,6 +9,21 @@ from tests.formats.scene import recordings
 
 RECORDED = recordings("public.json")
 NEEDS = {"routes": pytest.mark.needs_airflow("3.1", reason="the page")}
+# Defaults that have changed on purpose. CHANGELOG.md has the upgrade step of each.
+CHANGED_DEFAULTS = {
+    "operators.LaunchJobOperator.__init__()": {
+        "deferrable=True": "deferrable=None",
+        "fail_on_success_with_failures=False": "fail_on_success_with_failures=True",
+        "forward_dag_params=False": "forward_dag_params=None",
+        "period_parameter=None": "period_parameter=...",
+        "retry_cancelled=True": "retry_cancelled=False",
+    },
+}
+
+
+def as_changed(name, words):
+    changes = CHANGED_DEFAULTS.get(name, {})
+    return [changes.get(word, word) for word in words]
 
 
 def breaks(old, new):
@@ -30,7 +45,8 @@ def test_nothing_public_has_gone_or_changed(release, part):
     changed = {
         name: {"was": words, "is": today.get(name)}
         for name, words in RECORDED[release][part].items()
-        if name not in today or (breaks(words, today[name]) if name.endswith("()") else set(words) - set(today[name]))
+        if name not in today
+        or (breaks(as_changed(name, words), today[name]) if name.endswith("()") else set(words) - set(today[name]))
     }
     assert changed == {}
 

@@ -14,6 +14,7 @@ from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.arguments import BarrierArguments
 from airflow_provider_xws.core.errors import LaunchError, XwsError
+from airflow_provider_xws.core.launch_draft import Draft
 from airflow_provider_xws.core.launch_request import LaunchArguments
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
@@ -24,8 +25,9 @@ from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.jobs_api.requester import TIMEOUT_SECONDS
 from airflow_provider_xws.runtime.alerts import Channel
 from airflow_provider_xws.runtime.claim import check_window, claim_firing, hand_over, resume, with_alerts
-from airflow_provider_xws.runtime.launch import Launch, Launcher, NotDone, follow
+from airflow_provider_xws.runtime.launch import Launcher, NotDone, follow
 from airflow_provider_xws.runtime.records import BarrierRecords
+from airflow_provider_xws.runtime.start import Launch
 from airflow_provider_xws.runtime.wait import Timeout, trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 from tests.simulation.processes import DryRunStore, KilledError, Process, RemoteStore
@@ -267,7 +269,9 @@ class Cluster:
             "job_parameters": {"max_concurrent_loads": "4", "dag_run": claimant.run_id, "group": fired.firing.group},
             "parameter_name": "upstream_completions" if len(fired.firing.completions) < 40 else None,
         }
-        request = parse(LaunchArguments, given).request([c.native() for c in fired.firing.completions])
+        request = Draft(
+            parse(LaunchArguments, given), [c.native() for c in fired.firing.completions], dag_run=claimant.run_id
+        )
         launch = Launch(DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID, request, fired.firing_id, ("close", "go", -1), 0)
         deadline_ms = self.launch_timeout_seconds and self.world.now_ms() + 1000 * self.launch_timeout_seconds
         wait = LaunchWait(deadline_ms=deadline_ms, until_started=not self.wait_for_termination)

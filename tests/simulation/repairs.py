@@ -1,4 +1,4 @@
-"""One launch task, tried until its run succeeds, while workers die, replies are lost and people cancel and clear.
+"""One launch task, tried until its run succeeds, while workers die, replies and tokens are lost, and people step in.
 
     python -m tests.simulation.repairs --first 0 --count 5000
 
@@ -17,15 +17,18 @@ from random import Random
 
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.errors import LaunchError, StoreDownError, XwsError
-from airflow_provider_xws.core.launch_request import Policy
+from airflow_provider_xws.core.launch_draft import Draft
+from airflow_provider_xws.core.launch_request import LaunchArguments, Policy
 from airflow_provider_xws.core.records import LaunchWait
+from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.runtime.cancel import cancel_and_record, cancel_attempt
-from airflow_provider_xws.runtime.launch import CancelledRunError, Launch, Launcher, NotDone, follow
+from airflow_provider_xws.runtime.launch import Launcher, NotDone, follow
+from airflow_provider_xws.runtime.start import FinalError, Launch, UnknownRunError
 from airflow_provider_xws.testing import Fault, Quirks, Request
 from tests.simulation.world import MemoryStore, World
 
-STORM_SECONDS, LAST_SECOND = 3 * 3600, 6 * 3600
+STORM_SECONDS, LAST_SECOND = 3 * 3600, 8 * 3600
 POKE_SECONDS = 15
 # As the manual says, a cancellation this near to the task's latest request counts as the task's, and no other does.
 SECONDS_BEFORE, SECONDS_AFTER = 5, 300
@@ -44,10 +47,11 @@ class Quiet:
 
 
 class Judge:
-    def __init__(self, job, policy, repair_run, clock):
+    def __init__(self, job, policy, clock):
         self.faults = []
-        self.starts = self.repairs = self.cancels = 0
-        self._job, self._policy, self._repair_run, self._clock = job, policy, repair_run, clock
+        self.starts = self.repairs = self.cancels = self.doubts = 0
+        self._was_cleared = False  # since the last start
+        self._job, self._policy, self._clock = job, policy, clock
         self._started_in_this_try = False
         self._stopped_by_person = self._is_clear_unseen = False
         self._cancelled_by_task = False
@@ -59,6 +63,11 @@ class Judge:
 
     def is_success(self, code):
         return code == "SUCCESS" or (code == "SUCCESS_WITH_FAILURES" and not self._policy.fail_on_success_with_failures)
+
+    def _is_final(self, code):
+        if code == "USER_CANCELED" and not self._policy.retry_cancelled:
+            return True
+        return not self._policy.retry_failed or (code == "SUCCESS_WITH_FAILURES" and not self._policy.repair_run)
 
     def ends(self):
         """Of each run and each repair so far. None is one that goes on."""
@@ -72,7 +81,11 @@ class Judge:
         self.expect(None not in earlier_ends, "It started a run beside one that goes on.")
         self.expect(not any(map(self.is_success, earlier_ends)), "It started again after a success.")
         self.expect(not self._stopped_by_person, "It started again what a person had cancelled.")
-        self.expect(is_repair == (self._repair_run and bool(earlier_ends)), "It confused a run with a repair.")
+        self.expect(is_repair == (self._policy.repair_run and bool(earlier_ends)), "It confused a run with a repair.")
+        if earlier_ends and self._is_final(earlier_ends[-1]) and earlier_ends[-1] != "USER_CANCELED":
+            self.expect(self._was_cleared, f"It started again after {earlier_ends[-1]}, with no clear.")
+        self.expect(not earlier_ends or self._policy.retry_failed or self._was_cleared, "It had no retries to use.")
+        self._was_cleared = False
         run = self._job.launched[-1]
         self.expect(run.parameters == run.requests[0]["job_parameters"], "A repair changed the parameters.")
         postings = [task.status.code for task in run.tasks if task.task_key == "post_tax"]
@@ -97,7 +110,7 @@ class Judge:
         self.cancels += 1
 
     def on_clear(self):
-        self._stopped_by_person, self._is_clear_unseen = False, True
+        self._stopped_by_person, self._is_clear_unseen, self._was_cleared = False, True, True
 
     def on_write(self):
         """Airflow does not say when a task was cleared, so a clear dates from the first write after it."""
@@ -110,9 +123,14 @@ class Judge:
         code = self.ends()[-1]
         self.expect(code is not None, "It reported the outcome of a run that goes on.")
         self.expect(self.is_success(code) == (error is None), f"It reported {error!r} for {code}.")
-        is_final = isinstance(error, CancelledRunError)
-        self.expect(is_final == (code == "USER_CANCELED" and not self._policy.retry_cancelled), "It misjudged a retry.")
+        is_final = error is not None and self._is_final(code)
+        self.expect(isinstance(error, FinalError) == is_final, "It misjudged a retry.")
         self.expect(error is None or not self._cancelled_by_task, "Its own cancellation cost it a try.")
+
+    def on_doubt(self, error, *, sends_firing):
+        self.expect(not sends_firing, "It did not know its own run by the completions.")
+        self.expect(f"Run {self._job.launched[-1].run_id} " in str(error), "It did not name its run.")
+        self.doubts += 1
 
 
 class Story:
@@ -123,12 +141,21 @@ class Story:
     def __init__(self, seed):
         rng = self.rng = Random(seed)
         self.world = World(seed)
-        # Without a token that holds, no client can tell a lost run-now from one that was never sent.
-        quirks = replace(Quirks.random(rng), failed_run_frees_token=False, idempotency_token_seconds=None)
+        quirks = Quirks.random(rng)
+        self.sends_firing = rng.random() < 0.7
+        # A token has to last until its run is listed. With nothing to know the run by, it has to last ten minutes.
+        least_seconds = (
+            quirks.listing_delay_seconds + 60 * bool(quirks.listing_delay_seconds) if self.sends_firing else 660
+        )
+        quirks = replace(
+            quirks,
+            idempotency_token_seconds=rng.choice([least_seconds, least_seconds, 3600, None]),
+            failed_run_frees_token=quirks.failed_run_frees_token and not least_seconds,
+        )
         self.workspace = self.world.workspace("finance", quirks=quirks)
         self.job = self.workspace.job(99, tasks=TASKS)
-        self.policy, self.repair_run = Policy(*(rng.random() < 0.5 for _ in Policy._fields)), rng.random() < 0.7
-        self.judge = Judge(self.job, self.policy, self.repair_run, self.world.loop.time)
+        self.policy = Policy(*(rng.random() < 0.5 for _ in range(3)), rng.random() < 0.7, rng.random() < 0.8)
+        self.judge = Judge(self.job, self.policy, self.world.loop.time)
         self.death_rate, self.fault_rate = rng.choice([0, 0.05, 0.2]), rng.choice([0, 0.3, 0.6])
         self.tries = self.clears = 0
         self._failures_left = rng.randint(1, 5)
@@ -192,15 +219,17 @@ class Story:
             try:
                 if await self._try():
                     self.judge.on_outcome(None)
-                    return
+                    return None
                 continue  # a cleared task starts again at once
+            except UnknownRunError as error:  # somebody looks at the run, and marks the task
+                return self.judge.on_doubt(error, sends_firing=self.sends_firing)
             except LaunchError as error:
                 self.judge.on_outcome(error)
-                if isinstance(error, CancelledRunError) and not self.happens(self.death_rate):
+                if isinstance(error, FinalError) and not self.happens(self.death_rate):
                     self._clear()  # else the worker died before it told Airflow, which retries
             except (Died, XwsError):
                 pass
-            await asyncio.sleep(self.rng.choice([1, 60, 400]))
+            await asyncio.sleep(self.rng.choice([1, 60, 400, 700]))
 
     async def _try(self):
         """Whether it succeeded. False if it was cleared meanwhile."""
@@ -227,7 +256,7 @@ class Story:
             with suppress(Died):
                 await cancel_attempt(attempt, cancel, Quiet())
         elif self.policy.cancel_on_kill:
-            await cancel_and_record(attempt, self, cancel, self.world.now_ms(), Quiet())
+            await cancel_and_record(attempt, self, cancel, self.world.now_ms(), Quiet(), self.policy)
         is_known = is_clear or self._store.writes.total() > writes
         # A task that never heard that its repair was taken cannot tell what it cancelled, and errs towards stopping.
         if any(took_effect) and is_known and not (attempt and attempt.repair_due):
@@ -242,12 +271,14 @@ class Story:
         self.judge.on_clear()
 
     async def _work(self):
-        request = {"job_parameters": {"try": str(self.tries)}}
+        given = {"databricks_conn_id": "finance", "job_id": 99, "job_parameters": {"try": str(self.tries)}}
+        arguments = parse(LaunchArguments, given | {"parameter_name": "upstream_completions"})
+        request = Draft(arguments, [{"job_id": "11", "run_id": "1"}] if self.sends_firing else None)
         launch = Launch("finance", 99, request, "firing", ("close", "launch", -1), self.clears, self.policy)
-        wait = LaunchWait()
+        launch, wait = launch._replace(is_first_try=self.tries == 1), LaunchWait()
         async with self.world.pollers() as pollers:
             while True:
-                self._launcher = Launcher(launch, wait, self, self._run_now, Quiet(), self.repair_run and self._repair)
+                self._launcher = Launcher(launch, wait, self, self._run_now, Quiet(), self._repair)
                 step = await self._launcher.advance(pollers, lambda _: None)
                 self.may_die()
                 if not isinstance(step, NotDone):

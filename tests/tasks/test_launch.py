@@ -47,7 +47,7 @@ def slow(company):
 def test_it_sends_the_list_waits_and_pushes_xcoms(run_dag, company, slow):
     firing = company.complete_both()
     dag = after_a_sensor(job_id=None, job_name="slow", job_parameters={"n": "{{ 1 + 1 }}", "full": True})
-    result = run_dag(dag, on_defer=lambda _: slow.launched[0].finish("SUCCESS_WITH_FAILURES"))
+    result = run_dag(dag, on_defer=lambda _: slow.launched[0].finish())
     [run] = slow.launched
     assert result.state == "success"
     assert run.parameters == {
@@ -61,6 +61,7 @@ def test_it_sends_the_list_waits_and_pushes_xcoms(run_dag, company, slow):
 
 
 def test_two_manual_runs_with_no_sensor_launch_twice_with_an_empty_list(run_dag, company):
+    company.close.parameters = {"upstream_completions": "none"}
     dag = alone()
     assert [run_dag(dag).state for _ in range(2)] == ["success", "success"]
     assert company.received() == [[], []]
@@ -102,9 +103,10 @@ def test_a_worker_that_dies_after_run_now_attaches_to_the_same_run(run_dag, comp
             return getattr(self.store, name)
 
         async def set(self, key, value):
-            if written or not deaths:
+            dies = deaths and key == "xws_launch" and value["run_id"]
+            if written or not dies:
                 await self.store.set(key, value)
-            if deaths:
+            if dies:
                 raise deaths.pop()
 
     monkeypatch.setattr("airflow_provider_xws.operators.launch_worker.task_store", Dying)
@@ -192,7 +194,7 @@ def test_what_cannot_be_launched_says_why_and_starts_nothing(run_dag, company, m
     company.complete_both()
     company.close.grant(viewer := company.finance.identity("viewer"), "CAN_VIEW")
     company.emulator.connect("viewer", company.finance, viewer)
-    with DAG("refusals", schedule=None) as dag:
+    with DAG("refusals", schedule=None, default_args={"retries": 0}) as dag:
         one, two = (JobCompletionSensor(task_id=name, jobs=[EU], **RECENT) for name in ("one", "two"))
         [one, two] >> launch(task_id="equally_near")
         launch(task_id="no_list", completions_from=task(task_id="nothing")(lambda: None)())
@@ -245,7 +247,7 @@ def test_a_403_that_passes_does_not_fail_it(run_dag, company, path):
 def test_a_403_that_lasts_fails_it_once_the_grace_is_over(run_dag, company, monkeypatch):
     monkeypatch.setenv("AIRFLOW__XWS__ERROR_GRACE_SECONDS", "1")
     company.finance.inject(Fault.FORBIDDEN, times=None, path="run-now")
-    result = run_dag(alone())
+    result = run_dag(alone(retries=0))
     assert result.triggers("launch")
     assert "This has lasted" in str(result.error("launch"))
 
@@ -330,7 +332,7 @@ def test_it_ends_by_execution_timeout_and_the_next_try_starts_no_second_run(run_
             if run.active:
                 run.finish()
 
-    dag = alone(job_id=98, execution_timeout=timedelta(seconds=8), poke_interval=3600)
+    dag = alone(job_id=98, execution_timeout=timedelta(seconds=8), poke_interval=3600, retries=0)
     result = run_dag(dag, on_defer=break_down)
     assert isinstance(result.error("launch"), AirflowTaskTimeout)
     assert result.triggers("launch")

@@ -56,10 +56,10 @@ def test_an_output_that_cannot_be_read_still_leaves_the_tasks_name(run_dag, comp
 
 
 @pytest.mark.parametrize("strict", [False, True])
-def test_success_with_failures_fails_it_only_if_asked(run_dag, job, strict):
+def test_success_with_failures_names_the_tasks_whether_it_fails_or_not(run_dag, job, strict):
     dag = alone(job_id=98, fail_on_success_with_failures=strict, retries=1)
-    result = run_dag(dag, on_defer=in_turn(job, lambda run: fail_the_ledger(run, "SUCCESS_WITH_FAILURES"), "SUCCESS"))
-    assert (result.state, result.tries("launch"), len(job.launched)) == ("success", 1 + strict, 1 + strict)
+    result = run_dag(dag, on_defer=in_turn(job, lambda run: fail_the_ledger(run, "SUCCESS_WITH_FAILURES")))
+    assert (result.state, len(job.launched)) == ("failed" if strict else "success", 1)
     assert "Task 'post_ledger' ended" in (str(result.error("launch")) if strict else result.log)
 
 
@@ -80,7 +80,7 @@ def test_each_retry_repairs_what_failed_with_the_same_parameters(run_dag, job, f
 @pytest.mark.parametrize("fault", [Fault.RESET, Fault.UNAVAILABLE, Fault.TRUNCATED])
 def test_a_lost_reply_makes_no_second_repair_even_if_databricks_would_take_it(run_dag, company, fault):
     company.finance.quirks = Quirks(repair_accepts_old_id=True)
-    job = company.finance.job(98, run_duration=0, run_outcome=FAILED)
+    job = company.finance.job(98, tasks=["load", "post"], run_duration=0, run_outcome=FAILED)
     company.finance.inject(fault, path="runs/repair", applied=True, after=1)
     result = run_dag(alone(job_id=98, repair_run=True, retries=2))
     assert (result.state, [len(run.attempts) for run in job.launched]) == ("failed", [3])
@@ -101,7 +101,8 @@ def test_a_repair_that_is_refused_says_what_to_do_and_that_works(run_dag, compan
         run.finish(FAILED)
         company.finance.quirks = Quirks(rejects_undeclared_parameters=True)
 
-    result = run_dag(alone(job_id=98, repair_run=True, retries=1), on_defer=in_turn(job, fail_and_refuse))
+    dag = alone(job_id=98, repair_run=True, retries=1, job_parameters={"undeclared": "1"})
+    result = run_dag(dag, on_defer=in_turn(job, fail_and_refuse))
     assert "give repair_run=False to start a new run" in str(result.error("launch"))
     company.finance.quirks = Quirks()
     assert result.clear(dag=alone(job_id=98), on_defer=in_turn(job, "SUCCESS")).state == "success"
@@ -114,8 +115,10 @@ def test_a_task_that_now_names_another_job_starts_that_and_repairs_nothing(run_d
     assert [len(run.attempts) for run in job.launched + company.close.launched] == [1, 1]
 
 
-def test_by_default_a_cancelled_run_is_started_again(run_dag, job):
-    result = run_dag(alone(job_id=98, retries=1), on_defer=in_turn(job, "USER_CANCELED", "SUCCESS"))
+def test_under_retry_cancelled_a_cancelled_run_is_started_again(run_dag, job):
+    result = run_dag(
+        alone(job_id=98, retry_cancelled=True, retries=1), on_defer=in_turn(job, "USER_CANCELED", "SUCCESS")
+    )
     assert (result.state, len(job.launched)) == ("success", 2)
 
 

@@ -112,8 +112,6 @@ def test_typical_tasks_send_the_same_run_now_as_under_the_official_operator(run_
         assert len(ours.pop("idempotency_token")) == 32
         assert ours.pop("queue") == {"enabled": True}
         assert ours.pop("job_id") == int(official.pop("job_id"))
-        if "job_parameters" in ours:
-            assert ours["job_parameters"].pop("upstream_completions") == "[]"
         assert {name: value for name, value in ours.items() if value} == official
 
 
@@ -128,7 +126,7 @@ def test_the_official_operator_finds_a_tasks_error_and_repairs_on_the_emulator(r
 
 
 def test_the_guides_task_sends_the_conf_and_repairs(run_dag, company):
-    company.close = company.finance.job(98, run_duration=0, run_outcome="RUN_EXECUTION_ERROR")
+    company.close = company.finance.job(98, tasks=["load", "post"], run_duration=0, run_outcome="RUN_EXECUTION_ERROR")
     names = {}
     exec(compile(re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)[0].replace("99", "98"), __file__, "exec"), names)
     run_dag(names["dag"], run_conf={"business_date": "2026-10-31"})
@@ -139,6 +137,7 @@ def test_the_guides_task_sends_the_conf_and_repairs(run_dag, company):
 def test_inherited_task_parameters_give_way_to_job_parameters(run_dag, company):
     defaults = {"notebook_params": {"env": "{{ params.env }}"}, "databricks_retry_limit": 9}
     jobs = [company.finance.job(job_id, run_duration=0) for job_id in (1, 2, 3, 4)]
+    jobs[0].parameters = jobs[3].parameters = {"upstream_completions": "[]"}
     with captured_log() as log, DAG("defaults", schedule=None, default_args=defaults) as dag:
         launch(task_id="as_released", job_id=1)
         launch(task_id="no_clash", job_id=2, parameter_name=None, params={"env": "prod"})
@@ -152,7 +151,9 @@ def test_inherited_task_parameters_give_way_to_job_parameters(run_dag, company):
 
 
 def test_inherited_task_parameters_give_way_to_those_that_the_job_declares(run_dag, company):
-    job = company.finance.job(98, run_duration=0, run_outcome="RUN_EXECUTION_ERROR", parameters={"day": "today"})
+    job = company.finance.job(
+        98, tasks=["load", "post"], run_duration=0, run_outcome="RUN_EXECUTION_ERROR", parameters={"day": "today"}
+    )
     with DAG("defaults", schedule=None, default_args={"notebook_params": {"env": "prod"}}) as dag:
         launch(job_id=98, parameter_name=None, repair_run=True, retries=1)
     result = run_dag(dag)

@@ -96,7 +96,6 @@ def test_params_and_conf_are_forwarded_beneath_the_others(run_dag, company, monk
         "mode": "explicit",
         "rows": "5",
         "ids": "[1]",
-        "upstream_completions": "[]",
     }
     assert "is not sent" not in result.log
 
@@ -104,7 +103,7 @@ def test_params_and_conf_are_forwarded_beneath_the_others(run_dag, company, monk
 def test_a_param_that_the_job_declares_and_is_not_sent_gives_a_warning(run_dag, company):
     job = company.finance.job(98, run_duration=0, parameters={"business_date": "today", "mode": "", "unset": ""})
     with DAG("params", schedule=None, params={"mode": "full", "unset": None, "undeclared": 1}) as dag:
-        launch(job_id=98, job_parameters={"mode": "{{ params.mode }}"})
+        launch(job_id=98, forward_dag_params=False, job_parameters={"mode": "{{ params.mode }}"})
     result = run_dag(dag, run_conf={"business_date": "2026-10-31"})
     assert job.launched[0].parameters["business_date"] == "today"
     assert "The DAG run has a value for 'business_date', which is not sent" in result.log

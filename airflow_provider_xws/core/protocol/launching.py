@@ -1,7 +1,7 @@
 """How a firing starts one downstream run.
 
 LAUNCH   The attempt's run
-         there is none                                   start one, under the attempt's token
+         there is none                                   start one, or find it, as `intents` says
          is spent                                        the next attempt; or, under `repair_run`, a repair if it failed
          shows the end that a repair is to replace       ask for the repair, until Databricks takes it; then "follow"
          was skipped as busy, and no task of it ran      "busy": the next attempt, a little later
@@ -14,8 +14,12 @@ SPENT    A run that is over, and
          that the task cancelled itself                  at once
          that the task has not answered for              not yet
          for which it answered "success"                 after a clear
-         that a person cancelled                         after a clear; under `retry_cancelled`, like any failure
-         for which it answered "failure"                 at once, unless somebody's repair has succeeded
+         for which it answered "failure"                 at once, or if that is final after a clear; but not once
+                                                         somebody's repair has succeeded
+
+FINAL    Any failure, if the task was given no `retries`
+         A person's cancellation, unless `retry_cancelled`
+         SUCCESS_WITH_FAILURES, unless it can be repaired under `repair_run`
 
 A repair has no token. So the task records the end that it replaces before asking, and asks only while it sees that end.
 """
@@ -24,6 +28,7 @@ from dataclasses import replace
 from typing import Literal
 
 from airflow_provider_xws.core.codes import SUCCESS_CODES
+from airflow_provider_xws.core.launch_ids import LaunchIds
 from airflow_provider_xws.core.launch_request import Policy
 from airflow_provider_xws.core.records import Attempt, LaunchWait
 from airflow_provider_xws.core.runs import Run
@@ -38,14 +43,18 @@ CANCELLING_MS = 5 * MINUTE
 CLOCK_SKEW_MS = 5 * SECOND
 
 
-def current_attempt(launch_id: str, stored: Attempt | None, wait: LaunchWait) -> Attempt:
+def current_attempt(ids: LaunchIds, stored: Attempt | None, wait: LaunchWait, *, is_first_try: bool) -> Attempt:
     """A run that this try of the task has already seen stays its run, even if the store has no record of it now."""
     carried = wait.attempt
     if carried and carried.run_id:
-        launch_id = carried.launch_id or launch_id
-        carried = replace(carried, launch_id=launch_id)
-    known = (attempt for attempt in (stored, carried) if attempt and attempt.launch_id == launch_id)
-    return next(known, Attempt(launch_id=launch_id))
+        carried = replace(carried, launch_id=carried.launch_id or ids.own)
+        if carried.launch_id not in ids:
+            ids = LaunchIds(carried.launch_id, carried.launch_id)
+    for attempt in (stored, carried):
+        if attempt and attempt.launch_id in ids:
+            return attempt
+    # Earlier releases recorded nothing before run-now, so a try that left no record may have sent the former token.
+    return Attempt(launch_id=ids.own if stored or is_first_try else ids.former)
 
 
 def after_reading(attempt: Attempt, run: Run | None, clears: int, policy: Policy, now_ms: int) -> Attempt:
@@ -91,17 +100,27 @@ def has_succeeded(run: Run, policy: Policy) -> bool:
 
 
 def is_final(run: Run | None, policy: Policy) -> bool:
-    """Whether this failure allows no retry."""
-    return run is not None and run.code == CANCELLED and not policy.retry_cancelled
+    return why_final(run, policy) is not None
+
+
+def why_final(run: Run | None, policy: Policy) -> Literal["cancelled", "partly done", "no retries"] | None:
+    """Why the run's failure allows no retry, if it does not."""
+    if run and has_succeeded(run, policy):
+        return None
+    if run and run.code == CANCELLED and not policy.retry_cancelled:
+        return "cancelled"
+    if run and run.code == "SUCCESS_WITH_FAILURES" and not is_repairable(run, policy):
+        return "partly done"
+    return None if policy.retry_failed else "no retries"
 
 
 def is_repairable(run: Run, policy: Policy) -> bool:
-    """A run that failed before it had any task has nothing to repair, and nothing that could run twice."""
-    return bool(run.tasks) and not has_succeeded(run, policy)
+    """With fewer than two tasks, a new run repeats nothing that succeeded, and Databricks may refuse a repair."""
+    return policy.repair_run and len(run.tasks or ()) > 1 and not has_succeeded(run, policy)
 
 
-def next_attempt(attempt: Attempt) -> Attempt:
-    return Attempt(launch_id=attempt.launch_id, number=attempt.number + 1)
+def next_attempt(attempt: Attempt, run: Run | None, launch_id: str) -> Attempt:
+    return Attempt(launch_id=launch_id, number=attempt.number + 1, after_ms=run.start_ms if run else 0)
 
 
 def next_repair(attempt: Attempt, run: Run, clears: int) -> Attempt:
@@ -112,11 +131,6 @@ def next_repair(attempt: Attempt, run: Run, clears: int) -> Attempt:
 
 def after_repairing(attempt: Attempt) -> Attempt:
     return replace(attempt, repair_due=False)
-
-
-def without_repair(attempt: Attempt) -> Attempt:
-    """For a repair that is still due when `repair_run` has been turned off."""
-    return replace(attempt, reported="failure", repaired_end_ms=None, repair_due=False)
 
 
 def run_under_way(attempt: Attempt | None) -> int | None:
@@ -131,13 +145,13 @@ def must_follow(run: Run | None, wait: LaunchWait) -> bool:
 
 
 def decide_launch(
-    attempt: Attempt, run: Run | None, wait: LaunchWait, clears: int, policy: Policy
+    attempt: Attempt, run: Run | None, wait: LaunchWait, clears: int, policy: Policy, launch_id: str
 ) -> tuple[Literal["busy", "follow", "success", "failure"], Attempt]:
     """What the run means for the task, and the attempt to store. `run` is None if it was deleted."""
     if must_follow(run, wait):
         return "follow", replace(attempt, reported=None, clears=clears)  # if it was reported, somebody is repairing it
     if run and run.skipped_as_busy:
-        return "busy", next_attempt(attempt)
+        return "busy", next_attempt(attempt, run, launch_id)
     if run and (run.active or has_succeeded(run, policy)):
         return "success", replace(attempt, reported="success", clears=clears)
     return "failure", replace(attempt, reported="failure", clears=clears)
