@@ -19,11 +19,12 @@ from airflow_provider_xws.airflow_io.tasks import has_template
 from airflow_provider_xws.cli.subjects import Launcher, Name, Schedule, Subjects, Waiter
 from airflow_provider_xws.core.arguments import BarrierArguments, JobArguments, WindowArguments
 from airflow_provider_xws.core.errors import AccessError, ArgumentError, XwsError
+from airflow_provider_xws.core.launch_draft import DateTerms
 from airflow_provider_xws.core.launch_request import fields_in
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.values import nearest, parse
 from airflow_provider_xws.operators import ClaimCompletionsOperator, LaunchJobOperator
-from airflow_provider_xws.operators.sources import size_doubts
+from airflow_provider_xws.operators.sources import date_names, given_arguments, size_doubts, source_of
 from airflow_provider_xws.sensors import JobCompletionSensor
 
 _OURS = (JobCompletionSensor, ClaimCompletionsOperator, LaunchJobOperator)
@@ -128,7 +129,7 @@ def _sensor(name: Name, task: JobCompletionSensor) -> Waiter:
     on_alert = given.pop("on_alert")  # its templates are for the notifier
     arguments = parse(BarrierArguments, rendered(task, given) | {"on_alert": on_alert})
     templated = [[*_keys(shared), *_keys(each)] for each in own or [None] * len(arguments.jobs)]
-    return Waiter(name, arguments, schedule, caveats, templated if is_templated else ())
+    return Waiter(name, arguments, schedule, caveats, templated if is_templated else (), task.since is not None)
 
 
 def _keys(parameters: object) -> list[str]:
@@ -149,4 +150,33 @@ def _launch(name: Name, task: LaunchJobOperator) -> Launcher:
         named = {key: value for key, value in fields_in(rendered(task, task.json)).items() if key in named}
     job = parse(JobArguments, named).job
     upstream = [f"{task.dag_id}.{task_id}" for task_id in task.get_flat_relative_ids(upstream=True)]
-    return Launcher(name, rendered(task, task.databricks_conn_id).strip(), job, upstream, [*size_doubts(task)])
+    conn_id, dates = rendered(task, task.databricks_conn_id).strip(), _date_terms(task)
+    own = _own_parameters(task) if dates and not dates.period_parameter else ()
+    return Launcher(name, conn_id, job, upstream, [*size_doubts(task)], dates, own)
+
+
+def _date_terms(task: LaunchJobOperator) -> DateTerms | None:
+    if task.period_parameter:
+        return DateTerms(task.period_parameter.strip())
+    try:
+        source = source_of(task)
+    except ArgumentError:  # the task fails on that before it looks at any date
+        return None
+    if task.needs_no_date or source is None or given_arguments(source).get("period") is None:
+        return None
+    return DateTerms(None, date_names(source))
+
+
+def _own_parameters(task: LaunchJobOperator) -> list[str] | None:
+    """Only their names matter, so a dict's values may hold any template."""
+    try:
+        given: object = task.job_parameters
+        if given is None:
+            fields = task.json if isinstance(task.json, Mapping) else fields_in(rendered(task, task.json))
+            given = fields.get("job_parameters")
+        names = _keys(given if isinstance(given, Mapping) else fields_in(rendered(task, given)))
+    except TemplateError:
+        return None
+    # A DAG that is run for one date takes it from its conf, under the name of a param.
+    is_run_for_a_date = given_arguments(source_of(task)).get("for_date") is not None
+    return [*names, *task.params] if is_run_for_a_date and task.forward_dag_params is not False else names

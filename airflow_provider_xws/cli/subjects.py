@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
 from airflow_provider_xws.core.cron import Cron
+from airflow_provider_xws.core.launch_draft import DateTerms
 
 
 class Name(NamedTuple):
@@ -42,6 +43,7 @@ class Waiter(NamedTuple):
     schedule: Schedule | None = None
     caveats: Sequence[str] = ()  # what only a DAG run knows, and so is not in `arguments`
     templated: Sequence[Sequence[str]] = ()  # for each job, the names in a `match_parameters` that is left out
+    has_window: bool = False
 
 
 class Launcher(NamedTuple):
@@ -50,6 +52,8 @@ class Launcher(NamedTuple):
     job: int | str
     waiters: Sequence[str]  # the dotted names of the tasks upstream of it
     doubts: Sequence[str] = ()
+    dates: DateTerms | None = None  # None if it gets no period, or its job needs none
+    own_parameters: Collection[str] | None = ()  # the job parameters that it sets. None if only a DAG run knows
 
 
 @dataclass

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
@@ -183,3 +184,26 @@ def test_it_warns_of_completions_that_will_not_fit_in_the_job_parameter(xws, sce
     )
     warnings = details(xws("check", tmp_path / "large.py", "--json"), "warning")
     assert sum(warning.startswith("arguments: The completions of 55 jobs") for warning in warnings) == 1
+
+
+@pytest.mark.parametrize(
+    ("wait", "schedule", "hours", "is_warned"),
+    [
+        ("jobs=JOBS", "0 0 2 * * ?", 24, True),
+        ("jobs=JOBS", "0 30 2 ? * MON-FRI", 24, True),
+        ("jobs=JOBS", "0 0 * * * ?", 24, False),
+        ("jobs=JOBS", "0 0 2 ? * MON", 24, False),
+        ("jobs=JOBS", "0 0 2 * * ?", 1, False),
+        ("jobs=JOBS[:1]", "0 0 2 * * ?", 24, False),
+        *(
+            (f"jobs=JOBS, {cure}", "0 0 2 * * ?", 24, False)
+            for cure in ("since=timedelta(hours=6)", "period='day', timezone='UTC'", "max_age=3600", "require='any'")
+        ),
+    ],
+)
+def test_daily_jobs_under_a_plain_cursor_are_led_to_period(xws, scene, wait, schedule, hours, is_warned):
+    scene.eu_sales.schedule = schedule
+    for number in (3, 2, 1):
+        scene.us_sales.complete(end=scene.us.now() - timedelta(hours=hours * number))
+    warnings = details(xws("check", scene.dag_file(wait), "--json"), "warning")
+    assert any("Give period='day'" in warning for warning in warnings) == is_warned

@@ -27,3 +27,27 @@ def test_a_job_that_a_function_names_is_left_out(xws, scene, tmp_path):
     assert "only a DAG run can render its template (it is a function)" in " ".join(
         xws("check", tmp_path / "moved.py").out.split()
     )
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "said"),
+    [
+        ({"business_date": ""}, "", "Give period_parameter='business_date'"),
+        ({"as_of": "{{job.start_time.iso_date}}"}, "", "Give period_parameter='as_of'"),
+        ({"business_date": ""}, "period_parameter='busines_date'", "The nearest is 'business_date'"),
+        ({"business_date": ""}, "period_parameter='business_date'", None),
+        ({"business_date": ""}, "period_parameter=None", None),
+        ({"business_date": ""}, "job_parameters={'business_date': '{{ ds }}'}", None),
+    ],
+)
+def test_a_job_that_would_not_get_the_period_fails(xws, scene, declared, given, said):
+    scene.close.parameters, scene.eu_sales.parameters = declared, {"business_date": ""}
+    path = scene.write(f"""
+        with DAG("close", schedule=None):
+            jobs = [JOBS[0] | {{"date_from": "business_date"}}]
+            wait = JobCompletionSensor(task_id="wait", jobs=jobs, period="day", timezone="UTC")
+            wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, {given})
+    """)
+    outcome = xws("check", path, "--json")
+    assert outcome.code == (1 if said else 0)
+    assert [said in each["detail"] for each in outcome.json if each["result"] == "failed"] == [True] * bool(said)

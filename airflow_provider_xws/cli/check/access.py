@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from airflow_provider_xws.cli.check import daily
 from airflow_provider_xws.cli.check.findings import Finding, Result
 from airflow_provider_xws.cli.check.parameters import parameters_used, remarks_on, strangers
 from airflow_provider_xws.cli.subjects import Launcher, Name, Subjects, Waiter
@@ -74,7 +75,24 @@ async def _upstreams(pollers: Pollers, waiter: Waiter, identities: Mapping[str, 
                 detail += f"Its last run ended {last.code} at {iso(last.end_ms)}." if last else "No run has ended yet."
                 detail += f" Its {one_line(job.started_by, 80)} is paused." if job.paused else ""
                 findings[target] = Finding("warning" if job.paused else "ok", waiter.name, target.label, detail)
-    return [*findings.values(), *await _parameters(pollers, waiter, barrier, jobs)]
+    remarks = await _parameters(pollers, waiter, barrier, jobs)
+    if daily.pairs_by_order(waiter) and len(jobs) == len(barrier.targets) and await _all_run_daily(pollers, jobs):
+        remarks.append(Finding("warning", waiter.name, "arguments", daily.ADVICE))
+    return [*findings.values(), *remarks]
+
+
+async def _all_run_daily(pollers: Pollers, jobs: Mapping[Target, Job]) -> bool:
+    try:
+        for target, job in jobs.items():
+            client = await pollers.client(target.conn_id)
+            if daily.is_daily_schedule((await client.job_settings(job.job_id)).schedule):
+                continue
+            runs = (await client.recent_runs(job.job_id, FAR_FUTURE_MS)).runs
+            if not daily.are_daily([run for run in runs if target.filter.takes_parameters(run)]):
+                return False
+    except ApiError:  # it is only advice, and each job was read a moment ago
+        return False
+    return True
 
 
 async def _parameters(pollers: Pollers, waiter: Waiter, barrier: Barrier, jobs: Mapping[Target, Job]) -> list[Finding]:
@@ -106,14 +124,24 @@ async def _downstream(
         return [_behind_connection(launcher.name, label)]
     grant = f"To launch it, {identities[launcher.conn_id].label} needs CAN MANAGE RUN"
     try:
-        job = await (await pollers.client(launcher.conn_id)).job(launcher.job)
+        client = await pollers.client(launcher.conn_id)
+        job = await client.job(launcher.job)
+        fault = launcher.dates and launcher.dates.fault(
+            await client.job_settings(job.job_id), launcher.own_parameters or ()
+        )
     except ApiError as error:
         detail = f"{error} {grant}." if isinstance(error, ForbiddenError) else str(error)
         return [Finding(_result(error.kind), launcher.name, label, detail)]
     readers = {t.conn_id for w in waiters if w.name.dotted in launcher.waiters for t in w.arguments.barrier().targets}
     doubts = _doubts(job, {conn_id: identity for conn_id, identity in identities.items() if conn_id in readers})
     detail = f"{one_line(job.name, 60)!r} can be read. {grant}, which no read can confirm."
-    return [Finding("ok", launcher.name, label, detail), *(Finding("warning", launcher.name, label, d) for d in doubts)]
+    if fault and launcher.own_parameters is None:
+        first = Finding(
+            "unchecked", launcher.name, label, f"Only a DAG run knows its job parameters. Without them: {fault}"
+        )
+    else:
+        first = Finding("failed" if fault else "ok", launcher.name, label, fault or detail)
+    return [first, *(Finding("warning", launcher.name, label, doubt) for doubt in doubts)]
 
 
 def _doubts(job: Job, readers: Mapping[str, Identity]) -> Iterator[str]:
