@@ -13,11 +13,11 @@ from statistics import mean
 from unittest.mock import Mock
 
 from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.cursor import Completion, Firing
-from airflow_provider_xws.core.protocol import claiming, waiting
+from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import STATE, Claim, State, Wait
+from airflow_provider_xws.core.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.records import STATE, State, Wait
 from airflow_provider_xws.core.spec import Barrier, Window
 from airflow_provider_xws.core.times import DAY, HOUR, SECOND
 from airflow_provider_xws.core.values import parse
@@ -30,7 +30,7 @@ from airflow_provider_xws.runtime.watcher import watch
 from airflow_provider_xws.testing import Job, Quirks
 from benchmarks.scaling import at_both_sizes
 from benchmarks.virtual import log
-from tests.simulation.world import MemoryStore, World
+from tests.simulation.world import EPOCH, MemoryStore, World
 
 TASK_START_SECONDS = 2
 FAILURE = "RUN_EXECUTION_ERROR"
@@ -255,9 +255,8 @@ def drain(firings: int, form: str, claims: int | None = None) -> dict:
 
 
 def _in_use(state: State) -> State:
-    """With all the claims that it keeps, since each claim rewrites them."""
-    firing = Firing(tuple(Completion(0, run_id, 1, "1", "SUCCESS") for run_id in (1, 2)))
-    return replace(state, claims=tuple(Claim(f"old {n}", 0, "", firing) for n in range(claiming.MOST_CLAIMS)))
+    """With all that it keeps of earlier claims, since each claim rewrites that."""
+    return replace(state, claimed=tuple(range(1000 * EPOCH - MOST_RECEIPTS, 1000 * EPOCH)))
 
 
 def store_calls() -> dict:

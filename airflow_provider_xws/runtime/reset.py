@@ -117,7 +117,8 @@ async def plan_reset(
             f"--since: {iso(since_ms)} is not in the past {span_text(HISTORY_MS)}, for which Databricks keeps runs."
         )
     stored = intact(values)._replace(receipts=tuple(receipts))
-    lost = stored.state is None and (values[STATE] is not None or arming.is_state_missing(stored))
+    is_whole = stored.state is not None and bool(stored.state.cursor.lanes)  # an early marker has just one claim
+    lost = not is_whole and (stored.is_recovered or values[STATE] is not None or arming.is_state_missing(stored))
     generation = max(arming.next_generation(stored) - 1, *map(codec.generation_in, values.values()))
     async with Subscription(pollers, barrier) as subscription:
         present = _without_trouble(await subscription.evaluate_present())

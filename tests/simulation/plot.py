@@ -44,8 +44,8 @@ class Plot:
         conn_ids = ["eu", "us"][: rng.choice([1, 2, 2])]
         for conn_id in [*conn_ids, DOWNSTREAM_CONN_ID]:
             quirks = Quirks.random(rng)
-            if quirks.idempotency_token_seconds:  # a token has to last from a crash to the task's next try
-                seconds = max(quirks.idempotency_token_seconds, 3 * self.span_seconds)
+            if quirks.idempotency_token_seconds:  # it lasts only until its run is listed, or not much longer
+                seconds = rng.choice([2 * quirks.listing_delay_seconds, 660])
                 quirks = replace(quirks, idempotency_token_seconds=seconds)
             # Without a Date header, the host's clock has to be right.
             skew = 0 if quirks.no_date_header else rng.choice([0, rng.uniform(-2, 2), rng.uniform(-400, 400)])

@@ -14,7 +14,9 @@ def completed(barrier: Barrier, again: Firing, last: Firing | None) -> Firing | 
         filled = {(key, ""): each for key, each in by_target(barrier, again).items()}
     missing, orders = [], dict.fromkeys(again.orders)
     for slot in again.missing:
-        waivers = [order for order in last.orders if order.waives(slot.target, slot.slot)]
+        went_without = (each.target for each in last.missing if each[:3] == slot[:3])  # an edit changes a job's key
+        keys = {slot.target, *went_without}
+        waivers = [order for order in last.orders if any(order.waives(key, slot.slot) for key in keys)]
         if completion := _earlier(barrier, last, slot):
             filled[slot.target, slot.slot] = completion
         elif slot.reason != "waived" and waivers:
@@ -41,9 +43,12 @@ def by_target(barrier: Barrier, firing: Firing) -> dict[str, Completion]:
 
 
 def _earlier(barrier: Barrier, last: Firing, slot: Missing) -> Completion | None:
-    if slot.slot:
-        return next((each for each in last.completions if (each.target, each.slot) == (slot.target, slot.slot)), None)
-    job = slot.workspace_id, slot.job_id, next(t.task_key for t in barrier.targets if t.key == slot.target)
-    return next(
-        (each for each in last.completions if (each.workspace_id, str(each.job_id), each.task_key) == job), None
-    )
+    """The run that the last firing had there. A receipt has no parameters to hold against a new filter."""
+    target = next(target for target in barrier.targets if target.key == slot.target)
+    for run in (run for run in last.completions if run.slot == slot.slot):
+        if run.target == target.key:
+            return run
+        is_its_job = (run.workspace_id, str(run.job_id), run.task_key) == (*slot[:2], target.task_key)
+        if is_its_job and target.filter.takes_code(run.code) and not (run.target and target.filter.parameters):
+            return run._replace(target=target.key) if run.target else run
+    return None

@@ -99,7 +99,9 @@ class Plot:
 
     def _add_workspace(self, conn_id):
         # Late listings, repairs and great skews are left to the simulation without periods.
-        quirks = replace(Quirks.random(self.rng), listing_delay_seconds=0, idempotency_token_seconds=None)
+        quirks = replace(
+            Quirks.random(self.rng), listing_delay_seconds=0, idempotency_token_seconds=self.rng.choice([None, 0, 660])
+        )
         skew = 0 if quirks.no_date_header else self.rng.choice([0, self.rng.uniform(-5, 5)])
         workspace = self.world.workspace(conn_id, quirks=quirks, clock_offset=skew)
         identity = self.identities[conn_id] = workspace.identity("airflow", admin=True)
