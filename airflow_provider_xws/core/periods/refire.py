@@ -14,9 +14,8 @@ def completed(barrier: Barrier, again: Firing, last: Firing | None) -> Firing | 
         filled = {(key, ""): each for key, each in by_target(barrier, again).items()}
     missing, orders = [], dict.fromkeys(again.orders)
     for slot in again.missing:
-        went_without = (each.target for each in last.missing if each[:3] == slot[:3])  # an edit changes a job's key
-        keys = {slot.target, *went_without}
-        waivers = [order for order in last.orders if any(order.waives(key, slot.slot) for key in keys)]
+        keys = {slot.target, *(each.target for each in last.missing if each[:3] == slot[:3])}  # an edit changes those
+        waivers = [o._replace(target=slot.target) for o in last.orders if any(o.waives(k, slot.slot) for k in keys)]
         if completion := _earlier(barrier, last, slot):
             filled[slot.target, slot.slot] = completion
         elif slot.reason != "waived" and waivers:

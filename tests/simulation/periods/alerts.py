@@ -29,10 +29,10 @@ class Required(NamedTuple):
 
     def runs_at(self, at_ms):
         """The runs that say how it stands at that moment: after a success, only the reruns that outlast that."""
-        successes_ms = [run.end_ms for run in self.runs if run.succeeded and run.end_ms <= at_ms]
-        if not successes_ms:
+        successes = [run for run in self.runs if run.succeeded and run.end_ms <= at_ms]
+        if not successes:
             return self.runs
-        return [run for run in self.reruns if run.start_ms <= at_ms and run.end_ms > max(successes_ms)] or None
+        return [run for run in self.reruns if run.start_ms <= at_ms and run[:2] > max(successes)[:2]] or None
 
 
 def merged(spans):
@@ -94,7 +94,7 @@ class AlertOracle:
             return False
         must, _ = trace.standing(period.label, 0, at_ms) if trace.armings[0].at_ms <= at_ms else ((), ())
         waivers = [order for order in must if self._was_seen(order.stored_ms, at_ms)]
-        slots = self._required(course, arguments, waivers)
+        slots = self._required(course, arguments, waivers, trace.edited_by_ms(at_ms))
         if alert.kind == "at_risk":
             from_ms = at_ms - self._poll_ms - SEEN_MS if self._is_clear(at_ms, at_ms, arguments) else trace.began_ms
             spans = (span for slot in slots for span in self._risks(slot, due_ms))
@@ -220,9 +220,9 @@ class AlertOracle:
 
     # Facts
 
-    def _required(self, course, arguments, waivers):
+    def _required(self, course, arguments, waivers, edited_ms=0):
         slots = self._oracle.slots(course.period, arguments, None, counts_earlier_runs=True)
-        complete_ms = course.complete(slots, arguments, waivers)[0]
+        complete_ms = max(course.complete(slots, arguments, waivers)[0], edited_ms)
         return [
             Required(
                 slot.job,

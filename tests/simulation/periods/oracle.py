@@ -12,6 +12,7 @@ from tests.simulation.periods import dates
 from tests.simulation.periods.dates import FOREVER
 
 NEVER = (FOREVER, 0, 0)
+HISTORY_MS = 60 * 86_400_000  # for which Databricks keeps runs
 
 
 class Closed(NamedTuple):
@@ -77,7 +78,10 @@ class Oracle:
     def slots(self, period, arguments, arming, *, counts_earlier_runs):
         def slot(job, span):
             runs, position = self._runs_by_slot(job).get(span, []), arguments["jobs"].index(job)
-            from_ms = 0 if counts_earlier_runs else arming.from_ms[job["job_id"]]
+            from_ms = arming.from_ms[job["job_id"]] if arming else 0
+            is_read_again = from_ms != self.trace.armings[0].from_ms.get(job["job_id"])
+            if counts_earlier_runs is True or (counts_earlier_runs == "where edited" and is_read_again):
+                from_ms -= HISTORY_MS
             ends = [(run.end_ms, position, run.run_id) for run in runs if run.succeeded and run.end_ms >= from_ms]
             return Slot(job, span, sorted(ends), runs, position)
 
@@ -148,7 +152,8 @@ class Course:
         orders, _ = self._trace.standing(self.period.label, self.turn, at_ms)
         readings = self.readings(arguments, arming)
         if self.held is None:
-            return FOREVER if self._stays_off(at_ms, surely=False) else self.close(readings[0], arguments, orders)[0]
+            close = self.close(readings[0], arguments, orders, self._trace.edited_by_ms(at_ms))
+            return FOREVER if self._stays_off(at_ms, surely=False) else close[0]
         if self._needs_changed(readings[0]):
             return FOREVER
         redos = [order.planned_ms for order in orders if order.verb == "redo"]
@@ -181,13 +186,14 @@ class Course:
         newest completion of each slot".
         """
         is_recent, is_later = self._oracle.is_recent(self.period), arming != self._trace.armings[0]
-        choices = [True] if is_recent else [False, True] if is_later or self.turn else [False]
+        choices = [True] if is_recent else [False, *["where edited"] * is_later, *[True] * (is_later or self.turn > 0)]
         return [self._oracle.slots(self.period, arguments, arming, counts_earlier_runs=each) for each in choices]
 
-    def close(self, slots, arguments, waivers=()):
-        """P3 and P4."""
+    def close(self, slots, arguments, waivers=(), edited_ms=0):
+        """P3 and P4. After an edit, it may count as complete only from then on."""
         complete = self.complete(slots, arguments, waivers)
-        return max([complete, *(self.released(slot, arguments, waivers, complete[0]) for slot in slots)])
+        complete_ms = max(complete[0], edited_ms)
+        return max([complete, *(self.released(slot, arguments, waivers, complete_ms) for slot in slots)])
 
     def complete(self, slots, arguments, waivers=()):
         """When it first had all its runs."""
@@ -207,12 +213,12 @@ class Course:
     def reruns_ms(self, slots):
         """P5."""
         own = (slot for slot in slots if not slot.span.is_coarser_than(self.period))
-        armed_ms = self._trace.armings[0].from_ms
+        armed_ms = {job_id: ms for arming in self._trace.armings[::-1] for job_id, ms in arming.from_ms.items()}
         return [
             end[0]
             for slot in own
             for end in slot.ends
-            if end[::2] > (self.held.get(slot.key) or (0, 0)) and end[0] >= armed_ms.get(slot.key[0], 0)
+            if end[::2] > (self.held.get(slot.key) or (0, 0)) and end[0] >= armed_ms.get(slot.key[0], FOREVER)
         ]
 
     def reported_reruns_ms(self, arguments):
@@ -255,8 +261,9 @@ class Course:
     def _first_cuts(self, slots, claim):
         _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
         unread = [s for s in slots if s.ends and s.key in claim.missing and self._goes_unread(s, s.ends[0][0], claim)]
+        edited_ms = self._trace.edited_by_ms(claim.at_ms)
         seen = [slot._replace(ends=[]) if slot in unread else slot for slot in slots]
-        return self.close(slots, claim.arguments, orders), self.close(seen, claim.arguments)
+        return self.close(slots, claim.arguments, orders), self.close(seen, claim.arguments, (), edited_ms)
 
     def _later_cuts(self, slots, claim):
         _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)

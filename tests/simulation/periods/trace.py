@@ -5,6 +5,8 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
+from tests.simulation.periods import dates
+
 # An order that is stored this soon before a claim's write may have come after that claim's last look at the orders.
 RACE_MS = 1000
 RETRIES_MS = 15_000  # of one request
@@ -154,6 +156,12 @@ class Trace:
     def last_edit_ms(self, before_ms):
         return max((edit.at_ms for edit in self.edits[1:] if edit.at_ms <= before_ms), default=0)
 
+    def edited_by_ms(self, before_ms):
+        """By when the barrier had taken in the last edit before then, on any workspace's clock. 0 if there was none."""
+        armings_ms = (arming.at_ms for arming in self.armings[1:] if arming.at_ms <= before_ms)
+        edited_ms = max([self.last_edit_ms(before_ms), *armings_ms])
+        return edited_ms and edited_ms + self.skew_ms
+
     def standing(self, subject, turn, at_ms):
         """The waivers and redos for that firing of the subject: those that it must obey, and all that it may."""
         own = (order for order in self.orders if (order.subject, order.turn) == (subject, turn))
@@ -161,9 +169,11 @@ class Trace:
         return [order for order in may if order.stored_ms < at_ms - RACE_MS and not self._has_ended(order, at_ms)], may
 
     def _has_ended(self, order, at_ms):
-        """A waiver ends once an edit has removed its job, or changed its filter."""
+        """A waiver ends once an edit has removed its job, or changed its filter, or made its period a day off."""
 
         def entry(edit):
+            if any(each.label == order.subject and not dates.needs(edit.arguments, each) for each in self.periods):
+                return None
             jobs = [job for job in edit.arguments["jobs"] if job["job_id"] == order.job_id]
             return [(job.get("ignore_codes"), job.get("match_parameters")) for job in jobs]
 
