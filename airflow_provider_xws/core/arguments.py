@@ -314,7 +314,7 @@ class WindowArguments(Arguments):
         if until_ms is not None and until_ms <= since_ms:
             times = f" ({iso(until_ms)} and {iso(since_ms)})" if isinstance(self.since, datetime) else ""
             raise ArgumentError(f"until is not after since{times}, so the window is empty; widen it")
-        return Window(since_ms, until_ms)
+        return Window(since_ms, until_ms, has_own_end=self.until is not None)
 
 
 def _ms(seconds: float | None) -> int | None:

@@ -234,7 +234,10 @@ def terms(barrier: Barrier) -> str:
 def window_id(barrier: Barrier) -> str:
     """Stands in for an arming's id. It leaves out the workspaces, which a firing's completions name."""
     rules = sorted(digest(*rule_of(target)) for target in barrier.targets)
-    window = barrier.window and (barrier.window.since_ms, barrier.window.until_ms)
+    window = barrier.window and (
+        barrier.window.since_ms,
+        barrier.window.until_ms if barrier.window.has_own_end else None,
+    )
     return digest(rules, barrier.joins, barrier.group_by, window)
 
 

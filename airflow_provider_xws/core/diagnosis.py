@@ -67,6 +67,7 @@ class Diagnosis(NamedTuple):
     awaited: tuple[int, ...]  # positions of the running targets, if a group lacks nothing else
     periods: Sequence[OpenPeriod] = ()  # oldest first, up to the next that is expected
     resting: tuple[int, ...] = ()  # positions of the targets of which no run that is needed can have started yet
+    passes_over: bool = False  # a later run replaces one that is held, once the other jobs have been read past it
 
     @property
     def opened_ms(self) -> int | None:
@@ -104,7 +105,8 @@ def diagnose(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ah
     likeliest = reasons(*groups[-1]) if len(groups) > 1 else oldest
     running = tuple(position for position, reason in enumerate(likeliest) if reason.cause == "running")
     only_running = all(reason.cause in ("running", "satisfied", "waived") for reason in likeliest)
-    return Diagnosis(oldest, groups, name, None, running if only_running or not barrier.joins else ())
+    awaited = running if only_running or not barrier.joins else ()
+    return Diagnosis(oldest, groups, name, None, awaited, passes_over=ahead.passed_ms > cursor.passed_ms)
 
 
 def _reason(

@@ -86,6 +86,7 @@ class Window(NamedTuple):
     until_ms: int | None = None
     period: Period | None = None
     dag_run: str = ""  # tells one DAG run's firing for the period from another's
+    has_own_end: bool = True  # False if `until_ms` is only the default
 
     def as_arguments(self) -> dict[str, str]:
         if self.period:

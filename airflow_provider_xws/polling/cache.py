@@ -187,7 +187,7 @@ class JobCache:
             if known and not known.active:
                 outdated = asked_at < self._changed_at if run.active else run.end_ms < known.end_ms
             else:
-                outdated = not known and self._was_pruned(run)
+                outdated = not known and self._was_pruned(run) and run.run_id not in self.followed_ids()
             if run != known and not outdated:
                 self._runs[run.run_id] = run
                 changed = True
@@ -290,7 +290,8 @@ class JobCache:
         recent_successes = {run.run_id for run in ended[-PAGE_SIZE:] if not run.repairable}
         for run in ended[:-RUNS_FOR_DIAGNOSIS]:
             may_change = run.repairable and (run.start_ms >= started_from_ms or run.run_id in followed)
-            if run.end_ms < ended_from_ms and not (may_change or follows_failure or run.run_id in recent_successes):
+            is_wanted = may_change or follows_failure or run.run_id in recent_successes or run.run_id in followed
+            if run.end_ms < ended_from_ms and not is_wanted:
                 del self._runs[run.run_id]
                 self._failures.pop(run.run_id, None)
                 self._ended_from_ms = max(self._ended_from_ms, run.end_ms + 1)

@@ -24,7 +24,7 @@ from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.ui.grid import COLUMNS, URGENT_STATES, Calendar, Column
 
 _CAUSES: dict[str, Cause] = {"failed": "mismatch", "running": "running", "missing": "idle", "late": "idle"}
-_RUN = re.compile(r"(?:It lacks .*?: )?run (\d+) ")
+_RUN = re.compile(r"(?:It (?:lacks|has been run again for) .*?: )?run (\d+) ")
 
 
 class Lack(NamedTuple):

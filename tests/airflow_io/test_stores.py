@@ -1,7 +1,6 @@
 """State on a real Airflow whose store answers oddly, is emptied, or must not be written."""
 
 import re
-import shlex
 from datetime import timedelta
 from importlib import import_module
 
@@ -87,20 +86,20 @@ def test_a_gateways_404_starts_no_second_run(run_dag, company, gateway, address)
 
 @state_stores
 @both_forms
-def test_state_that_airflow_deleted_is_reported_and_the_reset_that_it_names_recovers(run_dag, company, xws, form):
+def test_state_that_airflow_deleted_goes_on_from_its_last_claim(run_dag, company, xws, form):
     run_dag(closing(form))
     first = company.complete_both()
     claimed = run_dag(closing(form))
+    ready = [company.complete_both(), company.complete_both()]
     with create_session() as session:
         session.execute(text("delete from asset_state_store"))
-    missed = company.complete_both()
-    log = run_dag(closing(form)).log
-    assert f"Its last claim was by DAG run {claimed.run_id}" in log
 
-    command = shlex.split(re.search(r"run: xws (reset \S+ --since \S+Z)", log)[1])
-    assert xws(*command, "--yes").code == 0
-    run_dag(closing(form))
-    assert company.received() == [first, missed]
+    assert "It goes on from its last claim" in run_dag(closing(form)).log
+    for _ in range(2):
+        run_dag(closing(form))
+    assert company.received() == [first, *ready]
+    assert run_ids(claimed.clear("take").xcom("take")) == first
+    assert len(xws("history", "close/take", "--json").json["receipts"]) == 3
 
 
 def stored():

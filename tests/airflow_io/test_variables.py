@@ -32,10 +32,10 @@ def closing(job_id=99, **options):
 
 
 def stored():
-    """Our Variables, less the canary, the marker and the orders."""
+    """Our Variables, less those that are Variables on every Airflow."""
     with create_session() as session:
         rows = session.scalars(select(Variable))
-        return {row.key: row.val for row in rows if not row.key.startswith(("xws.probe", "xws.marker.", "xws.orders"))}
+        return {row.key: row.val for row in rows if row.key.startswith(("xws.barrier.", "xws.task."))}
 
 
 def unmoved():

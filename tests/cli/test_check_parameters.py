@@ -90,3 +90,14 @@ def test_a_day_on_which_the_job_rests_is_a_warning_until_the_barrier_knows(xws, 
     [warning] = details(xws("check", scene.dag_file(dated({})), "--json"), "warning")
     assert f"it had none for {DAYS[1]:%F}. Check its every, days and holidays." in warning
     assert details(xws("check", scene.dag_file(dated({}, holidays=f"{DAYS[1]:%F}")), "--json"), "warning") == []
+
+
+@pytest.mark.parametrize("default", ["2026-01-01", "{{job.start_time.iso_date}}"])
+def test_a_date_that_is_a_fixed_default_fails(xws, scene, default):
+    scene.eu_sales.parameters = {"business_date": default}
+    for day in DAYS:
+        scene.eu_sales.complete(end=day)
+    failures = details(xws("check", scene.dag_file(dated({"date_from": "business_date"})), "--json"), "failed")
+    assert ["has the fixed default business_date='2026-01-01'" in each for each in failures] == [True] * (
+        default[0] == "2"
+    )

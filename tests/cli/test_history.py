@@ -118,7 +118,14 @@ def test_claims_from_before_receipts_were_kept_show_too(desk_for):
     desk = desk_for()
     old = desk.complete("sales", "rates")
     desk.run()
-    Keys(desk.name)[receipts.key_of(1)] = codec.encode(Receipts())
+    keys = Keys(desk.name)
+    keys[receipts.key_of(1)] = codec.encode(Receipts())
+    keys["state"] = keys["state"] | {
+        "format": 1,
+        "claims": [keys["state"]["last_claim"]],
+        "last_claim": None,
+        "claimed": [],
+    }
     new = desk.complete("sales", "rates")
     desk.run()
     assert [[int(run["run_id"]) for run in each["runs"]] for each in desk.receipts()] == [new, old]

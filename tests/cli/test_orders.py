@@ -196,7 +196,7 @@ def test_a_drop_takes_back_a_ready_firing_or_says_that_it_lost(desk_for, monkeyp
 
     desk.complete("sales", "rates")
     keys = Keys(desk.name)
-    before = keys["state"]
+    before = keys["state"] or keys["arming"]
     assert desk.run()
     claimed, keys["state"] = keys["state"], before  # as if the claim had read the orders, and had yet to write
 

@@ -70,11 +70,21 @@ def test_from_an_earlier_time_it_fires_again_and_old_runs_keep_their_claims(xws,
     assert first.clear().xcom("wait", "firing_id") == first.xcom("wait", "firing_id")
 
 
+@pytest.mark.needs_airflow("3.3", reason="the marker")
+def test_it_mends_corrupt_state_from_its_marker(xws, run_dag, company, armed):
+    firing = company.complete_both()
+    old = run_dag(armed)
+    keys = Keys("close/wait")
+    keys["state"] = keys["state"] | {"cursor": 7}
+    assert "claims are lost" not in xws("reset", "close/wait", "--yes").out
+    assert run_ids(old.clear().xcom("wait")) == firing
+
+
 def test_it_mends_corrupt_state_and_no_old_run_takes_another_firing(xws, run_dag, company, armed):
     company.complete_both()
     old = run_dag(armed)
     keys = Keys("close/wait")
-    keys["state"] = keys["state"] | {"cursor": 7}
+    keys["state"] = keys["marker"] = keys["state"] | {"cursor": 7}
     assert "xws reset" in str(run_dag(armed).error("wait"))
 
     assert "claims are lost" in xws("reset", "close/wait", "--yes").out
@@ -196,16 +206,18 @@ def test_a_firing_from_before_the_arming_is_not_marked_as_a_repeat(xws, run_dag,
     assert marks(xws) == ["", "AGAIN,"]
 
 
-def test_a_firing_whose_claim_is_forgotten_or_lost_may_have_fired(xws, run_dag, company, armed, monkeypatch):
-    monkeypatch.setattr("airflow_provider_xws.core.protocol.claiming.MOST_CLAIMS", 1)
+def test_a_firing_whose_claim_is_forgotten_or_lost_may_have_fired(xws, run_dag, company, armed):
     for _ in range(2):
         company.complete_both()
         run_dag(armed)
     company.complete_both()
+    keys = Keys("close/wait")
+    page, state = keys["receipts.0"], keys["state"]  # as if the first receipt had made room for later ones
+    keys["receipts.0"] = page | {"receipts": page["receipts"][1:]}
+    keys["state"] = state | {"claimed": state["claimed"][1:], "forgotten_ms": state["claimed"][0]}
     assert marks(xws) == ["(may have fired before)", "AGAIN,", ""]
 
-    keys = Keys("close/wait")
-    keys["state"] = keys["state"] | {"cursor": 7}
+    keys["state"] = keys["marker"] = keys["state"] | {"cursor": 7}
     assert marks(xws) == ["(may have fired before)"] * 3
 
 

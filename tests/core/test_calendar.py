@@ -131,9 +131,9 @@ def test_dates_with_a_format_an_offset_or_a_coarser_slot():
     assert slot("2026-12", "month") == slot("202612", "month", "%Y%m") == slot("2026-12-24", "month") == "2026-12"
 
 
-def test_an_hour_that_occurs_twice_is_the_one_nearer_the_start():
-    assert slot("2026-10-25T02", "hour", start="2026-10-25T00:10Z") == "2026-10-25T02:00+02:00"
-    assert slot("2026-10-25T02", "hour", start="2026-10-25T01:10Z") == "2026-10-25T02:00+01:00"
+def test_a_reading_of_the_clock_that_occurs_twice_is_the_one_nearer_the_start():
+    assert slot("2026-10-25T02:10", "hour", start="2026-10-25T00:10Z") == "2026-10-25T02:00+02:00"
+    assert slot("2026-10-25T02:10", "hour", start="2026-10-25T01:10Z") == "2026-10-25T02:00+01:00"
     assert slot("2026-10-25T03:00", "hour", offset_ms=-2 * HOUR) == "2026-10-25T02:00+02:00"
 
 

@@ -40,15 +40,63 @@ def test_a_run_is_dated_by_its_local_start_however_long_it_takes(fired):
     assert fired(close) == ["2026-12-16: A1 B2"]
 
 
-def test_midnight_in_utc_is_the_day_before_in_new_york_unless_a_format_takes_it_as_written():
-    for job, day in ((DATED, "2026-12-14"), (DATED | {"date_format": "%Y-%m-%dT%H:%M:%SZ"}, "2026-12-15")):
-        close = Close({"A": job}, timezone="America/New_York").run("A1", "12-16 01:00", date="2026-12-15T00:00:00Z")
-        assert close.read("12-17 00:00") == [f"{day}: A1"]
+@pytest.mark.parametrize(
+    ("date", "day"),
+    [
+        ("2026-12-15T00:00:00Z", "2026-12-15"),
+        ("2026-12-15T00:00+09:00", "2026-12-15"),
+        ("2026-12-15T00:01Z", "2026-12-14"),
+    ],
+)
+def test_midnight_at_any_offset_is_that_date_and_any_other_time_is_converted(date, day):
+    close = Close({"A": DATED}, timezone="America/New_York").run("A1", "12-16 01:00", date=date)
+    assert close.read("12-17 00:00") == [f"{day}: A1"]
+    assert close.for_date(date, "12-17 00:00") == f"{day}: A1"
+
+
+def test_midnight_in_utc_is_a_moment_for_an_hourly_slot():
+    close = Close({"A": DATED}, period="hour", timezone="America/New_York")
+    assert close.run("A1", "12-14 20:00", date="2026-12-15T00:00Z").read("12-15 00:00") == [
+        "2026-12-14T19:00-05:00: A1"
+    ]
 
 
 def test_an_offset_moves_the_turn_of_the_day(fired):
     close = Close({"A": {"date_offset": timedelta(hours=-4)}}).run("A1", "12-16 03:59").run("A2", "12-16 04:00")
     assert fired(close) == ["2026-12-15: A1", "2026-12-16: A2"]
+
+
+@pytest.mark.parametrize(
+    ("trigger", "start", "day"),
+    [
+        ("ONE_TIME", "08:00", "2026-12-15"),
+        ("RETRY", "15:59", "2026-12-15"),
+        ("ONE_TIME", "16:00", "2026-12-16"),
+        ("PERIODIC", "08:00", "2026-12-16"),
+        ("RUN_JOB_TASK", "08:00", "2026-12-16"),
+    ],
+)
+def test_a_run_that_a_person_starts_soon_after_a_scheduled_one_is_for_its_slot(fired, trigger, start, day):
+    close = Close("A").run("A1", "12-15 22:00", code=FAILED, trigger="PERIODIC")
+    assert fired(close.run("A2", f"12-16 {start}", trigger=trigger)) == [f"{day}: A2"]
+
+
+@pytest.mark.parametrize(
+    ("runs", "hours"),
+    [
+        ([("01:05", "SUCCESS"), ("02:05", "SUCCESS")], ["+02:00: A0", "+01:00: A1"]),
+        ([("00:05", "SUCCESS"), ("01:05", "SUCCESS")], ["+02:00: A0", "+01:00: A1"]),
+        ([("09:00", "SUCCESS"), ("09:01", "SUCCESS")], ["+02:00: A0", "+01:00: A1"]),
+        ([("01:05", FAILED), ("02:05", "SUCCESS")], ["+01:00: A1"]),
+        ([("01:05", FAILED), ("01:40", "SUCCESS"), ("02:15", "SUCCESS")], ["+02:00: A1", "+01:00: A2"]),
+    ],
+    ids=["after the hour", "within the hour", "backfilled", "the first failed", "the first is retried"],
+)
+def test_two_runs_that_name_the_hour_which_comes_twice_fill_both_in_order(fired, runs, hours):
+    close = Close({"A": DATED}, period="hour", armed="10-25 00:00", lookback=0)
+    for number, (start, code) in enumerate(runs):
+        close.run(f"A{number}", f"10-25 {start}+00:00", code=code, date="2026-10-25T02:00")
+    assert fired(close, "10-25 12:00") == [f"2026-10-25T02:00{hour}" for hour in hours]
 
 
 def test_a_date_that_cannot_be_read_is_reported_and_opens_nothing(fired):
@@ -59,8 +107,9 @@ def test_a_date_that_cannot_be_read_is_reported_and_opens_nothing(fired):
     assert not close.state.cursor.groups
 
 
-def test_the_latest_match_stands_and_a_failure_erases_nothing(fired):
-    close = Close("AB").run("A1", "12-15 01:00").run("A2", "12-15 02:00").run("A3", "12-15 03:00", code=FAILED)
+def test_the_latest_match_stands_and_a_scheduled_runs_failure_erases_nothing(fired):
+    close = Close("AB").run("A1", "12-15 01:00").run("A2", "12-15 02:00")
+    close.run("A3", "12-15 03:00", code=FAILED, trigger="PERIODIC")
     assert fired(close.run("B1", "12-15 04:00")) == ["2026-12-15: A2 B1"]
 
 
@@ -139,6 +188,65 @@ def test_an_open_period_expires_after_60_days(fired):
     assert fired(close, "08-03 00:00") == ["2026-06-02: A2 B2"]
     assert sum("2026-06-01" in notice and "expired after 60 d" in notice for notice in close.notices) == 1
     assert fired(close.run("A3", "08-04 01:00", date="2026-06-01"), "08-05 00:00")[1:] == ["2026-06-01: A3 B1"]
+
+
+# Reruns that hold a period
+
+
+def rerun_of_a(start, end, code="SUCCESS", **options):
+    """B's run, the period's last, ends at 02:30."""
+    return pair(**options).run("A2", f"12-16 {start}", f"12-16 {end}", code, date="2026-12-15")
+
+
+def test_a_period_waits_for_the_rerun_that_is_active_as_its_last_job_ends(fired):
+    close = rerun_of_a("02:00", "04:00").run("B2", "12-16 03:00", "12-16 09:00", date="2026-12-15")
+    assert fired(close, "12-16 03:59") == []
+    assert "job 65 on connection 'c' has been run again for 2026-12-15: run 100000000000003 is" in close.report
+    assert fired(close, "12-16 04:01") == ["2026-12-15: A2 B1"], "B2 started later, and does not prolong the wait"
+
+
+@pytest.mark.parametrize("end", ["02:00", "04:00"], ids=["before the last job", "after it"])
+def test_after_a_failed_rerun_a_period_waits_for_a_success(fired, end):
+    close = rerun_of_a("01:40", end, FAILED).run("A3", "12-20 01:00", date="2026-12-15")
+    assert fired(close, "12-19 12:00") == []
+    assert fired(close) == ["2026-12-15: A3 B1"]
+
+
+def test_a_run_that_starts_during_the_wait_and_fails_holds_nothing(fired):
+    close = rerun_of_a("02:00", "04:00").run("B2", "12-16 03:00", code=FAILED, date="2026-12-15")
+    assert fired(close) == ["2026-12-15: A2 B1"]
+
+
+def test_a_run_with_other_parameters_is_no_rerun(fired):
+    close = Close({"A": DATED | {"match_parameters": {"mode": "final"}}, "B": DATED})
+    close.run("A1", "12-16 01:00", date="2026-12-15", mode="final").run("B1", "12-16 02:00", date="2026-12-15")
+    assert fired(close.run("A2", "12-16 01:40", code=FAILED, date="2026-12-15", mode="trial")) == ["2026-12-15: A1 B1"]
+
+
+def test_the_rerun_of_a_longer_slot_holds_nothing(fired):
+    close = Close({"A": {"every": "week"}, "B": {}}).run("A1", "12-14 01:00").run("A2", "12-15 01:00", code=FAILED)
+    assert fired(close.run("B1", "12-15 03:00")) == ["2026-12-15: A1 B1"]
+
+
+def test_the_rerun_of_an_optional_job_holds_only_until_due(fired):
+    close = (
+        Close({"A": OPTIONAL, "B": {}}, due="18:00").run("A1", "12-15 01:00").run("A2", "12-15 02:00", "12-15 23:00")
+    )
+    assert fired(close.run("B1", "12-15 03:00"), "12-15 17:59") == []
+    assert fired(close, "12-15 18:01") == ["2026-12-15: A1 B1"]
+
+
+def test_a_refire_waits_for_a_success_after_a_rerun_that_failed_meanwhile(fired):
+    close = pair(on_rerun="refire").run("A2", "12-18 09:00", date="2026-12-15")
+    close.run("B2", "12-18 09:20", code=FAILED, date="2026-12-15").run("B3", "12-20 09:00", date="2026-12-15")
+    assert fired(close, "12-19 12:00") == ["2026-12-15: A1 B1"]
+    assert "It fires again once those have succeeded, or are waived." in close.report
+    assert fired(close)[1:] == ["2026-12-15: A2 B3"]
+
+
+def test_for_date_waits_for_a_rerun_too():
+    close = rerun_of_a("02:00", "04:00")
+    assert [close.for_date("2026-12-15", f"12-16 {time}") for time in ("03:00", "05:00")] == [None, "2026-12-15: A2 B1"]
 
 
 # Optional jobs
@@ -318,11 +426,26 @@ def test_other_jobs_arm_again_skip_nothing_and_repeat_nothing():
     assert "outdated" not in close.report
 
 
-def test_another_timezone_is_a_first_arming():
+def test_another_timezone_keeps_which_dates_have_fired():
+    close = pair(on_rerun="refire")
+    close.edit("12-16 12:00", timezone="Asia/Tokyo")
+    close.run("A2", "12-17 01:00", date="2026-12-16").run("B2", "12-17 02:00", date="2026-12-16")
+    assert close.read("12-18 00:00") == ["2026-12-15: A1 B1", "2026-12-16: A2 B2"]
+    assert "outdated" not in close.report
+
+
+@pytest.mark.parametrize("edit", [{"timezone": "Europe/Berlin"}, {"jobs": {"A": {"date_offset": timedelta(hours=6)}}}])
+def test_a_run_that_has_fired_one_date_fires_no_other_after_an_edit(edit):
+    close = Close("A", timezone="America/New_York").run("A1", "12-15 22:00")
+    close.edit("12-16 12:00", **edit)
+    assert close.read("12-16 20:00") == ["2026-12-15: A1"]
+
+
+def test_another_length_of_period_is_a_first_arming():
     close = pair()
-    close.edit("12-16 12:00", timezone="UTC")
+    close.edit("12-16 12:00", {job: DATED | {"every": "week"} for job in "AB"}, period="week")
     assert close.read("12-17 00:00") == ["2026-12-15: A1 B1"]
-    assert "2026-12-15 is skipped at arming" in close.report
+    assert "2026-W51 is skipped at arming" in close.report
 
 
 # Why it waits

@@ -75,7 +75,7 @@ def test_a_wave_of_assets_starts_few_spare_dag_runs_and_makes_lost_rings_good():
 
 
 def test_a_watcher_calls_the_store_as_often_as_the_advice_on_sizing_says():
-    assert rush.store_calls() == {"to arm": 25, "for a firing": 13, "in an idle hour": 12}
+    assert rush.store_calls() == {"to arm": 26, "for a firing": 13, "in an idle hour": 12}
 
 
 def test_a_window_long_ago_is_not_read_up_to_now():

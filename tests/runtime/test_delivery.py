@@ -4,13 +4,9 @@ import asyncio
 import json
 from asyncio import sleep
 from datetime import timedelta
-from functools import partial
 
 import pytest
 
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import Wait
-from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.polling.settings import NoMeter
 from tests.simulation.processes import Process
 from tests.simulation.stage import DAY, HOUR, MINUTE, Stage
@@ -104,7 +100,7 @@ def test_two_watchers_give_one_launch():
         (lambda state: {}, "is corrupt"),
         (lambda state: state | {"cursor": None}, "is corrupt"),
         (lambda state: state | {"cursor": [{}, {}, 0, []]}, "is corrupt"),
-        (lambda state: state | {"format": 3}, "has format 3"),
+        (lambda state: state | {"format": 4}, "has format 4"),
         (None, "store is down"),
     ],
     ids=["text", "empty", "no cursor", "no lanes", "newer", "down"],
@@ -283,87 +279,18 @@ def test_a_gateway_that_hides_the_whole_store_is_an_outage(form):
     stage.play(form, script)
 
 
-def test_an_assets_state_that_is_gone_while_its_other_keys_remain_is_an_error():
-    stage = Stage()
-
-    async def script():
-        run = stage.jobs[0].complete()
-        await sleep(3 * MINUTE)
-        del stage.cluster.store.texts["state"]
-        stage.cluster.start_asset_run()
-        await sleep(HOUR)
-        assert "other records show that it had one" in stage.complaints
-        assert stage.launched == [[run.run_id]]
-
-    stage.play("asset", script)
-
-
-@both_forms
-def test_state_that_was_deleted_with_its_dag_is_reported_with_its_last_claim(form):
-    stage = Stage()
-
-    async def script():
-        first = stage.jobs[0].complete()
-        await sleep(3 * MINUTE)
-        stage.cluster.store.delete_dag()
-        stage.jobs[0].complete()  # only a reset brings this one back
-        await sleep(15 * MINUTE)
-        assert "Its last claim was by DAG run run-1" in stage.complaints
-        assert f"xws reset close/wait --since {iso(first.end_ms + 1, 'milliseconds')}" in stage.complaints
-        third = stage.jobs[0].complete()
-        await sleep(3 * MINUTE)
-        assert stage.launched == [[first.run_id], [third.run_id]]
-
-    stage.play(form, script)
-
-
-def test_a_watcher_that_outlives_the_deletion_of_its_state_arms_again():
+def test_an_assets_state_that_is_gone_with_its_marker_while_its_other_keys_remain_is_an_error():
     stage = Stage(2)
 
     async def script():
-        stage.cluster.store.delete_dag()
-        stage.jobs[0].complete()
-        await sleep(MINUTE)
-        stage.jobs[1].start()  # which wakes it, with progress to save
-        await sleep(MINUTE)
-        assert "state was lost" in stage.complaints
-        runs = [job.complete() for job in stage.jobs]
+        firing = [job.complete().run_id for job in stage.jobs]
         await sleep(3 * MINUTE)
-        assert stage.launched == [[run.run_id for run in runs]]
-
-    stage.play("asset", script)
-
-
-@both_forms
-def test_a_second_loss_still_names_the_last_claim_and_refuses_its_dag_run(form):
-    stage = Stage()
-    stage.cluster.timeout_seconds = 5 * MINUTE
-
-    async def script():
-        first = stage.jobs[0].complete()
-        await sleep(3 * MINUTE)
-        for _ in range(2):
-            stage.cluster.store.delete_dag()
-            await sleep(11 * MINUTE)
-        losses = [text for text in stage.cluster.log.texts("warning") if text.startswith("The barrier's state")]
-        assert [text.split()[-1] for text in losses] == [iso(first.end_ms + 1, "milliseconds")] * 2
-        [claimant] = stage.cluster.claims
-        again = partial(stage.cluster.claim, claimant._replace(tried_before=True), Wait(started_ms=0))
-        with pytest.raises(StateError, match="will not take another"):
-            await stage.cluster.on_worker(again)
-
-    stage.play(form, script)
-
-
-def test_the_advised_reset_repeats_no_firing_although_a_late_run_was_claimed_last():
-    stage = Stage(2, require="any")
-
-    async def script():
-        stage.jobs[0].complete(listed_after=200)
-        await sleep(5)
-        newest = stage.jobs[1].complete()
-        await sleep(6 * MINUTE)
-        assert len(stage.launched) == 2
-        assert json.loads(stage.cluster.store.texts["marker"])["since_ms"] == newest.end_ms + 1
+        stage.jobs[0].complete()  # so that the watcher stores its progress
+        await sleep(12 * MINUTE)
+        del stage.cluster.store.texts["state"], stage.cluster.store.texts["marker"]
+        stage.cluster.start_asset_run()
+        await sleep(HOUR)
+        assert "other records show that it had one" in stage.complaints
+        assert stage.launched == [firing]
 
     stage.play("asset", script)

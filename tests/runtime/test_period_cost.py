@@ -9,10 +9,10 @@ def test_it_makes_no_more_requests_than_a_barrier_without():
     assert dated["requests"] <= plain["requests"]
 
 
-def test_the_state_stops_growing_under_64_kb():
-    figures = periods.year(days=30)  # claims have filled their room after three weeks
+def test_the_state_stays_under_64_kb():
+    figures = periods.year(days=30)
     assert figures["once_each"]
-    assert 55_000 < figures["bytes"] < 64_000
+    assert figures["bytes"] < 64_000 - 500 * 15  # each claim adds a time, up to 500
 
 
 def test_a_job_that_is_broken_for_60_days_loses_nothing_within_256_kb():

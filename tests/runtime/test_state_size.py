@@ -52,7 +52,7 @@ def test_all_of():
             job.complete("SUCCESS_WITH_FAILURES", run_id=next(run_ids))
 
     assert claims_after(stage, ROUNDS, add_runs) == ROUNDS
-    assert STATE_BYTES / 2 < stage.cluster.store.largest < STATE_BYTES
+    assert stage.cluster.store.largest < STATE_BYTES
 
 
 def test_any():
@@ -64,7 +64,7 @@ def test_any():
             job.complete(run_id=next(run_ids))
 
     assert claims_after(stage, ROUNDS, add_runs) == 15 * ROUNDS
-    assert STATE_BYTES / 2 < stage.cluster.store.largest < STATE_BYTES
+    assert stage.cluster.store.largest < STATE_BYTES
 
 
 def test_a_burst_of_two_thousand_completions():

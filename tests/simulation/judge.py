@@ -100,8 +100,7 @@ def _edit_faults(plot, cluster, changes, launched):
         return
     if before != firings(plot.arguments, matching(plot.arguments, plot.ends), arming.from_ms)[:count]:
         yield f"Before the edit it launched:\n{_listed(before)}"
-    told = (at for at, level, _, args in cluster.log.lines if level == "write" and args[1] in ("state", "arming"))
-    stored = next((at for at in told if at >= edited), edited) + 1
+    stored = next((at for at in _state_writes(cluster) if at >= edited), edited) + 1
     spans = [(_on_clock_of(workspace, edited) - 1000, _on_clock_of(workspace, stored)) for workspace in plot.workspaces]
     was_refused = "has to act" in str(cluster.log) or "AccessError" in str(cluster.log)
     allowed = list(
@@ -135,6 +134,13 @@ def _firing_of(plot, run):
     return Expected(run.parameters["group"], tuple(ends))
 
 
+def _state_writes(cluster):
+    """When a state or an arming was stored."""
+    for at, level, _, args in cluster.log.lines:
+        if level == "reset" or (level == "write" and args[1] in ("state", "arming")):
+            yield at
+
+
 def _on_clock_of(workspace, seconds):
     return round(1000 * (EPOCH + seconds)) + workspace.timeline.offset_ms
 
@@ -153,7 +159,7 @@ def _cursor_faults(plot, cluster, arming, launched):
     if not (from_ms := arming.from_ms):
         yield "It never armed."
         return
-    stored = next(at for at, level, *_ in cluster.log.lines if level in ("write", "reset") and at >= arming.began)
+    stored = next(at for at in _state_writes(cluster) if at >= arming.began)
     stored_ms = [_on_clock_of(workspace, stored) for workspace in plot.workspaces]
     for workspace, armed_ms, latest_ms in zip(plot.workspaces, from_ms, stored_ms, strict=True):
         if not (arming.is_reset or _on_clock_of(workspace, arming.began) - 1000 <= armed_ms <= latest_ms + 100):

@@ -35,14 +35,14 @@ def test_a_launch_that_failed_for_good_keeps_its_firing_and_later_ones_go_on(run
     assert company.received() == [second, first]
 
 
-def test_a_changed_job_list_starts_again_and_old_claims_still_replay(run_dag, company):
+def test_a_changed_job_list_keeps_a_ready_firing_and_old_claims_still_replay(run_dag, company):
     run_dag(claiming())
     firing = company.complete_both()
     old = run_dag(claiming())
-    company.complete_both()
-    assert run_dag(claiming(jobs=[EU])).states["claim"] == "skipped"
+    sales, _ = company.complete_both()
+    run_dag(claiming(jobs=[EU]))
     old.clear()
-    assert company.received() == [firing, firing]
+    assert company.received() == [firing, [sales], firing]
 
 
 def test_a_second_dag_is_refused_by_name(run_dag, company):

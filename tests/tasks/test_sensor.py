@@ -101,12 +101,12 @@ def test_order_and_connection_names_keep_progress(run_dag, company):
     assert run_ids(result.xcom("wait")) == [rates, sales]
 
 
-def test_another_filter_resets_progress_but_an_older_dag_run_may_not(run_dag, company):
+def test_another_filter_keeps_the_place_but_an_older_dag_run_may_not_change_it(run_dag, company):
     old = run_dag(waiting())
-    company.complete_both()
+    ready = company.complete_both()
     changed = run_dag(waiting(if_status="DONE"))
-    assert changed.states["wait"] == "failed"
-    assert "its progress was reset" in changed.log
+    assert run_ids(changed.xcom("wait")) == ready
+    assert "It keeps its place" in changed.log
 
     firing = company.complete_both()
     assert "older than the barrier's arming" in str(old.clear(dag=waiting()).error("wait"))

@@ -41,7 +41,7 @@ def test_a_wait_that_was_handed_over_still_replays_its_claim_and_arms_for_anothe
     company.sales = company.workspace("eu", 333).job(11)
     firings = []
     moved = run_dag(dag, on_defer=lambda _: firings.append(company.complete_both()))
-    assert "its progress was reset" in moved.log
+    assert "It keeps its place" in moved.log
     assert (run_ids(moved.xcom("wait")), moved.xcom("wait")[0]["workspace_id"]) == (firings[1], "333")
 
 

@@ -5,9 +5,12 @@ from itertools import combinations, islice
 
 from airflow_provider_xws.cli.check.findings import Result
 from airflow_provider_xws.core.calendar.periods import labelled, local_text, overlapping
+from airflow_provider_xws.core.credentials import without_credentials
+from airflow_provider_xws.core.cursor import Lane
+from airflow_provider_xws.core.periods import filing
 from airflow_provider_xws.core.periods.needs import why_off
 from airflow_provider_xws.core.references import UNRESOLVED, has_reference
-from airflow_provider_xws.core.runs import Run
+from airflow_provider_xws.core.runs import Run, Snapshot
 from airflow_provider_xws.core.spec import MAX_GROUP_CHARACTERS, Barrier, Target
 from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.values import nearest
@@ -36,6 +39,10 @@ def remarks_on(
         return [("warning", _unmatched(target, runs))] if runs else []
     if not barrier.has_groups:
         return []
+    if target.dating:
+        if fault := filing.fixed_default(barrier, target, matching[::-1]):
+            return [("failed", f"date_from: {fault}")]
+        matching = list(filing.with_slots(barrier, target, Lane(0, 0), Snapshot(ended=tuple(matching))).ended)
     return [*_ungrouped(barrier, target, matching), *_filled(barrier, target, matching)]
 
 
@@ -66,7 +73,7 @@ def _unmatched(target: Target, runs: Sequence[Run]) -> str:
     lack = f"match_parameters: {_none_of(runs)} has"
     for name, wanted in target.filter.parameters:
         if wanted not in (seen := {run.parameters[name] for run in runs if name in run.parameters}):
-            hint = f" The nearest is {_quoted(nearest(wanted, seen))}." if seen else ""
+            hint = f" The nearest is {_quoted(without_credentials(nearest(wanted, seen)))}." if seen else ""
             return f"{lack} {name}={_quoted(wanted)}.{hint}"
     return f"{lack} all of those values at once."
 

@@ -10,9 +10,9 @@ from airflow_provider_xws.cli.replay.history import RUNS_PER_STEP, Event, Past, 
 from airflow_provider_xws.cli.subjects import Waiter
 from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping, period_at
-from airflow_provider_xws.core.cursor import Cursor, Firing, Periods, cursor_from
+from airflow_provider_xws.core.cursor import Cursor, Firing, Lane, Periods, cursor_from
 from airflow_provider_xws.core.errors import HistoryError
-from airflow_provider_xws.core.periods import cursors, refire
+from airflow_provider_xws.core.periods import cursors, filing, refire
 from airflow_provider_xws.core.periods.needs import needs_of
 from airflow_provider_xws.core.records import Alert
 from airflow_provider_xws.core.runs import HISTORY_MS
@@ -135,7 +135,7 @@ def _first_ends(end: Evaluation, floor_ms: int) -> dict[tuple[int, str | None], 
     return {
         (position, end.barrier.group_of(target, run)): run.end_ms
         for position, (target, snapshot) in enumerate(zip(end.barrier.targets, end.snapshots, strict=True))
-        for run in reversed(snapshot.ended_from(floor_ms))
+        for run in reversed(filing.with_slots(end.barrier, target, Lane(0, 0), snapshot).ended_from(floor_ms))
         if target.filter.takes(run)
     }
 
@@ -145,7 +145,11 @@ def _outcome(
 ) -> Outcome:
     barrier, known = end.barrier, end.verdict.cursor.periods
     required = [(p, slot.label) for p, slot in needs_of(barrier, period) if not barrier.targets[p].optional]
-    lacking = tuple(dict.fromkeys(position for position, label in required if (position, label) not in filled))
-    complete_ms = None if lacking else max(filled[slot] for slot in required)
+    still_open = (each for each in end.verdict.diagnosis.periods if each.period == period and not each.again)
+    rerun = {(slot.position, slot.slot.label) for each in still_open for slot in each.empty if slot.is_rerun}
+    lacking = tuple(dict.fromkeys(slot[0] for slot in required if slot not in filled or slot in rerun))
+    # A rerun puts the firing off. With an optional job, `due` may have done so instead.
+    waited_ms = [firing.at_ms for firing in firings[:1] if len(required) == len(needs_of(barrier, period))]
+    complete_ms = None if lacking else max(*waited_ms, *(filled[slot] for slot in required), 0)
     is_outdated = known is not None and period.label in known.outdated
     return Outcome(period, barrier.period_rules.due_ms(period), complete_ms, lacking, firings, is_outdated)

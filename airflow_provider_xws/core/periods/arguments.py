@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator
 
-from airflow_provider_xws.core.calendar.dates import Dating, precision_of, read_date, readings_ms
+from airflow_provider_xws.core.calendar.dates import Dating, as_date_if_midnight, precision_of, read_date, readings_ms
 from airflow_provider_xws.core.calendar.due import Due, counts_working_days, read_due
 from airflow_provider_xws.core.calendar.periods import UNITS, Period, Unit, is_coarser, period_at
 from airflow_provider_xws.core.calendar.workdays import EVERY_DAY, Workdays, read_days, read_holidays
@@ -110,6 +110,7 @@ class PeriodArguments(Arguments):
             )
         if is_coarser(precision, self.period):
             raise ArgumentError(f"{name}: {given!r} is a whole {precision}; name one {self.period}")
+        moment = moment if self.period == "hour" else as_date_if_midnight(moment)
         first, *others = {period_at(self.timezone, self.period, ms) for ms in readings_ms(self.timezone, moment)}
         if others:
             raise ArgumentError(f"{name}: {given!r} occurs twice, as the clocks go back; add its UTC offset")

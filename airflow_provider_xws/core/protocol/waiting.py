@@ -27,7 +27,7 @@ from airflow_provider_xws.core.records import (
     Wait,
 )
 from airflow_provider_xws.core.spec import Barrier
-from airflow_provider_xws.core.times import DAY, MINUTE, span_text
+from airflow_provider_xws.core.times import DAY, MINUTE, SECOND, span_text
 
 # With nothing happening, a barrier is still evaluated this often, which moves its cursor on.
 QUIET_MS = 10 * MINUTE
@@ -148,6 +148,8 @@ def unwarned(wait: Wait, evaluation: Evaluation) -> list[int]:
 def wake_ms(wait: Wait, evaluation: Evaluation) -> int:
     """When to evaluate again, even if no run has changed."""
     moments = [evaluation.at_ms + QUIET_MS, *(ms + evaluation.stuck_after_ms for ms in unwarned(wait, evaluation))]
+    if evaluation.verdict.diagnosis.passes_over and wait.progress and wait.progress.arming:  # for the checkpoint
+        moments.append(evaluation.at_ms + round(evaluation.barrier.poke_seconds * SECOND) + SECOND)
     return min(moments if wait.deadline_ms is None else [*moments, wait.deadline_ms])
 
 

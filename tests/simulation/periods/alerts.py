@@ -221,7 +221,9 @@ class AlertOracle:
     # Facts
 
     def _required(self, course, arguments, waivers, edited_ms=0):
-        slots = self._oracle.slots(course.period, arguments, None, counts_earlier_runs=True)
+        armed = self._trace.armings[0]
+        is_old = not self._oracle.is_recent(course.period) and armed.arguments["jobs"] == arguments["jobs"]
+        slots = self._oracle.slots(course.period, arguments, armed if is_old else None, counts_earlier_runs=not is_old)
         complete_ms = max(course.complete(slots, arguments, waivers)[0], edited_ms)
         return [
             Required(

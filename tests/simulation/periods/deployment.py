@@ -237,7 +237,7 @@ class Deployment(Cluster):
         if self._fingerprints[-1:] != [record.arming.fingerprint] and arming.fits(self.arguments.barrier(), record):
             self._fingerprints.append(record.arming.fingerprint)
             lanes = zip(arguments["jobs"], record.cursor.lanes.values(), strict=True)
-            trace.armings.append(Arming(now_ms, {job["job_id"]: lane.armed_ms for job, lane in lanes}, arguments))
+            trace.armings.append(Arming(now_ms, {job.get("job_id"): lane.armed_ms for job, lane in lanes}, arguments))
         if key == STATE and (claim := record.last_claim) and claim.run_id not in self._claimants:
             self._claimants.add(claim.run_id)
             armed = trace.armings[-1]

@@ -7,7 +7,6 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.periods import cursors
 from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.testing import Fault, Quirks
 from tests.core.dated import Close
@@ -34,7 +33,9 @@ def test_a_refire_goes_by_the_first_rerun_even_if_that_is_read_last(form):
 
 
 def test_a_run_that_is_seen_to_end_before_its_job_is_listed_does_not_hide_an_earlier_one():
-    close = Close("A").run("A1", "12-14 01:00", "12-14 01:05").run("A2", "12-14 00:30", "12-14 01:10")
+    close = (
+        Close("A").run("A1", "12-14 01:00", "12-14 01:05").run("A2", "12-14 00:30", "12-14 01:10", trigger="PERIODIC")
+    )
     close.read("12-14 00:45")
     listed = close.snapshots
     close.snapshots = lambda barrier, _: [
@@ -60,7 +61,7 @@ def test_a_firing_that_an_edit_takes_back_keeps_the_runs_that_it_did_not_need():
     close.read("12-14 02:00")
     barrier = arming.located(close.arguments.barrier(), close.state.arming)
     verdict = close.evaluation(barrier, close.state.cursor, close.ms("12-14 04:00")).verdict
-    close.state = replace(close.state, cursor=cursors.before(verdict.firing, verdict.cursor))
+    close.state = replace(close.state, cursor=verdict.unsettled)
     close.jobs["B"] = {}
     assert close.read("12-14 05:00") == ["2026-12-14: A1 B1"]
 
