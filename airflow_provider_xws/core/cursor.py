@@ -182,6 +182,17 @@ class Cursor(NamedTuple):
         return min(lane.floor_ms for lane in self.lanes.values())
 
 
+class Edit(NamedTuple):
+    """How a barrier differs from the one that a cursor was made with."""
+
+    barrier: Barrier
+    old: Cursor
+    origins: Mapping[str, str]  # by target key: the key that the job had before. An added job has none
+    moments_ms: Sequence[int]  # for each target, when the edit takes effect
+    same_groups: bool  # `group_by` is the same
+    same_joins: bool  # and so is whether a completion waits for others
+
+
 def cursor_from(barrier: Barrier, moments_ms: Sequence[int]) -> Cursor:
     """A cursor before which nothing fires, with one moment for each target."""
     lanes = {}

@@ -8,25 +8,13 @@ An added job has one match to bring, and a removed one that could not be read ha
 cases the other jobs bring only their latest too, or they would pair with it out of step, or fire in a burst.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from airflow_provider_xws.core import lanes
-from airflow_provider_xws.core.cursor import Carried, Cursor, Lane, Mark, cursor_from
+from airflow_provider_xws.core.cursor import Carried, Cursor, Edit, Lane, Mark, cursor_from
 from airflow_provider_xws.core.runs import HISTORY_MS, Snapshot
 from airflow_provider_xws.core.spec import Barrier, Target
 from airflow_provider_xws.core.times import DAY
-
-
-class Edit(NamedTuple):
-    """How a barrier differs from the one that a cursor was made with."""
-
-    barrier: Barrier
-    old: Cursor
-    origins: Mapping[str, str]  # by target key: the key that the job had before. An added job has none
-    moments_ms: Sequence[int]  # for each target, when the edit takes effect
-    same_groups: bool  # `group_by` is the same
-    same_joins: bool  # and so is whether a completion waits for others
 
 
 def draft(edit: Edit) -> Cursor:

@@ -30,7 +30,7 @@ class NewerFormatError(StateError):
 
 
 class StoreDownError(StateError):
-    """The state store did not answer. Unlike the others, this is worth another try."""
+    """What a task has to read or write is out of reach. Unlike the others, this is worth another try."""
 
 
 class LaunchError(XwsError):

@@ -4,7 +4,7 @@ import secrets
 from typing import NamedTuple
 
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.edits import Edit
+from airflow_provider_xws.core.cursor import Edit
 from airflow_provider_xws.core.protocol import arming, claiming, editing, ordering
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.records import State, Stored

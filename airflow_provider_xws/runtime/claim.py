@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.owed import failure_shown
 from airflow_provider_xws.core.barrier import Evaluation
+from airflow_provider_xws.core.cursor import Firing
 from airflow_provider_xws.core.errors import AccessError, MismatchError, StateError, StoreDownError, XwsError
+from airflow_provider_xws.core.periods import refire
 from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Replay
@@ -235,8 +237,9 @@ async def _commit(
     if records.watched and state.sequence == 0:  # until now only the watcher has had a copy, and it will replace that
         await records.mark(state)
     if found.firing and found.firing.again:
-        last = await records.last_claim(state, found.firing.subject)
-        if (whole := claiming.completed(barrier, found, last and last.firing)) is None:
+        earlier = claiming.earlier_firing(found, await records.last_claim(state, found.firing.subject))
+        matching = await _still_matching(waiter, found, earlier) if earlier else set()
+        if (whole := claiming.completed(barrier, found, earlier, matching)) is None:
             state, notice = claiming.pass_over(barrier, state, found)
             await records.save_claim(state, None)
             log.warning("%s", notice)
@@ -245,6 +248,20 @@ async def _commit(
     state, fired = claiming.commit(barrier, state, found, claimant)
     await records.save_claim(state, claiming.receipt_of(barrier, state))
     return fired
+
+
+async def _still_matching(waiter: Waiter, found: Progress, earlier: Firing) -> set[refire.TargetRun]:
+    """Those of an earlier firing's runs that meet the `match_parameters` of a job whose filter has changed since."""
+    assert found.firing is not None
+    barrier = arming.located(waiter.barrier, found.arming)
+    if (cursor := refire.rereading(barrier, found.cursor, found.firing, earlier)) is None:
+        return set()
+    waiter.subscription.start(barrier, cursor)
+    reread = await waiter.subscription.evaluate(advance=False)
+    for target, trouble in reread.troubles:
+        if not trouble.lasting and cursor.lanes[target.key] != found.cursor.lanes[target.key]:
+            raise StoreDownError(f"Could not read the runs to fire again with. The next try will. {trouble.message}")
+    return refire.with_matching_parameters(barrier, reread.snapshots)
 
 
 def _not_fired(wait: Wait, evaluation: Evaluation) -> NotFired:

@@ -119,14 +119,15 @@ class Close:
 
     def _claim(self, barrier, found):
         period = found.firing.period
-        whole = claiming.completed(barrier, found, self.receipts.get(period)) if found.firing.again else found
+        earlier = claiming.earlier_firing(found, self.receipts.get(period))
+        whole = claiming.completed(barrier, found, earlier) if found.firing.again else found
         if whole is None:
             self.state, notice = claiming.pass_over(barrier, self.state, found)
             self.notices.append(notice)
             return
         claimant = arming.Claimant("close", f"asset_triggered__{self.state.sequence:0>41}", 0, False)
         self.state, fired = claiming.commit(barrier, self.state, whole, claimant)
-        self.receipts[period] = fired.firing
+        self.receipts[period] = self.state.last_claim
         self.history.append(claiming.receipt_of(barrier, self.state))
         self.firings.append(self.text_of(fired.firing))
 

@@ -273,6 +273,21 @@ def test_a_period_fires_again_with_its_unchanged_runs_after_an_edit_of_their_fil
 
 
 @both_forms
+@pytest.mark.parametrize(("stage", "firings"), [("prod", 2), ("test", 1)])
+def test_the_runs_to_fire_again_with_are_judged_by_the_new_parameters(form, stage, firings):
+    story = dated(2, match_parameters={"city": "Bern"})
+
+    async def script():
+        runs = await story.run(0, 1, day="2027-01-10", city="Bern", stage="prod")
+        await story.change(match_parameters={"stage": stage})
+        await story.order("redo", period="2027-01-10")
+        await sleep(5 * MINUTE)
+        assert story.launched == [runs] * firings
+
+    story.play(form, script)
+
+
+@both_forms
 def test_an_edit_during_an_outage_loses_nothing(form):
     story = Edited()
 

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import labelled, period_at
-from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, Lane, Outdated, Periods
-from airflow_provider_xws.core.edits import Edit
+from airflow_provider_xws.core.cursor import Completion, Cursor, Edit, Firing, Lane, Outdated, Periods
 from airflow_provider_xws.core.periods import cursors
 from airflow_provider_xws.core.runs import Snapshot
 from airflow_provider_xws.core.spec import Target

@@ -11,7 +11,7 @@ CLAIM    the claims are another DAG's                    refuse
          the same, for a long wait that needs no arming  hand it over: the trigger makes the first check
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.cursor import Cursor, Firing, Group, Outdated
 from airflow_provider_xws.core.errors import StateError
 from airflow_provider_xws.core.periods import cursors, refire
+from airflow_provider_xws.core.periods.refire import TargetRun
 from airflow_provider_xws.core.protocol import ordering
 from airflow_provider_xws.core.protocol.arming import Claimant, fits, is_basis, located, state_in_force
 from airflow_provider_xws.core.receipts import MOST_RECEIPTS
@@ -140,15 +141,24 @@ def newest(found: Progress, evaluation: Evaluation) -> Progress:
     return replace(found, cursor=verdict.cursor, firing=max(verdict.firing, first, key=order), backlog=verdict.backlog)
 
 
-def completed(barrier: Barrier, found: Progress, last: Firing | None) -> Progress | None:
-    """A second firing with its unchanged slots, from the last receipt or from the arming. None if those are gone."""
+def earlier_firing(found: Progress, last: Claim | None) -> Firing | None:
+    """Where a second firing finds its unchanged slots: in the last receipt, or in what was skipped at the arming."""
+    if last:
+        return last.firing
+    skipped = found.cursor.periods.skipped if found.cursor.periods else ()
+    return next((each for each in skipped if found.firing and each.period == found.firing.period), None)
+
+
+def completed(
+    barrier: Barrier, found: Progress, earlier: Firing | None, matching: Collection[TargetRun] = ()
+) -> Progress | None:
+    """A second firing with its unchanged slots. None if those are gone."""
     firing, periods = found.firing, found.cursor.periods
     assert firing is not None
-    skipped = {each.period: each for each in periods.skipped} if periods else {}
-    at_arming = skipped.pop(firing.period, None)
-    if (whole := refire.completed(located(barrier, found.arming), firing, last or at_arming)) is None:
+    if (whole := refire.completed(located(barrier, found.arming), firing, earlier, matching)) is None:
         return None
-    periods = periods and periods._replace(skipped=tuple(skipped.values()))
+    if periods:
+        periods = periods._replace(skipped=tuple(each for each in periods.skipped if each.period != firing.period))
     return replace(found, firing=whole, cursor=found.cursor._replace(periods=periods))
 
 

@@ -16,8 +16,7 @@ from itertools import product
 
 from airflow_provider_xws.core import codec, edits, keys
 from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Cursor, Lane
-from airflow_provider_xws.core.edits import Edit
+from airflow_provider_xws.core.cursor import Cursor, Edit, Lane
 from airflow_provider_xws.core.periods import edits as period_edits
 from airflow_provider_xws.core.protocol import arming, ordering
 from airflow_provider_xws.core.records import State, Stored
