@@ -22,6 +22,12 @@ def decode(kind, value):
     return codec.decode(_KINDS[kind], value)
 
 
+def decode_unmigrated(kind, value):
+    """The record opens as it is, and then again without the migration, whose effects have tests of their own."""
+    decode(kind, value)
+    return decode(kind, value | {"format": FORMAT})
+
+
 def encode(record):
     return codec.encode(record)
 

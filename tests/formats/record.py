@@ -167,6 +167,41 @@ def test_dated_close(run_dag, scene, xws, monkeypatch):
     save("stored.json", "dated close", found)
 
 
+def test_unclaimed_period(run_dag, scene):
+    run_dag(stage.daily_closing())  # arms
+    stored, events = variables("barrier"), []
+
+    def while_waiting(trigger):
+        stage.complete_the_first_day(scene)
+        events.append(first_event(*trigger.serialize()))
+
+    result = run_dag(stage.daily_closing(timeout=CENTURY_SECONDS), on_defer=while_waiting, **FIRST_RUN)
+    save("stored.json", "unclaimed period", {"variables": stored, "event": events[0], "take": xcoms(result, "take")})
+
+
+def test_deleted_period(run_dag, databricks_emulator):
+    scene = stage.Scene(databricks_emulator)
+    run_dag(stage.daily_closing())  # arms
+    stage.complete_the_first_day(scene)
+    assert run_dag(stage.daily_closing(), **FIRST_RUN).state == "success"
+    save("stored.json", "deleted period", {"markers": variables("marker")})
+
+
+def test_deleted_state(run_dag, databricks_emulator):
+    scene = stage.Scene(databricks_emulator)
+    run_dag(closing("sensor all_of", launch=False))  # arms
+    scene.fire()
+    assert run_dag(closing("sensor all_of", launch=False), **FIRST_RUN).state == "success"
+    save("stored.json", "deleted state", {"markers": variables("marker")})
+
+
+def test_morning_rerun(run_dag, scene):
+    run_dag(stage.daily_closing())  # arms
+    stage.rerun_in_the_morning(scene)
+    first = xcoms(run_dag(stage.daily_closing(), **FIRST_RUN), "take")
+    save("stored.json", "morning rerun", {"variables": variables("barrier"), "take": first})
+
+
 def test_public_names():
     for name, part in surface.PARTS.items():
         save("public.json", name, part())

@@ -184,3 +184,31 @@ def dated_closing():
 
 def run_sales_for_the_next_day(scene):
     scene.sales.complete(end=START + timedelta(minutes=179), run_id=104, parameters={"date": "2026-01-02"})
+
+
+def daily_closing(*, timeout=0, sensor=JobCompletionSensor):
+    """Its runs are dated by their start."""
+    with DAG("close", schedule=None) as dag:
+        options = {"period": "day", "timezone": "UTC", "poke_interval": 0.2, "timeout": timeout, "retries": 0}
+        sensor(task_id="take", jobs=[SALES, RATES], **options)
+    return dag
+
+
+def run_at_night(scene, job, run_id, code="SUCCESS", *, day=1):
+    """By its schedule, at 22:00. The clocks must have passed that."""
+    start = START + timedelta(days=day - 1, hours=22)
+    job.complete(code, start=start, end=start + timedelta(minutes=10), run_id=run_id, trigger="PERIODIC")
+
+
+def complete_the_first_day(scene):
+    scene.advance(hours=23)
+    run_at_night(scene, scene.sales, 101)
+    run_at_night(scene, scene.rates, 201)
+
+
+def rerun_in_the_morning(scene):
+    """Sales fails on the 1st, and somebody runs it again on the 2nd, just before 08:00."""
+    scene.advance(hours=32)
+    run_at_night(scene, scene.sales, 101, "RUN_EXECUTION_ERROR")
+    run_at_night(scene, scene.rates, 201)
+    scene.sales.complete(end=START + timedelta(hours=32, minutes=-1), run_id=102, trigger="ONE_TIME")

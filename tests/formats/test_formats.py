@@ -1,6 +1,6 @@
 """What earlier releases stored still opens whole and means what it meant, and no hash has changed.
 
-releases/ holds what each release wrote. A recording never changes; record.py adds the next.
+releases/ holds what each release wrote. A recorded case never changes; record.py adds the next release.
 """
 
 import json
@@ -18,11 +18,12 @@ from tests.formats.scene import CENTURY_SECONDS, FIRST_RUN, SECOND_RUN, closing,
 
 RECORDED = stage.recordings("stored.json")
 NEEDS_WATCHERS = pytest.mark.needs_airflow("3.1", reason="asset watchers")
+NEEDS_STATE_STORES = pytest.mark.needs_airflow("3.3", reason="only there does Airflow delete state")
 # 0.1.0 left `task_key` out of firing ids, so two tasks of one run could share one. Its claims keep their ids.
 CORRECTED_IDS = {"0.1.0": ["sensor task_key", "asset task_key"]}
 
 
-def each(key=None, *, cases=None):
+def each(key=None, *, cases=None, releases=RECORDED):
     """Runs the test on each recorded case that has this key."""
     found = [
         pytest.param(
@@ -32,7 +33,7 @@ def each(key=None, *, cases=None):
         )
         for release, recording in RECORDED.items()
         for case, values in recording.items()
-        if (key is None or key in values) and (cases is None or case in cases)
+        if (key is None or key in values) and (cases is None or case in cases) and release in releases
     ]
     assert found
     return pytest.mark.parametrize("old", found)
@@ -54,7 +55,7 @@ def restore(variables, kind="xws."):
 
 def records(old):
     """Each record of the recording, with its kind."""
-    for key, value in [*old.get("variables", {}).items(), *old.get("launch_variables", {}).items()]:
+    for key, value in (old.get("variables", {}) | old.get("launch_variables", {})).items():
         kind = re.search(r"\.(?:xws_)?([a-z]+)(?:[_.]\d+)?$", key)[1]
         if kind == "ledger":
             yield from (("launch", attempt) for attempt in value["finished"].values())
@@ -68,13 +69,16 @@ def records(old):
 
 
 def without_new_keys(new, old):
-    """Records and trigger arguments may gain keys, at any depth and inside JSON text too."""
+    """Records and trigger arguments may gain keys, at any depth and inside JSON text too.
+
+    A record that is an array gains them at its end, where an old one has nothing to put.
+    """
     if isinstance(new, dict) and isinstance(old, dict):
         return {key: without_new_keys(value, old[key]) for key, value in new.items() if key in old} | (
             {"format": old["format"]} if "format" in old else {}
         )
-    if isinstance(new, list | tuple) and isinstance(old, list) and len(new) == len(old):
-        return [without_new_keys(*pair) for pair in zip(new, old, strict=True)]
+    if isinstance(new, list | tuple) and isinstance(old, list) and not any(new[len(old) :]):
+        return [without_new_keys(*pair) for pair in zip(new, old, strict=False)]
     if isinstance(new, str) and isinstance(old, str) and old.startswith('{"'):
         return old if without_new_keys(json.loads(new), json.loads(old)) == json.loads(old) else new
     return new
@@ -106,7 +110,9 @@ def assert_as_recorded(found, old, *keys):
     [
         ({"a": [1, {"b": 2, "new": 0}], "text": '{"c": 3, "new": 0}', "new": 0}, True),
         ({"a": [1, {}], "text": '{"c":3}'}, False),
-        ({"a": [1, {"b": 2}, 0], "text": '{"c":3}'}, False),
+        ({"a": [1, {"b": 2}, 0], "text": '{"c":3}'}, True),
+        ({"a": [1, {"b": 2}, 4], "text": '{"c":3}'}, False),
+        ({"a": [1], "text": '{"c":3}'}, False),
         ({"a": [1, {"b": 2}], "text": '{"c":4}'}, False),
     ],
 )
@@ -125,7 +131,7 @@ def test_records_open_and_are_written_back_whole(old):
     found = list(records(old))
     assert found
     for kind, value in found:
-        assert_whole(internals.encode(internals.decode(kind, value)), value)
+        assert_whole(internals.encode(internals.decode_unmigrated(kind, value)), value)
 
 
 @each("hashes")
@@ -173,7 +179,8 @@ def test_a_half_filled_sensor_goes_on(run_dag, scene, old):
     result = run_dag(dag, on_defer=lambda _: scene.fill(), **SECOND_RUN)
     assert_as_recorded(xcoms(result, "take"), old, "upstream_completions", "firing_id", "group")
     assert_whole(result.xcom("take", "xws_barrier"), old["rendered"])
-    assert result.xcom("take", "xws_report")["report"].keys() >= old["report"]["report"].keys()
+    told = {key for key, value in old["report"]["report"].items() if value} - {"ending"}  # that one had timed out
+    assert result.xcom("take", "xws_report")["report"].keys() >= told
 
 
 @each("rendered")
@@ -283,7 +290,8 @@ def test_a_windows_launch_that_was_deferred_with_no_run_sends_the_same_token(run
     assert scene.tokens() == old["tokens"]
 
 
-@each("job_parameters", cases=["sensor window", "sensor task_key"])
+# Later releases record a request before they send it.
+@each("job_parameters", cases=["sensor window", "sensor task_key"], releases=["0.1.0", "0.2.0"])
 def test_a_launch_whose_try_left_no_record_sends_the_same_request(run_dag, scene, old):
     restore(old["variables"], "xws.barrier.")
     run_dag(closing(old["case"], before=(None, died_before_recording)), **FIRST_RUN)
@@ -313,3 +321,69 @@ def test_a_close_keeps_its_periods_orders_and_receipts(run_dag, databricks_emula
     assert firings == old["next_firings"]
     assert [firing["period"] for firing in firings] == ["2026-01-01", "2026-01-02"]
     assert xws("history", "close/take").out.count("Zürich is down") >= 4
+
+
+def periods_fired(run_dag, count):
+    """The run ids of what that many further DAG runs fire, by period."""
+    firings = [xcoms(run_dag(stage.daily_closing()), "take") for _ in range(count)]
+    return [
+        (each["period"], [run["run_id"] for run in each["upstream_completions"]])
+        for each in firings
+        if "period" in each
+    ]
+
+
+def run_the_second_day(scene):
+    scene.advance(hours=24)
+    stage.run_at_night(scene, scene.sales, 103, day=2)
+    stage.run_at_night(scene, scene.rates, 202, day=2)
+
+
+@each(cases=["unclaimed period"])
+def test_a_period_that_an_old_trigger_found_fires_once(run_dag, databricks_emulator, old):
+    scene = stage.Scene(databricks_emulator)
+    stage.complete_the_first_day(scene)
+    restore(old["variables"])
+    assert xcoms(run_dag(stage.daily_closing(sensor=woken_by(old["event"])), **FIRST_RUN), "take") == old["take"]
+    run_the_second_day(scene)
+    assert periods_fired(run_dag, 2) == [("2026-01-02", ["103", "202"])]
+
+
+@NEEDS_STATE_STORES
+@each(cases=["deleted period"])
+def test_periods_go_on_from_an_old_marker(run_dag, databricks_emulator, old):
+    scene = stage.Scene(databricks_emulator)
+    stage.complete_the_first_day(scene)
+    run_the_second_day(scene)
+    restore(old["markers"])
+    assert periods_fired(run_dag, 2) == [("2026-01-02", ["103", "202"])]
+
+
+@NEEDS_STATE_STORES
+@each(cases=["deleted state"])
+def test_a_cursor_goes_on_from_an_old_marker(run_dag, scene, old):
+    restore(old["markers"])
+    scene.fill()
+    result = run_dag(closing("sensor all_of", launch=False), **SECOND_RUN)
+    assert [completion["run_id"] for completion in result.xcom("take") or ()] == ["103", "202"], result
+
+
+@each(cases=["morning rerun"])
+def test_a_run_that_was_filed_under_one_date_counts_for_no_other(run_dag, databricks_emulator, old):
+    scene = stage.Scene(databricks_emulator)
+    stage.rerun_in_the_morning(scene)
+    restore(old["variables"])
+    scene.advance(hours=15)
+    stage.run_at_night(scene, scene.rates, 202, day=2)
+    now = dict(periods_fired(run_dag, 2))
+    before = [run["run_id"] for run in old["take"].get("upstream_completions", ())]
+    assert [*before, *(run_id for run_ids in now.values() for run_id in run_ids)].count("102") == 1
+    assert list(now) == {"0.2.0": ["2026-01-02"]}.get(old["release"], [])
+
+
+@each(cases=["sensor all_of"])
+def test_a_filter_may_gain_an_option_in_the_deployment_that_upgrades(run_dag, scene, old):
+    restore(old["variables"])
+    scene.fill()
+    result = run_dag(closing(old["case"], launch=False, ignore_codes=["USER_CANCELED"]))
+    assert [completion["run_id"] for completion in result.xcom("take") or ()] == ["103", "202"], result

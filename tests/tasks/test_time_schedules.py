@@ -176,6 +176,13 @@ def test_a_wait_that_was_deferred_with_no_until_resumes_within_its_window(run_da
         assert "The window has closed" in str(result.error("wait"))
 
 
+def test_a_default_until_leaves_the_firing_id_as_it_was(run_dag, company):
+    fail_mondays_rates(company)
+    timed, untimed = (run_dag(closing(schedule), **at(TUESDAY)).xcom("wait", "firing_id") for schedule in (DAILY, None))
+    assert timed
+    assert timed == untimed
+
+
 CHOICES = "period='day'.*since, max_age or group_by.*untimed DAG"
 
 

@@ -1,4 +1,4 @@
-"""Work that the released package left half done on a real Airflow is finished, once, by today's package."""
+"""Work that an earlier release left half done on a real Airflow is finished, once, by today's package."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from tests.formats.internals import LocalAirflow
 
 pytestmark = pytest.mark.real_airflow
 
-RELEASE = "d7b6368"
+RELEASES = {"0.1.0": "d7b6368", "0.2.0": "ab44489"}
 PROJECT = Path(__file__).parents[2]
 
 DAG_FILE = """
@@ -52,11 +52,11 @@ if "scheduler" in sys.argv:
 """
 
 
-def extract_release(folder):
-    archive = subprocess.run(["git", "archive", RELEASE, "airflow_provider_xws"], cwd=PROJECT, capture_output=True)
+def extract_release(commit, folder):
+    archive = subprocess.run(["git", "archive", commit, "airflow_provider_xws"], cwd=PROJECT, capture_output=True)
     if archive.returncode:
         pytest.fail(
-            f"The released commit {RELEASE} is not in this clone ({archive.stderr.decode().strip()}). "
+            f"The released commit {commit} is not in this clone ({archive.stderr.decode().strip()}). "
             "Run this test in a git clone with its whole history: `git fetch --unshallow` completes a shallow one.",
             pytrace=False,
         )
@@ -94,9 +94,10 @@ def received(job):
     return [[int(e["run_id"]) for e in json.loads(run.parameters["upstream_completions"])] for run in job.launched]
 
 
-def test_nothing_arms_again_and_each_firing_launches_once(databricks_emulator, tmp_path):
+@pytest.mark.parametrize("release", RELEASES)
+def test_nothing_arms_again_and_each_firing_launches_once(databricks_emulator, tmp_path, release):
     released, installed = tmp_path / "released", tmp_path / "installed"
-    extract_release(released)
+    extract_release(RELEASES[release], released)
     installed.symlink_to(released)
     for folder, text in (("dags", DAG_FILE), ("plugins", PLUGIN)):
         (tmp_path / folder).mkdir()
