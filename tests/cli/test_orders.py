@@ -94,7 +94,7 @@ def test_a_waiver_needs_no_workspace_and_the_waived_jobs_late_run_counts_for_the
     desk = desk_for()
     first = desk.complete("sales")
     requests = len(company.eu.requests), len(company.us.requests)
-    assert "counts for the one after" in desk.order("waive", "--job", " RATES ").out
+    assert "also stands for its run that is active now" in desk.order("waive", "--job", " RATES ").out
     assert (len(company.eu.requests), len(company.us.requests)) == requests
     assert desk.run() == first
     assert "give another reason" in desk.order("waive", "--job", "rates").out

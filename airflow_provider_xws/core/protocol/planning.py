@@ -216,7 +216,7 @@ def _follows(
     if order.verb == "waive" and not barrier.joins:
         yield "Its runs still fire, even those that have ended and could not be read."
     elif not order.subject:
-        yield "A run of it that ends after the firing counts for the one after."
+        yield "The waiver also stands for its run that is active now, or has just failed. A later run counts as usual."
     waivers = [each for each in (*cursor.orders.about(order.subject), order) if each.verb == "waive"]
     holders = _holders(barrier, report, order, {each.target for each in waivers if not each.slot}, names)
     if holders is None:
