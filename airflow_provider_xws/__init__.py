@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from airflow_provider_xws.assets import job_completion_asset
-    from airflow_provider_xws.core.arguments import Upstream
+    from airflow_provider_xws.core.arguments.barrier import Upstream
     from airflow_provider_xws.operators import ClaimCompletionsOperator, LaunchJobOperator
     from airflow_provider_xws.sensors import JobCompletionSensor
     from airflow_provider_xws.triggers import JobCompletionTrigger

@@ -8,10 +8,10 @@ from urllib.parse import quote
 from airflow_provider_xws.airflow_io.compat import Asset, watched_asset
 from airflow_provider_xws.airflow_io.state_assets import ASSET_GROUP, BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template, importable_callback
-from airflow_provider_xws.core.arguments import WINDOW_ARGUMENTS, BarrierArguments, Upstream
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.periods.arguments import refuse_ambiguous_due
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import WINDOW_ARGUMENTS, BarrierArguments, Upstream
+from airflow_provider_xws.core.arguments.periods import refuse_ambiguous_due
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.triggers import JobCompletionWatcher
 
 log = logging.getLogger(__name__)

@@ -14,6 +14,7 @@ from airflow_provider_xws.airflow_io.compat import (
     Context,
     is_deferral_timeout,
 )
+from airflow_provider_xws.airflow_io.run_templates import gives_run_time, refuse_utc_date, varies_by_run
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.state_assets import sensor_inlets
 from airflow_provider_xws.airflow_io.tasks import (
@@ -26,8 +27,7 @@ from airflow_provider_xws.airflow_io.tasks import (
     is_template,
     without_defaults,
 )
-from airflow_provider_xws.airflow_io.utc_dates import refuse_utc_date
-from airflow_provider_xws.core.arguments import (
+from airflow_provider_xws.core.arguments.barrier import (
     WINDOW_ARGUMENTS,
     BarrierArguments,
     Duration,
@@ -35,15 +35,15 @@ from airflow_provider_xws.core.arguments import (
     Upstream,
     WindowArguments,
 )
+from airflow_provider_xws.core.arguments.callback import OnAlert
+from airflow_provider_xws.core.arguments.periods import PeriodArguments, read_duration_back, refuse_ambiguous_due
+from airflow_provider_xws.core.arguments.values import parse, parse_early
 from airflow_provider_xws.core.calendar.due import longest_wait
-from airflow_provider_xws.core.callback import OnAlert
-from airflow_provider_xws.core.errors import ArgumentError, MismatchError
-from airflow_provider_xws.core.periods.arguments import PeriodArguments, read_duration_back, refuse_ambiguous_due
-from airflow_provider_xws.core.values import parse, parse_early
+from airflow_provider_xws.core.model.errors import ArgumentError, MismatchError
 from airflow_provider_xws.triggers import JobCompletionTrigger
 
 if TYPE_CHECKING:
-    from airflow_provider_xws.airflow_io.sensor_worker import SensorWorker
+    from airflow_provider_xws.airflow_io.workers.sensor import SensorWorker
 
 
 class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
@@ -167,6 +167,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         self._keeps_cursor = keeps_cursor
         # Noted now, since rendering leaves no trace of a template.
         self._tells_runs_apart = _each_job_has_template(jobs, match_parameters)
+        self._for_date_is_a_moment = gives_run_time(for_date)
         self._refuse_early()
         if timeout is None:
             self._outlast_period()
@@ -189,6 +190,11 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     def tells_runs_apart(self) -> bool:
         """Whether templates in `match_parameters` pick each DAG run's own runs, so that its window needs no end."""
         return self._tells_runs_apart
+
+    @property
+    def for_date_is_a_moment(self) -> bool:
+        """Whether a template in `for_date` gives a time of the DAG run, which may happen to be midnight in UTC."""
+        return self._for_date_is_a_moment
 
     def _outlast_period(self) -> None:
         if rules := parse(PeriodArguments, self._period_arguments).period_rules():
@@ -293,7 +299,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
 
     @contextmanager
     def _running(self, context: Context) -> Iterator["SensorWorker"]:
-        from airflow_provider_xws.airflow_io.sensor_worker import SensorWorker, reporting_ending
+        from airflow_provider_xws.airflow_io.workers.sensor import SensorWorker, reporting_ending
 
         with reporting_ending(context), failing_at_once():
             if self.since is None and self.for_date is None and not self._keeps_cursor:
@@ -317,8 +323,8 @@ def _known_jobs(jobs: object) -> list[Mapping[str, Any]]:
 
 def _each_job_has_template(jobs: object, shared_parameters: object) -> bool:
     """In its `match_parameters`. A single job without one could still bring the next day's run."""
-    if has_template(shared_parameters):
+    if varies_by_run(shared_parameters):
         return True
     return isinstance(jobs, list | tuple) and all(
-        isinstance(job, Mapping) and has_template(job.get("match_parameters")) for job in jobs
+        isinstance(job, Mapping) and varies_by_run(job.get("match_parameters")) for job in jobs
     )

@@ -13,12 +13,12 @@ from typing import Any
 
 from airflow_provider_xws import airflow_io
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
-from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
-from airflow_provider_xws.core.callback import mentions_dag
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.periods.arguments import refuse_time_as_number
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, Upstream
+from airflow_provider_xws.core.arguments.callback import mentions_dag
+from airflow_provider_xws.core.arguments.periods import refuse_time_as_number
+from airflow_provider_xws.core.arguments.values import moment_ms, parse
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.times import iso
-from airflow_provider_xws.core.values import moment_ms, parse
 
 
 class JobCompletionTrigger(BaseTrigger):

@@ -13,10 +13,10 @@ from statistics import median
 from unittest.mock import patch
 
 from airflow_provider_xws.cli.replay.periods import replay_periods
-from airflow_provider_xws.cli.subjects import Name, Waiter
+from airflow_provider_xws.cli.subjects import BarrierTask, Name
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.records import ALERTS
-from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.model.barrier import Window
+from airflow_provider_xws.core.stored.records import ALERTS
 from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.runtime.alerts import Channel
 from airflow_provider_xws.runtime.records import BarrierRecords
@@ -128,7 +128,7 @@ class Nights(Stage):
     async def replayed(self, days: Sequence[datetime]) -> list[tuple[str, str, datetime]]:
         """Sleeps until those days are over, and returns the alerts that `xws replay` then finds for them."""
         await asyncio.sleep((days[-1] + DAY).timestamp() - self.world.clock())
-        waiter, labels = Waiter(Name("close", "wait"), self.cluster.arguments), [f"{day:%F}" for day in days]
+        waiter, labels = BarrierTask(Name("close", "wait"), self.cluster.arguments), [f"{day:%F}" for day in days]
         async with self.world.pollers() as pollers:
             past = await replay_periods(pollers, waiter, Window(to_ms(days[0])))
         return [

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 
 from airflow_provider_xws.core.times import DAY, SECOND, iso, to_ms
 from airflow_provider_xws.polling.settings import NoMeter
-from airflow_provider_xws.runtime.report import throttles_of
+from airflow_provider_xws.runtime.throttles import throttles_of
 from benchmarks.loads import Firing, Load, Waiter
 
 

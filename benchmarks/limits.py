@@ -13,7 +13,7 @@ from unittest.mock import patch
 from airflow_provider_xws.core.times import HOUR
 from airflow_provider_xws.jobs_api.errors import UnavailableError
 from airflow_provider_xws.runtime.records import BarrierRecords
-from airflow_provider_xws.runtime.wait import trigger_event
+from airflow_provider_xws.runtime.trigger import trigger_event
 from airflow_provider_xws.testing import Emulator, Reply, Request, Workspace
 from benchmarks.contenders import Stopwatch
 from benchmarks.rush import Night

@@ -8,12 +8,13 @@ from datetime import date, datetime, timedelta
 from statistics import mean
 from zoneinfo import ZoneInfo
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
-from airflow_provider_xws.core.cursor import Cursor
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.model.cursor import Cursor
 from airflow_provider_xws.core.protocol import arming
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import STATE, State, Wait
+from airflow_provider_xws.core.stored import codec, current
+from airflow_provider_xws.core.stored.records import STATE, State, Wait
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.records import BarrierRecords
@@ -96,7 +97,7 @@ class Close:
 
     async def look(self) -> tuple[Cursor, Evaluation]:
         state = codec.decode(State, json.loads(self.cluster.store.texts[STATE]))
-        barrier = arming.located(self.cluster.arguments.barrier(), state.arming)
+        barrier = current.located(self.cluster.arguments.barrier(), state.arming)
         async with Subscription(self.world.pollers(), barrier) as subscription:
             subscription.start(barrier, state.cursor)
             return state.cursor, await subscription.evaluate()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from sqlalchemy import Row, create_engine, text
 
-from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.testing import Emulator, Workspace
 from tests.crash.postgres import scratch_postgres
+from tests.support.local_airflow import LocalAirflow
 
 ROOT = Path(__file__).parent.parent
 SETTINGS = {

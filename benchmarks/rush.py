@@ -12,20 +12,20 @@ from random import Random
 from statistics import mean
 from unittest.mock import Mock
 
-from airflow_provider_xws.core.arguments import BarrierArguments
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.barrier import Barrier, Window
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.receipts import MOST_RECEIPTS
-from airflow_provider_xws.core.records import STATE, State, Wait
-from airflow_provider_xws.core.spec import Barrier, Window
+from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.stored.records import STATE, State, Wait
 from airflow_provider_xws.core.times import DAY, HOUR, SECOND
-from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime import claim
 from airflow_provider_xws.runtime.records import BarrierRecords
-from airflow_provider_xws.runtime.report import Log
-from airflow_provider_xws.runtime.wait import trigger_event
+from airflow_provider_xws.runtime.reporter import Log
+from airflow_provider_xws.runtime.trigger import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 from airflow_provider_xws.testing import Job, Quirks
 from benchmarks.scaling import at_both_sizes

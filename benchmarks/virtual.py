@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from itertools import count, pairwise
 from types import FunctionType, ModuleType
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.barrier import Window
 from airflow_provider_xws.core.protocol import waiting
-from airflow_provider_xws.core.records import Wait
-from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import Wait
 from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, SECOND
-from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
-from airflow_provider_xws.runtime.wait import trigger_event
+from airflow_provider_xws.runtime.trigger import trigger_event
 from airflow_provider_xws.testing import Workspace
 from benchmarks import loads, workspaces
 from benchmarks.contenders import Tally

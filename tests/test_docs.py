@@ -14,9 +14,9 @@ from airflow import DAG
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, exceptions
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.arguments import UpstreamArguments
-from airflow_provider_xws.core.periods.arguments import PeriodArguments, SlotArguments
-from airflow_provider_xws.core.records import AlertKind
+from airflow_provider_xws.core.arguments.barrier import UpstreamArguments
+from airflow_provider_xws.core.arguments.periods import PeriodArguments, SlotArguments
+from airflow_provider_xws.core.stored.records import AlertKind
 from airflow_provider_xws.provider_info import OPTIONS
 from airflow_provider_xws.testing import Fault
 

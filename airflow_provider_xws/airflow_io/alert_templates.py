@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import StrictUndefined
 
 from airflow_provider_xws.airflow_io.compat import get_variable, redacted
-from airflow_provider_xws.core.callback import without_secrets
+from airflow_provider_xws.core.arguments.callback import without_secrets
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from asgiref.sync import sync_to_async
 from airflow_provider_xws.airflow_io.alert_templates import context_for, render, render_or_fall_back
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, conf
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.callback import secrets_in
+from airflow_provider_xws.core.arguments.callback import secrets_in
 from airflow_provider_xws.runtime.alerts import Channel
 
 MAX_THREADS = 32  # for each callback. One that hangs cannot be ended, and keeps its thread

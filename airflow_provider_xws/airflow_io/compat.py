@@ -12,7 +12,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
 from airflow_provider_xws.airflow_io.thread_lock import keep_loop_off_thread_lock
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.times import to_ms
 
 AIRFLOW = tuple(int(part) for part in airflow.__version__.split(".")[:2])

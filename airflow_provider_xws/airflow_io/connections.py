@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from airflow_provider_xws.airflow_io.compat import AirflowNotFoundException, BaseHook, conf, from_trigger, stats
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
 from airflow_provider_xws.jobs_api.transport import Transport
 from airflow_provider_xws.polling.pollers import Pollers

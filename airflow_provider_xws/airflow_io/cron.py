@@ -6,7 +6,7 @@ import pendulum
 from airflow.utils.dates import cron_presets
 
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock, part_of, timetable_of
-from airflow_provider_xws.core.cron import Cron
+from airflow_provider_xws.core.arguments.cron import Cron
 from airflow_provider_xws.core.times import from_ms, to_ms
 
 

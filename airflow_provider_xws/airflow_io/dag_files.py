@@ -14,9 +14,8 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from airflow_provider_xws.airflow_io.tasks import has_template
-from airflow_provider_xws.core.errors import AccessError, ArgumentError
-from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.model.errors import AccessError, ArgumentError
+from airflow_provider_xws.core.text import nearest, one_line
 
 
 class _QuietBag(DagBag):

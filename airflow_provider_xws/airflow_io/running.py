@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from airflow_provider_xws.airflow_io.compat import AirflowSkipException, Context, run_after_ms
 from airflow_provider_xws.airflow_io.connections import worker_pollers
-from airflow_provider_xws.airflow_io.stores import is_task_test, task_records
+from airflow_provider_xws.airflow_io.stores.access import is_task_test, task_records
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.runtime.claim import claim_firing
-from airflow_provider_xws.runtime.report import Log
+from airflow_provider_xws.runtime.reporter import Log
 
 
 class Deferral(NamedTuple):

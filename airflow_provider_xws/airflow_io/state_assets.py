@@ -1,7 +1,7 @@
 """The assets under which Airflow keeps barriers' state."""
 
 from airflow_provider_xws.airflow_io.compat import HAS_ASSETS, Asset
-from airflow_provider_xws.core import keys
+from airflow_provider_xws.core.stored import keys
 
 ASSET_GROUP = "xws"
 BARRIER_URI = "xws://barrier/"

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, AirflowFailException, conf
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.callback import MOVE_IT, stored_callback
-from airflow_provider_xws.core.errors import ArgumentError, StoreDownError, XwsError
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.callback import MOVE_IT, stored_callback
+from airflow_provider_xws.core.model.errors import ArgumentError, StoreDownError, XwsError
 
 COMPLETIONS_XCOM, FIRING_ID_XCOM = "upstream_completions", "firing_id"
 JOB_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM = "job_id", "run_id", "run_page_url"
@@ -20,7 +20,7 @@ DEFERRAL_SLACK = timedelta(seconds=60)
 
 
 class FiringSource:
-    """Marks the tasks that a launch takes its completions from."""
+    """SeenRuns the tasks that a launch takes its completions from."""
 
     def known_arguments(self) -> BarrierArguments | None:
         """Its barrier's arguments. None if they have to be rendered first."""

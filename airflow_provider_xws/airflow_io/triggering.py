@@ -11,18 +11,19 @@ from airflow_provider_xws.airflow_io.callbacks import asset_channel, task_channe
 from airflow_provider_xws.airflow_io.compat import BaseTrigger
 from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, cancel_from_trigger
-from airflow_provider_xws.airflow_io.stores import publish_from_trigger, trigger_records, watcher_records
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import XwsError
+from airflow_provider_xws.airflow_io.stores.access import publish_from_trigger, trigger_records, watcher_records
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.explain import periods
+from airflow_provider_xws.core.model.barrier import Window
+from airflow_provider_xws.core.model.errors import XwsError
 from airflow_provider_xws.core.protocol import waiting
-from airflow_provider_xws.core.records import LaunchWait, Wait
-from airflow_provider_xws.core.spec import Window
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import LaunchWait, Wait
 from airflow_provider_xws.runtime.cancel import cancel_attempt
+from airflow_provider_xws.runtime.inbox import Inbox
 from airflow_provider_xws.runtime.launch import NotDone, follow
-from airflow_provider_xws.runtime.orders import Inbox
-from airflow_provider_xws.runtime.wait import error_event, trigger_event
+from airflow_provider_xws.runtime.trigger import error_event, trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 
 # The scheduler can fail a task that resumes within about five seconds, which would use up one of its tries.
@@ -69,7 +70,7 @@ async def _wait(
         )
     for doubt in arguments.doubts():
         log.warning("%s", doubt)
-    if why := waiting.why_skipped(barrier):
+    if why := periods.why_skipped(barrier):
         return {"status": "skipped", "message": why}
     wait = waiting.new_wait(barrier, pollers.now_ms(), deadline_ms)
     event = await trigger_event(pollers, barrier, wait, log, publish, channel=channel)

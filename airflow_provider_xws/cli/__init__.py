@@ -19,7 +19,7 @@ _EXIT_CODES = "Exit codes: 0 all is well, 1 something needs attention, 2 bad inp
 
 def main(argv: Sequence[str] | None = None, prog: str = "xws") -> int:
     from airflow_provider_xws.cli.output import Exit, warn
-    from airflow_provider_xws.core.errors import ArgumentError, XwsError
+    from airflow_provider_xws.core.model.errors import ArgumentError, XwsError
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a job's name may not fit the locale

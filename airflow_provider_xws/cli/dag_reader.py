@@ -14,17 +14,17 @@ from airflow_provider_xws.airflow_io.cron import cron_of
 from airflow_provider_xws.airflow_io.dag_files import dags_in, file_of, rendered
 from airflow_provider_xws.airflow_io.dag_folders import dag_files_in
 from airflow_provider_xws.airflow_io.database.tables import database, scheduling_assets
+from airflow_provider_xws.airflow_io.sources import date_names, given_arguments, group_terms, size_doubts, source_of
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template
-from airflow_provider_xws.cli.subjects import Launcher, Name, Schedule, Subjects, Waiter
-from airflow_provider_xws.core.arguments import BarrierArguments, JobArguments, WindowArguments
-from airflow_provider_xws.core.errors import AccessError, ArgumentError, XwsError
-from airflow_provider_xws.core.launch_draft import DateTerms
-from airflow_provider_xws.core.launch_request import fields_in
-from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.values import nearest, parse
+from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Schedule, Subjects
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, JobArguments, WindowArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.launch.draft import DateTerms
+from airflow_provider_xws.core.launch.request import fields_in
+from airflow_provider_xws.core.model.errors import AccessError, ArgumentError, XwsError
+from airflow_provider_xws.core.text import nearest, one_line
 from airflow_provider_xws.operators import ClaimCompletionsOperator, LaunchJobOperator
-from airflow_provider_xws.operators.sources import date_names, given_arguments, size_doubts, source_of
 from airflow_provider_xws.sensors import JobCompletionSensor
 
 _OURS = (JobCompletionSensor, ClaimCompletionsOperator, LaunchJobOperator)
@@ -97,7 +97,7 @@ def _subjects_in(dags: Iterable[DAG]) -> Subjects:
             if isinstance(task, JobCompletionSensor):
                 subjects.waiters.append(_sensor(name, task))
             elif isinstance(task, ClaimCompletionsOperator):
-                subjects.waiters.append(Waiter(name._replace(asset=task.asset.name), task.known_arguments()))
+                subjects.waiters.append(BarrierTask(name._replace(asset=task.asset.name), task.known_arguments()))
             elif isinstance(task, LaunchJobOperator):
                 subjects.launchers.append(_launch(name, task))
             elif isinstance(kind := getattr(task, "operator_class", None), type) and issubclass(kind, _OURS):
@@ -107,7 +107,7 @@ def _subjects_in(dags: Iterable[DAG]) -> Subjects:
     return subjects
 
 
-def _sensor(name: Name, task: JobCompletionSensor) -> Waiter:
+def _sensor(name: Name, task: JobCompletionSensor) -> BarrierTask:
     given = task.given_arguments()
     caveats = []
     # These vary from one DAG run to the next, and the jobs can be checked without them.
@@ -129,7 +129,7 @@ def _sensor(name: Name, task: JobCompletionSensor) -> Waiter:
     on_alert = given.pop("on_alert")  # its templates are for the notifier
     arguments = parse(BarrierArguments, rendered(task, given) | {"on_alert": on_alert})
     templated = [[*_keys(shared), *_keys(each)] for each in own or [None] * len(arguments.jobs)]
-    return Waiter(name, arguments, schedule, caveats, templated if is_templated else (), task.since is not None)
+    return BarrierTask(name, arguments, schedule, caveats, templated if is_templated else (), task.since is not None)
 
 
 def _keys(parameters: object) -> list[str]:
@@ -144,7 +144,7 @@ def _schedule(task: JobCompletionSensor) -> Schedule | None:
     return Schedule(cron, parse(WindowArguments, times), timedelta(seconds=task.timeout), task.tells_runs_apart)
 
 
-def _launch(name: Name, task: LaunchJobOperator) -> Launcher:
+def _launch(name: Name, task: LaunchJobOperator) -> LaunchTask:
     named = rendered(task, {"job_id": task.job_id, "job_name": task.job_name})
     if not any(named.values()):  # then `json` names the job, once it is rendered
         named = {key: value for key, value in fields_in(rendered(task, task.json)).items() if key in named}
@@ -152,7 +152,7 @@ def _launch(name: Name, task: LaunchJobOperator) -> Launcher:
     upstream = [f"{task.dag_id}.{task_id}" for task_id in task.get_flat_relative_ids(upstream=True)]
     conn_id, dates = rendered(task, task.databricks_conn_id).strip(), _date_terms(task)
     own = _own_parameters(task) if dates and not dates.period_parameter else ()
-    return Launcher(name, conn_id, job, upstream, [*size_doubts(task)], dates, own)
+    return LaunchTask(name, conn_id, job, upstream, [*size_doubts(task)], dates, own)
 
 
 def _date_terms(task: LaunchJobOperator) -> DateTerms | None:
@@ -162,8 +162,10 @@ def _date_terms(task: LaunchJobOperator) -> DateTerms | None:
         source = source_of(task)
     except ArgumentError:  # the task fails on that before it looks at any date
         return None
-    if task.needs_no_date or source is None or given_arguments(source).get("period") is None:
+    if task.needs_no_date or source is None:
         return None
+    if given_arguments(source).get("period") is None:
+        return group_terms(source)
     return DateTerms(None, date_names(source))
 
 

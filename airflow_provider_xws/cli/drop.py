@@ -2,7 +2,7 @@
 
 import argparse
 
-from airflow_provider_xws.cli.orders import add_order_arguments, give_order
+from airflow_provider_xws.cli.stepping_in import add_order_arguments, give_order
 
 add_arguments = add_order_arguments
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from airflow_provider_xws.cli.output import Exit, add_json_option, print_json, print_table, say, warn
-from airflow_provider_xws.core.codes import KNOWN_CODES
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.model.codes import KNOWN_CODES
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.text import nearest
 from airflow_provider_xws.testing import Emulator, Job, Workspace
 
 LAUNCHED_RUN_SECONDS = 5

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from airflow_provider_xws.core.cursor import Completion, Firing
+from airflow_provider_xws.core.model.firing import Completion, Firing
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import iso
 

@@ -7,18 +7,17 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, latest_of
-from airflow_provider_xws.cli.orders import fate_json, order_json
 from airflow_provider_xws.cli.output import Exit, add_json_option, print_json, print_table, say, warn, working
+from airflow_provider_xws.cli.stepping_in import fate_json, order_json
 from airflow_provider_xws.core.calendar.periods import local_text
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.order_request import subject_in
-from airflow_provider_xws.core.protocol.fates import OrderFate
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.orders.request import subject_in
 from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import span_text
+from airflow_provider_xws.core.view.fates import OrderFate
 
 if TYPE_CHECKING:
-    from airflow_provider_xws.airflow_io.database.launches import LaunchedRun
-    from airflow_provider_xws.airflow_io.database.receipts import FullReceipt
+    from airflow_provider_xws.core.view.receipts import FullReceipt, LaunchedRun
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

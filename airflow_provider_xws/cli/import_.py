@@ -12,7 +12,7 @@ from airflow_provider_xws.cli.native.document import STDIN
 from airflow_provider_xws.cli.native.options import add_native_options, choices_from
 from airflow_provider_xws.cli.native.triggers import Translation, translate
 from airflow_provider_xws.cli.output import Exit, warn
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.model.errors import ArgumentError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

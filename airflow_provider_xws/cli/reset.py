@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from airflow_provider_xws.airflow_io.database.entries import NAME_HELP
 from airflow_provider_xws.cli.consent import add_consent_options, is_agreed, who
 from airflow_provider_xws.cli.firings import firing_json, firing_text, runs_text
-from airflow_provider_xws.cli.orders import order_json
 from airflow_provider_xws.cli.output import Exit, print_json, say, warn, working
 from airflow_provider_xws.cli.reading import with_pollers
+from airflow_provider_xws.cli.stepping_in import order_json
+from airflow_provider_xws.core.arguments.values import moment_ms
 from airflow_provider_xws.core.calendar.periods import local_text
-from airflow_provider_xws.core.cursor import Firing
+from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.times import iso
-from airflow_provider_xws.core.values import moment_ms
 from airflow_provider_xws.runtime.reset import Plan, plan_reset
 
 _REPEATS = {"yes": "AGAIN, ", "maybe": "(may have fired before) ", "no": ""}
@@ -79,7 +79,7 @@ def _preview(name: str, plan: Plan) -> Iterator[str]:
     if plan.loses_claims:
         yield "Its receipts and claims are lost, so earlier DAG runs will fail if cleared. Start a new DAG run."
     if plan.loses_orders:
-        yield "Its stored orders are corrupt, and are removed. Give again any that the barrier had not taken up."
+        yield "Its stored orders are corrupt, and are removed. Give again any that the barrier had not applied."
 
 
 def _as_json(plan: Plan) -> dict[str, object]:

@@ -7,10 +7,10 @@ from pathlib import Path
 from airflow_provider_xws.cli.native.document import SUFFIXES
 from airflow_provider_xws.cli.native.options import choices_from, has_native_options
 from airflow_provider_xws.cli.native.triggers import Translation, translate
-from airflow_provider_xws.cli.subjects import Launcher, Name, Subjects, Waiter
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Subjects
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import ArgumentError
 
 SOURCE_HELP = "a barrier's name, a DAG's id, a DAG file or a folder of them, a bundle's YAML or a job's JSON"
 
@@ -32,10 +32,10 @@ def _from_translations(translations: Sequence[Translation]) -> Subjects:
     subjects = Subjects()
     for each in translations:
         caveats = [f"Left out: {loss}" for loss in each.lost]
-        waiter = Waiter(Name(each.dag_id, "wait"), parse(BarrierArguments, each.wait), caveats=caveats)
+        waiter = BarrierTask(Name(each.dag_id, "wait"), parse(BarrierArguments, each.wait), caveats=caveats)
         job = each.launch.get("job_id") or each.launch["job_name"]
         subjects.waiters.append(waiter)
         subjects.launchers.append(
-            Launcher(Name(each.dag_id, "launch"), each.launch["databricks_conn_id"], job, [waiter.name.dotted])
+            LaunchTask(Name(each.dag_id, "launch"), each.launch["databricks_conn_id"], job, [waiter.name.dotted])
         )
     return subjects

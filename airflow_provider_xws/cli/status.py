@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry
 from airflow_provider_xws.cli.firings import firing_json, firing_text
-from airflow_provider_xws.cli.orders import fate_json
 from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, warn, working
 from airflow_provider_xws.cli.reading import with_pollers
-from airflow_provider_xws.core.errors import XwsError
-from airflow_provider_xws.core.protocol.fates import OrderFate
+from airflow_provider_xws.cli.stepping_in import fate_json
+from airflow_provider_xws.core.model.errors import XwsError
 from airflow_provider_xws.core.times import iso, span_text
+from airflow_provider_xws.core.view.fates import OrderFate
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.ahead import Ahead, unclaimed
@@ -46,7 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
             entries = find(session, arguments.barrier) if is_named else list_barriers(session)
             orders = pending_orders(session, entries)
         update("Reading the jobs' runs")
-        shown = [Shown(e, orders.get(e.name, ()), _waiting(e) if is_named and e.paused else None) for e in entries]
+        shown = [
+            Shown(e, orders.get(e.name, ()), _waiting(e) if is_named and e.facts.is_paused else None) for e in entries
+        ]
     if arguments.json:
         print_json([_as_json(each) for each in shown])
     elif is_named:
@@ -57,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         say("No barriers. An asset appears once its DAG is parsed, and a sensor once it has run.")
     if AIRFLOW < (3, 1) and not arguments.json:
         warn("The Barriers page, which shows this in Airflow's UI, needs Airflow 3.1.1 or later.", "dim")
-    return Exit.ATTENTION if any(entry.needs_attention for entry in entries) else Exit.OK
+    return Exit.ATTENTION if any(entry.view.needs_attention for entry in entries) else Exit.OK
 
 
 def _waiting(entry: Entry) -> Ahead | None:
@@ -87,10 +89,12 @@ def _row(shown: Shown) -> tuple[object, ...]:
         orders = [f"{len(orders)} orders have yet to take effect."]
     return (
         entry.name,
-        Styled(entry.status, "bold red" if entry.needs_attention else ""),
+        Styled(entry.view.status, "bold red" if entry.view.needs_attention else ""),
         f"{entry.satisfied} of {len(entry.jobs)}" if entry.jobs else "",
         span_text(entry.at_ms - entry.opened_ms) if entry.opened_ms else "",
-        " ".join(map(str, filter(None, (report and report.alert_failure, entry.note, entry.holder, *orders)))),
+        " ".join(
+            map(str, filter(None, (report and report.alert_failure, entry.view.note, entry.view.holder, *orders)))
+        ),
     )
 
 
@@ -98,9 +102,9 @@ def _in_full(shown: Shown) -> Iterator[str]:
     entry, report = shown.entry, shown.entry.report
     where = f"DAG run {entry.sensor.run_id}" if entry.sensor else f"an asset of {', '.join(entry.dag_ids)}"
     opened = f", open for {span_text(entry.at_ms - entry.opened_ms)}" if entry.opened_ms else ""
-    yield f"{entry.name} ({where}): {entry.status}{opened}."
-    if entry.note and not (report and entry.note == report.headline):
-        yield entry.note
+    yield f"{entry.name} ({where}): {entry.view.status}{opened}."
+    if entry.view.note and not (report and entry.view.note == report.headline):
+        yield entry.view.note
     if shown.waiting:
         yield from _waiting_lines(shown.waiting)
     if report:
@@ -130,9 +134,9 @@ def _as_json(shown: Shown) -> dict[str, object]:
         "kind": entry.kind,
         "dag_ids": entry.dag_ids,
         "run_id": entry.sensor and entry.sensor.run_id,
-        "status": entry.status,
-        "needs_attention": entry.needs_attention,
-        "note": entry.note,
+        "status": entry.view.status,
+        "needs_attention": entry.view.needs_attention,
+        "note": entry.view.note,
         "report": entry.report and asdict(entry.report),
         "orders": [fate_json(each) for each in shown.orders],
         "waiting": waiting

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
-from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
-from airflow_provider_xws.core.cron import Cron
-from airflow_provider_xws.core.launch_draft import DateTerms
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, WindowArguments
+from airflow_provider_xws.core.arguments.cron import Cron
+from airflow_provider_xws.core.launch.draft import DateTerms
 
 
 class Name(NamedTuple):
@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
     tells_runs_apart: bool  # then `until` has no default
 
 
-class Waiter(NamedTuple):
+class BarrierTask(NamedTuple):
     name: Name
     arguments: BarrierArguments
     schedule: Schedule | None = None
@@ -46,7 +46,7 @@ class Waiter(NamedTuple):
     has_window: bool = False
 
 
-class Launcher(NamedTuple):
+class LaunchTask(NamedTuple):
     name: Name
     conn_id: str
     job: int | str
@@ -58,8 +58,8 @@ class Launcher(NamedTuple):
 
 @dataclass
 class Subjects:
-    waiters: list[Waiter] = field(default_factory=list)
-    launchers: list[Launcher] = field(default_factory=list)
+    waiters: list[BarrierTask] = field(default_factory=list)
+    launchers: list[LaunchTask] = field(default_factory=list)
     unread: dict[Name, str] = field(default_factory=dict)  # why a task's arguments cannot be known
     unloaded: dict[str, str] = field(default_factory=dict)  # why a file of a folder does not load
 

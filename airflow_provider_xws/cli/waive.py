@@ -2,7 +2,7 @@
 
 import argparse
 
-from airflow_provider_xws.cli.orders import Once, add_order_arguments, give_order
+from airflow_provider_xws.cli.stepping_in import Once, add_order_arguments, give_order
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

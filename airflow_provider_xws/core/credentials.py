@@ -10,16 +10,18 @@ MASK = "***"
 MAX_CHARACTERS = 4000  # more than is ever shown
 _LONGEST_HALF = 256  # of a credential that cannot be told without its end, as in a URL
 
-_PASSWORD = r"pass(?:word|wd|phrase)|pwd"
+_PASSWORD = r"pass(?:word|wd|phrase)|pwd|_pass"
 _OTHER_SECRET = (
     r"secret|token|credentials?|signature|\bsig|(?:api|access|account|private|secret|subscription)[_.-]?key"
     r"|(?:account\.key|client\.secret)\.[\w.]{1,100}"  # Spark's settings for Azure end in the account's host
     r"|\*\*\*(?==)"  # a name that an earlier masker took for a secret
 )
 _QUOTE = r"""\\?["']"""  # escaped, in JSON that is quoted in JSON
-_ASSIGNED = rf"(?:{_QUOTE})? {{0,3}}(?:=>?|:)\s{{0,3}}"
+_ASSIGNED = rf"(?:{_QUOTE})? {{0,3}}(?:=>?|->|:)\s{{0,3}}"
 # One whose closing mark is missing runs to the end of the text.
 _ENCLOSED = r"""\\".*?(?:\\"|\Z)|"(?:\\.|[^"])*"?|'(?:\\.|''|[^'])*'?|\{(?:\}\}|[^}])*\}?"""
+# As in .option("sfPassword", "..."), or ['--token', '...'].
+_NAMED_ARGUMENT = rf"(?:\({_QUOTE}|{_QUOTE}--)[\w.-]{{0,60}}?(?:{_PASSWORD}|{_OTHER_SECRET}){_QUOTE}, ?"
 # A password may hold ; & or a comma, so those end it only before the next setting.
 _BARE = r"(?:(?![;&,][\w.-]{1,40}=)\S)+"
 # As in "Invalid token: expired".
@@ -32,13 +34,15 @@ _SHAPES = [
         r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
         r"(://[^\s/:]{0,128}:)(?!\d{1,5}[/;?,])\S{1,256}(?=@)",  # user:password@host, and not host:port/a@b
         r"(jdbc:oracle:\w{1,8}:[^\s/@]{1,128}/)\S{1,256}(?=@)",
+        r"(<password>)[^<]{1,256}",
         r"(hooks\.slack\.com/services/)[\w/]+",
         rf"(authorization{_ASSIGNED}(?:{_QUOTE})?(?:bearer|basic|token) )[\w.~+/=-]+",
         r"(\b(?:bearer|basic) )[\w.~+/=-]{16,}",
         rf"((?:{_PASSWORD}){_ASSIGNED})(?:{_ENCLOSED}|{_BARE})",
         rf"((?:{_OTHER_SECRET}){_ASSIGNED})(?!{_PROSE})(?:{_ENCLOSED}|{_BARE})",
         rf"(--[a-z-]{{0,20}}(?:{_PASSWORD}|secret|token|api-key) )(?:{_ENCLOSED}|\S+)",
-        rf"""((?:\bpassword|identified by|\(["']password["'],) ?)(?=(?<=[ ,])["'])(?:{_ENCLOSED})""",  # SQL, and Spark
+        rf"""((?:\bpassword|identified by) )(?=["'])(?:{_ENCLOSED})""",  # SQL
+        rf"({_NAMED_ARGUMENT})(?={_QUOTE})(?:{_ENCLOSED})",
     )
 ]
 # Tokens that their issuers mark.

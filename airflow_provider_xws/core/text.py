@@ -1,8 +1,9 @@
 """Text that goes into ids, and text that comes from outside."""
 
+import difflib
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def digest(*parts: object) -> str:
@@ -23,3 +24,8 @@ def listed(names: Sequence[str], limit: int = 5) -> str:
     """Such as "a, b and c", or "a, b, c, d, e and 7 more"."""
     *first, last = [*names[:limit], f"{len(names) - limit:,} more"] if len(names) > limit else names
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    known = sorted(known)
+    return difflib.get_close_matches(word, [k for k in known if word in k] or known, n=1, cutoff=0)[0]

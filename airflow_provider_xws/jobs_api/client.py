@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core.launch_draft import JobSettings
-from airflow_provider_xws.core.runs import PAGE_SIZE, Job, Run
+from airflow_provider_xws.core.launch.draft import JobSettings
+from airflow_provider_xws.core.model.runs import PAGE_SIZE, Job, Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 from airflow_provider_xws.jobs_api.errors import (
     ApiError,

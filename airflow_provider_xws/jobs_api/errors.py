@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import Self
 
 from airflow_provider_xws.core.credentials import without_credentials
-from airflow_provider_xws.core.errors import AccessError
-from airflow_provider_xws.core.runs import TroubleKind
+from airflow_provider_xws.core.model.errors import AccessError
+from airflow_provider_xws.core.model.runs import TroubleKind
 from airflow_provider_xws.core.text import one_line
 
 # Why a run was skipped, or run-now refused, for want of room.

@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_provider_xws.core.codes import SUCCESS_CODES
-from airflow_provider_xws.core.references import has_reference, refers_to_time_of_day, resolve_times
-from airflow_provider_xws.core.runs import Job, Run, TaskAttempt
+from airflow_provider_xws.core.model.codes import SUCCESS_CODES
+from airflow_provider_xws.core.model.references import has_reference, refers_to_time_of_day, resolve_times
+from airflow_provider_xws.core.model.runs import Job, Run, TaskAttempt
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.jobs_api.errors import BUSY_CODES, BUSY_WORDS
 
@@ -71,7 +71,8 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
     start_ms, trigger = int(payload.get("start_time") or 0), str(payload.get("trigger") or "")
     entries = payload.get("job_parameters") or ()
     given = {entry["name"]: str(entry["value"]) for entry in entries if entry.get("value") is not None}
-    listed = {entry["name"]: str(entry["default"]) for entry in entries if entry.get("default") is not None} | given
+    defaults = {entry["name"]: str(entry["default"]) for entry in entries if entry.get("default") is not None}
+    listed = defaults | given
     parameters = {name: resolve_times(text, start_ms, scheduled=trigger == "PERIODIC") for name, text in listed.items()}
     url = payload.get("run_page_url") or ""
     return Run(
@@ -89,6 +90,7 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
         name=str(payload.get("run_name") or ""),
         trigger=trigger,
         given=tuple(name for name, text in given.items() if not has_reference(text)),
+        overridden=tuple(name for name, text in given.items() if text != defaults.get(name, "")),
         defaulted=tuple(name for name, text in listed.items() if name not in given and not has_reference(text)),
         resolved=tuple(name for name, text in listed.items() if refers_to_time_of_day(text)),
         skipped=code is not None and _never_started(payload, code),

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core.codes import SUCCESS_CODES
-from airflow_provider_xws.core.launch_draft import JobSettings
-from airflow_provider_xws.core.launch_request import TASK_PARAMETER_FIELDS
+from airflow_provider_xws.core.launch.draft import JobSettings
+from airflow_provider_xws.core.launch.request import TASK_PARAMETER_FIELDS
+from airflow_provider_xws.core.model.codes import SUCCESS_CODES
 from airflow_provider_xws.jobs_api.payloads import Payload, outcome_of
 
 # The fields of run-now that a repair takes too, beside the job parameters.

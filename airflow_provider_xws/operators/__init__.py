@@ -1,6 +1,6 @@
 """The task that takes an asset's firing, and the task that starts the downstream job."""
 
 from airflow_provider_xws.operators.claim import ClaimCompletionsOperator
-from airflow_provider_xws.operators.launch import DatabricksRunLink, LaunchJobOperator
+from airflow_provider_xws.operators.launch import LaunchJobOperator
 
-__all__ = ["ClaimCompletionsOperator", "DatabricksRunLink", "LaunchJobOperator"]
+__all__ = ["ClaimCompletionsOperator", "LaunchJobOperator"]

@@ -10,9 +10,9 @@ from airflow_provider_xws.airflow_io.tasks import (
     as_only_writer,
     failing_at_once,
 )
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.triggers import JobCompletionWatcher
 
 

@@ -14,13 +14,14 @@ from airflow_provider_xws.airflow_io.compat import (
     current_context,
     is_deferral_timeout,
 )
+from airflow_provider_xws.airflow_io.sources import link_source, size_doubts
 from airflow_provider_xws.airflow_io.tasks import (
     RUN_PAGE_XCOM,
 )
-from airflow_provider_xws.core.arguments import Duration
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.launch_request import TASK_PARAMETERS, LaunchArguments, fields_in
-from airflow_provider_xws.core.values import parse, parse_early
+from airflow_provider_xws.core.arguments.barrier import Duration
+from airflow_provider_xws.core.arguments.values import parse, parse_early
+from airflow_provider_xws.core.launch.request import TASK_PARAMETERS, LaunchArguments, fields_in
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.operators.lineage import lineage_of
 from airflow_provider_xws.operators.official import (
     OfficialArguments,
@@ -29,14 +30,10 @@ from airflow_provider_xws.operators.official import (
     outranked_defaults,
 )
 from airflow_provider_xws.operators.retries import DefaultRetries
-from airflow_provider_xws.operators.sources import (
-    link_source,
-    size_doubts,
-)
 from airflow_provider_xws.triggers import LaunchedRunTrigger
 
 if TYPE_CHECKING:
-    from airflow_provider_xws.operators.launch_worker import LaunchWorker
+    from airflow_provider_xws.airflow_io.workers.launch import LaunchWorker
 
 
 class _Omitted(Enum):
@@ -215,7 +212,7 @@ class LaunchJobOperator(OfficialArguments, DefaultRetries):
         return lineage_of(self._worker.completions if self._worker else [])
 
     def _new_worker(self, context: Context) -> "LaunchWorker":
-        from airflow_provider_xws.operators.launch_worker import LaunchWorker  # so that a DAG file parses quickly
+        from airflow_provider_xws.airflow_io.workers.launch import LaunchWorker  # so that a DAG file parses quickly
 
         self._drop_outranked_defaults()  # a templated `json` shows its fields only now
         arguments = parse(LaunchArguments, self._given())

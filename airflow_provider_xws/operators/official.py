@@ -7,15 +7,15 @@ from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import BaseOperator, Context
 from airflow_provider_xws.airflow_io.tasks import KeepsPlainText, is_template
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.launch_request import (
+from airflow_provider_xws.core.arguments.values import parse_early, plain_json
+from airflow_provider_xws.core.launch.request import (
     DEFAULT_PARAMETER_NAME,
     OWN_TOKEN,
     TASK_PARAMETERS,
     LaunchArguments,
     fields_in,
 )
-from airflow_provider_xws.core.values import parse_early, plain_json
+from airflow_provider_xws.core.model.errors import ArgumentError
 
 JSON_FILE = ".json-tpl"
 _ONE_EXPRESSION = re.compile(r"\s*\{\{((?!\{\{).)*\}\}\s*", re.DOTALL)

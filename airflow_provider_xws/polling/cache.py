@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from airflow_provider_xws.core.runs import LATE_MS, PAGE_SIZE, Job, Run, Snapshot, Trouble, ended_and_active
+from airflow_provider_xws.core.model.runs import LATE_MS, PAGE_SIZE, Job, Run, Snapshot, Trouble, ended_and_active
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR
 from airflow_provider_xws.polling.coverage import Coverage, Span, merged
 
@@ -27,14 +27,14 @@ class Subscriber:
     poke_seconds: float
 
 
-class Need(NamedTuple):
+class Demand(NamedTuple):
     """What a subscriber needs of the job just now. The defaults ask for the present alone."""
 
     ended_from_ms: int = FAR_FUTURE_MS
     started: Span = Span(FAR_FUTURE_MS, FAR_FUTURE_MS)  # the runs that have to be listed
     follow: tuple[tuple[int, int], ...] = ()  # (job id, run id)
     lacking: bool = True  # the barrier waits for this job
-    awaited: bool = False  # the end of an active run would fire it
+    is_closing: bool = False  # the end of an active run would fire it
     read_after_ms: int | None = None  # it wants a read after this moment
 
 
@@ -61,7 +61,7 @@ class JobCache:
         self._runs: dict[int, Run] = {}
         self._failures: dict[int, int] = {}  # by run id: when it was last seen not to have been repaired
         self._views: dict[str | None, tuple[tuple[Run, ...], tuple[Run, ...]]] = {}  # by task key
-        self._needs: dict[Subscriber, Need] = {}
+        self._needs: dict[Subscriber, Demand] = {}
         self._unserved: set[Subscriber] = set()  # the cache lacks something that they need
         # Two parts of those:
         self._unread: set[Subscriber] = set()  # they need a read of the present that begins after they came
@@ -69,22 +69,22 @@ class JobCache:
 
     # For subscribers
 
-    def subscribe(self, subscriber: Subscriber, need: Need, *, fresh: bool) -> None:
+    def subscribe(self, subscriber: Subscriber, demand: Demand, *, fresh: bool) -> None:
         """With `fresh`, only a read that begins from now on serves it."""
-        self._needs[subscriber] = need
+        self._needs[subscriber] = demand
         self.poke_seconds = min(self.poke_seconds, subscriber.poke_seconds)
-        if need.ended_from_ms < self._ended_from_ms:
+        if demand.ended_from_ms < self._ended_from_ms:
             self._listed, self._ended_from_ms = self._listed.since(self._ended_from_ms), 0
-        if fresh or (need.follow and not self.job) or self._lacking_runs(need):
+        if fresh or (demand.follow and not self.job) or self._lacking_runs(demand):
             self._unread.add(subscriber)
         if not self._can_serve(subscriber):
             self._unserved.add(subscriber)
             if not self.is_over_limit:  # a newcomer is no reason to pay for that again
                 self._untried.add(subscriber)
 
-    def update(self, subscriber: Subscriber, need: Need) -> None:
+    def update(self, subscriber: Subscriber, demand: Demand) -> None:
         """For a need that has only moved forward."""
-        self._needs[subscriber] = need
+        self._needs[subscriber] = demand
 
     def unsubscribe(self, subscriber: Subscriber, now: float) -> None:
         del self._needs[subscriber]
@@ -110,7 +110,7 @@ class JobCache:
     # For the schedule and the reads
 
     @property
-    def needs(self) -> Mapping[Subscriber, Need]:
+    def demands(self) -> Mapping[Subscriber, Demand]:
         return self._needs
 
     @property
@@ -128,7 +128,7 @@ class JobCache:
 
     @property
     def is_lacked(self) -> bool:
-        return any(need.lacking for need in self._needs.values())
+        return any(demand.lacking for demand in self._needs.values())
 
     @property
     def is_over_limit(self) -> bool:
@@ -220,8 +220,8 @@ class JobCache:
         if self.trouble:
             self.trouble = None
             self._changed()
-        for subscriber, need in self._needs.items():
-            if need.read_after_ms is not None and need.read_after_ms < self.read_ms:
+        for subscriber, demand in self._needs.items():
+            if demand.read_after_ms is not None and demand.read_after_ms < self.read_ms:
                 subscriber.notify()
 
     def mark_polled(self, read_ms: int, asked_at: float, *, resynced: bool = False) -> None:
@@ -266,9 +266,9 @@ class JobCache:
         was_listed = self._listed.reach_ms(run.start_ms) > run.start_ms
         return was_listed and not run.active and run.end_ms < self._ended_from_ms
 
-    def _lacking_runs(self, need: Need) -> set[int]:
+    def _lacking_runs(self, demand: Demand) -> set[int]:
         own = self.job.job_id if self.job else None
-        return {run_id for job_id, run_id in need.follow if job_id == own and run_id not in self._runs}
+        return {run_id for job_id, run_id in demand.follow if job_id == own and run_id not in self._runs}
 
     def _view(self, task_key: str | None) -> tuple[tuple[Run, ...], tuple[Run, ...]]:
         if task_key not in self._views:
@@ -280,10 +280,10 @@ class JobCache:
 
     def _prune(self) -> None:
         """Forgets the runs that no barrier needs."""
-        needs = self._needs.values()
-        ended_from_ms = min(self.read_ms, *(need.ended_from_ms for need in needs)) - HOUR
-        started_from_ms = min(need.started.from_ms for need in needs)
-        followed = {run_id for need in needs for _, run_id in need.follow}
+        demands = self._needs.values()
+        ended_from_ms = min(self.read_ms, *(demand.ended_from_ms for demand in demands)) - HOUR
+        started_from_ms = min(demand.started.from_ms for demand in demands)
+        followed = {run_id for demand in demands for _, run_id in demand.follow}
         # A failure can be repaired, and it takes the success after it to show that nobody will.
         follows_failure = False
         ended = self._view(None)[0]

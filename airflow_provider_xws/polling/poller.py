@@ -9,12 +9,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from airflow_provider_xws.core.runs import Trouble
+from airflow_provider_xws.core.model.runs import Trouble
 from airflow_provider_xws.core.times import HOUR, SECOND
 from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import ApiError, LoginError, OverLimitError, UnavailableError
 from airflow_provider_xws.polling import reads, schedule
-from airflow_provider_xws.polling.cache import NEVER, JobCache, Need, Source, Subscriber
+from airflow_provider_xws.polling.cache import NEVER, Demand, JobCache, Source, Subscriber
 from airflow_provider_xws.polling.schedule import Read, Sweeps
 from airflow_provider_xws.polling.settings import Settings
 from airflow_provider_xws.polling.tasks import Duty, Plan, start_supervised, wait_for_event
@@ -61,29 +61,29 @@ class Poller:
         return bool(self._intervals)
 
     def oldest_read_seconds(self) -> float:
-        moments = [cache.read_ms for cache in self._caches.values() if cache.read_ms and cache.needs]
+        moments = [cache.read_ms for cache in self._caches.values() if cache.read_ms and cache.demands]
         return max(self.client.requester.now_ms() - min(moments), 0) / SECOND if moments else 0
 
-    def subscribe(self, source: Source, subscriber: Subscriber, need: Need, *, fresh: bool) -> JobCache:
+    def subscribe(self, source: Source, subscriber: Subscriber, demand: Demand, *, fresh: bool) -> JobCache:
         cache = self._caches[source] = self._caches.get(source) or JobCache(source)
         if subscriber.poke_seconds < self._interval or not self.in_use:
             self._hurry(self._poll)
             self._hurry(self._resync)
         self._intervals[subscriber.poke_seconds] += 1
-        cache.subscribe(subscriber, need, fresh=fresh)
+        cache.subscribe(subscriber, demand, fresh=fresh)
         if cache.is_pending(subscriber):
             self._serve(cache)
             self._hurry(self._sweep)  # a first sweep saves each cold read a listing
         self._loop = self._loop or start_supervised("A workspace's poller", self._run)
         return cache
 
-    def update(self, cache: JobCache, subscriber: Subscriber, need: Need) -> None:
-        need = need._replace(awaited=need.awaited and self._checks_active_runs)
-        cache.update(subscriber, need)
+    def update(self, cache: JobCache, subscriber: Subscriber, demand: Demand) -> None:
+        demand = demand._replace(is_closing=demand.is_closing and self._checks_active_runs)
+        cache.update(subscriber, demand)
         self._urgent.pop(subscriber, None)
-        if need.awaited or need.read_after_ms is not None:
+        if demand.is_closing or demand.read_after_ms is not None:
             self._urgent[subscriber] = cache
-            self._hurry(self._fast, self._on_loop_clock(schedule.fast_check_ms(cache, need)))
+            self._hurry(self._fast, self._on_loop_clock(schedule.fast_check_ms(cache, demand)))
 
     def unsubscribe(self, cache: JobCache, subscriber: Subscriber) -> None:
         now = asyncio.get_running_loop().time()
@@ -91,7 +91,7 @@ class Poller:
         self._intervals -= {subscriber.poke_seconds: 1}
         cache.unsubscribe(subscriber, now)
         lingers = cache.warm and not cache.trouble and schedule.is_sweeping(self._caches.values(), self._sweeps, now)
-        if not (cache.needs or lingers):
+        if not (cache.demands or lingers):
             self._forget(cache)
 
     async def stop(self) -> None:
@@ -148,9 +148,9 @@ class Poller:
 
     def _plan_fast_checks(self, now: float) -> Plan:
         now_ms, being_read = self.client.requester.now_ms(), self._fast.being_read
-        needs = [(cache, cache.needs[each]) for each, cache in self._urgent.items() if cache not in being_read]
-        if not (due := schedule.fast_checks(needs, now_ms)):
-            return [], self._on_loop_clock(min((schedule.fast_check_ms(*pair) for pair in needs), default=math.inf))
+        demands = [(cache, cache.demands[each]) for each, cache in self._urgent.items() if cache not in being_read]
+        if not (due := schedule.fast_checks(demands, now_ms)):
+            return [], self._on_loop_clock(min((schedule.fast_check_ms(*pair) for pair in demands), default=math.inf))
         for read in due:
             if read.kind == "active_runs":
                 read.caches[0].mark_checked(round(now_ms))
@@ -227,8 +227,10 @@ class Poller:
             recent = schedule.usable_sweep(read.caches[0], self._caches.values(), self._sweeps, asked_at)
             await reads.read_job(self.client, read.caches[0], resync=read.kind == "resync", sweep=recent)
         else:
-            quick, awaited = read.kind == "quick_sweep", read.unless_active
-            sweep, failures = await reads.sweep_workspace(self.client, read.caches, quick=quick, unless_active=awaited)
+            quick, closing_runs = read.kind == "quick_sweep", read.unless_active
+            sweep, failures = await reads.sweep_workspace(
+                self.client, read.caches, quick=quick, unless_active=closing_runs
+            )
             if not quick:
                 self._sweeps = Sweeps(self._sweeps.mode, sweep, asked_at)
             for cache, error in failures.items():
@@ -239,9 +241,11 @@ class Poller:
         if read.kind in ("sweep", "quick_sweep") and isinstance(error, OverLimitError):
             log.warning("A workspace's jobs are read one by one for now, since %s", error)
             self._sweeps = Sweeps(self._sweeps.mode, tried_at=asked_at, failures=1, over_limit=True)
-            self._enqueue(cache for cache in read.caches if cache.needs)
+            self._enqueue(cache for cache in read.caches if cache.demands)
         elif read.kind == "quick_sweep":
-            self._enqueue(cache for each, cache in self._urgent.items() if cache.needs[each].read_after_ms is not None)
+            self._enqueue(
+                cache for each, cache in self._urgent.items() if cache.demands[each].read_after_ms is not None
+            )
         elif read.kind == "sweep":
             self._sweeps = self._sweeps._replace(tried_at=asked_at, failures=self._sweeps.failures + 1)
             for cache in read.caches:

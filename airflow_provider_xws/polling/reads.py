@@ -9,7 +9,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Set
 
-from airflow_provider_xws.core.runs import LATE_MS, Job, Run
+from airflow_provider_xws.core.model.runs import LATE_MS, Job, Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, MINUTE, SECOND
 from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import (
@@ -44,7 +44,7 @@ async def read_job(client: JobsClient, cache: JobCache, *, resync: bool, sweep: 
 
     if sweep and len(cache.active_ids() | sweep.old_active.get(job.job_id, set())) > MOST_GETS:
         sweep = None
-    subscribers, gap = list(cache.needs), cache.gap()
+    subscribers, gap = list(cache.demands), cache.gap()
     last_ms = cache.resynced_ms if resync else cache.polled_ms
     last_ms = last_ms if cache.has_present else round(client.requester.now_ms())
     since_ms = min(last_ms - LATE_MS, sweep.since_ms if sweep else last_ms)

@@ -11,9 +11,9 @@ import math
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from airflow_provider_xws.core.runs import PAGE_SIZE, Run
+from airflow_provider_xws.core.model.runs import PAGE_SIZE, Run
 from airflow_provider_xws.core.times import HOUR, MINUTE, SECOND
-from airflow_provider_xws.polling.cache import NEVER, JobCache, Need
+from airflow_provider_xws.polling.cache import NEVER, Demand, JobCache
 
 REQUESTS_PER_JOB = 2
 # Reads per job also see short repairs and lost permissions at once, so a sweep has to save more than this.
@@ -89,7 +89,7 @@ def poll(
     """The caches to read alone, since they cannot wait for the next poll, and those to forget."""
     due, unused = [], []
     for cache in caches:
-        if not cache.needs and (cache not in swept or now > cache.left_at + LINGER_SECONDS):
+        if not cache.demands and (cache not in swept or now > cache.left_at + LINGER_SECONDS):
             unused.append(cache)
         elif cache not in swept and cache.polled_at + _poll_seconds(cache) < next_poll_at:
             due.append(cache)
@@ -100,14 +100,14 @@ def lacks_only_history(cache: JobCache) -> bool:
     return cache.warm and not cache.trouble and cache.gap() is not None
 
 
-def fast_check_ms(cache: JobCache, need: Need) -> float:
+def fast_check_ms(cache: JobCache, demand: Demand) -> float:
     """When this need next calls for a fast check, on the workspace's clock."""
-    return min(_confirmation_ms(cache, need), _tick_ms(cache, need))
+    return min(_confirmation_ms(cache, demand), _tick_ms(cache, demand))
 
 
-def fast_checks(needs: Collection[tuple[JobCache, Need]], now_ms: float) -> list[Read]:
-    to_read = {cache: None for cache, need in needs if _confirmation_ms(cache, need) <= now_ms}
-    to_check = {cache: None for cache, need in needs if _tick_ms(cache, need) <= now_ms and cache not in to_read}
+def fast_checks(demands: Collection[tuple[JobCache, Demand]], now_ms: float) -> list[Read]:
+    to_read = {cache: None for cache, demand in demands if _confirmation_ms(cache, demand) <= now_ms}
+    to_check = {cache: None for cache, demand in demands if _tick_ms(cache, demand) <= now_ms and cache not in to_read}
     return [*(Read("job", (cache,)) for cache in to_read), *(Read("active_runs", (cache,)) for cache in to_check)]
 
 
@@ -124,8 +124,8 @@ def with_quick_sweep(reads: list[Read], caches: tuple[JobCache, ...]) -> list[Re
     if not covered:
         return reads
     only_checks = all(read.kind == "active_runs" for read in covered)
-    awaited = frozenset(run_id for read in covered for run_id in read.caches[0].active_ids() if only_checks)
-    return [Read("quick_sweep", caches, awaited), *(read for read in reads if read.caches[0] not in swept)]
+    closing_runs = frozenset(run_id for read in covered for run_id in read.caches[0].active_ids() if only_checks)
+    return [Read("quick_sweep", caches, closing_runs), *(read for read in reads if read.caches[0] not in swept)]
 
 
 def next_resync(caches: Iterable[JobCache], now: float, now_ms: float) -> Read | None:
@@ -133,7 +133,7 @@ def next_resync(caches: Iterable[JobCache], now: float, now_ms: float) -> Read |
 
     def candidates() -> Iterator[tuple[float, JobCache, Run | None]]:
         for cache in caches:
-            if cache.job and cache.needs and not cache.has_pending:
+            if cache.job and cache.demands and not cache.has_pending:
                 seconds = _resync_seconds(cache)
                 yield (now - cache.resynced_at) / seconds, cache, None
                 for failure, seen_ms in () if cache.trouble else cache.old_failures():
@@ -163,16 +163,16 @@ def _resync_seconds(cache: JobCache) -> float:
     return min(10 * cache.poke_seconds, RESYNC_LACKING_SECONDS)
 
 
-def _tick_ms(cache: JobCache, need: Need) -> float:
+def _tick_ms(cache: JobCache, demand: Demand) -> float:
     """The next tick for its active runs, and one later for each further page. A job in trouble is left to the polls."""
-    if not need.awaited or cache.trouble:
+    if not demand.is_closing or cache.trouble:
         return math.inf
     return _next(max(cache.read_ms, cache.checked_ms), TICK_MS) + cache.active_count // PAGE_SIZE * TICK_MS
 
 
-def _confirmation_ms(cache: JobCache, need: Need) -> float:
+def _confirmation_ms(cache: JobCache, demand: Demand) -> float:
     """Date has whole seconds, so only a read in the next second shows that a moment has passed."""
-    after_ms = need.read_after_ms
+    after_ms = demand.read_after_ms
     return math.inf if after_ms is None or cache.read_ms > after_ms or cache.trouble else _next(after_ms, SECOND)
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
+from airflow_provider_xws.core.arguments.values import Arguments, PositiveSeconds, Seconds, choice
 from airflow_provider_xws.core.times import SECOND
-from airflow_provider_xws.core.values import Arguments, PositiveSeconds, Seconds, choice
 
 
 class Settings(Arguments):

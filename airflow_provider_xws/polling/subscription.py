@@ -4,15 +4,17 @@ import asyncio
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
-from airflow_provider_xws.core.cursor import Cursor, cursor_from, present_ms
-from airflow_provider_xws.core.diagnosis import Diagnosis, misconfigurations
-from airflow_provider_xws.core.lanes import horizon_ms
-from airflow_provider_xws.core.runs import Snapshot, Trouble
-from airflow_provider_xws.core.spec import Barrier, Target
+from airflow_provider_xws.core.engine.diagnosis import Diagnosis
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.engine.lanes import horizon_ms
+from airflow_provider_xws.core.engine.misconfiguration import misconfigurations
+from airflow_provider_xws.core.model.barrier import Barrier, Target
+from airflow_provider_xws.core.model.cursor import Cursor, cursor_from, present_ms
+from airflow_provider_xws.core.model.runs import Snapshot, Trouble
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, SECOND
 from airflow_provider_xws.jobs_api.errors import ApiError
-from airflow_provider_xws.polling.cache import NEVER, JobCache, Need, Source, Subscriber
+from airflow_provider_xws.polling.cache import NEVER, Demand, JobCache, Source, Subscriber
 from airflow_provider_xws.polling.coverage import Span
 from airflow_provider_xws.polling.poller import Poller
 from airflow_provider_xws.polling.pollers import CONNECTION_SECONDS, Pollers
@@ -88,7 +90,7 @@ class Subscription:
         if moment_ms != self._also_after_ms:
             self._also_after_ms = moment_ms
             if self._cursor and self._diagnosis:
-                self._update_needs(self._diagnosis)
+                self._update_demands(self._diagnosis)
 
     def wake(self) -> None:
         """Ends the sleep in `changed`."""
@@ -118,7 +120,7 @@ class Subscription:
         verdict = evaluation.verdict
         if advance and not verdict.firing:
             self._cursor = verdict.cursor
-        self._update_needs(verdict.diagnosis if advance else verdict.diagnosis._replace(confirm_ms=None, awaited=()))
+        self._update_demands(verdict.diagnosis if advance else verdict.diagnosis._replace(confirm_ms=None, running=()))
         return evaluation
 
     async def check(self) -> Evaluation:
@@ -212,51 +214,71 @@ class Subscription:
         target, old = self._barrier.targets[position], self._entries.get(position)
         source = Source(target.job, with_tasks=target.task_key is not None)
         subscriber = Subscriber(self._changed.set, self._barrier.poke_seconds)
-        cache = poller.subscribe(source, subscriber, self._need(target), fresh=fresh or self._cursor is None)
+        cache = poller.subscribe(source, subscriber, self._demand(target), fresh=fresh or self._cursor is None)
         self._entries[position] = _Entry(poller, cache, subscriber)
         if old:  # only now, or the cache might be forgotten in between
             old.poller.unsubscribe(old.cache, old.subscriber)
 
     # Telling the pollers what to read
 
-    def _need(self, target: Target) -> Need:
+    def _demand(self, target: Target) -> Demand:
         if self._cursor is None:
-            return Need()
+            return Demand()
         lane = self._cursor.lanes[target.key]
         until_ms = max(min(self._reach_ms, self._barrier.until_ms), lane.floor_ms)
         if target.task_key:  # the repair of another task may move the run's start past the end of this one
             until_ms = FAR_FUTURE_MS
-        return Need(lane.floor_ms, Span(lane.floor_ms - self._barrier.lookback_ms, until_ms), lane.follow)
+        return Demand(lane.floor_ms, Span(lane.floor_ms - self._barrier.lookback_ms, until_ms), lane.follow)
 
-    def _update_needs(self, diagnosis: Diagnosis) -> None:
-        barrier, window, self._diagnosis = self._barrier, self._barrier.window, diagnosis
-        after_ms = diagnosis.confirm_ms or (window.until_ms - 1 if window and window.until_ms else None)
-        orders = self._cursor.orders.standing if self._cursor else ()
-        # A job that is down may never be read past the earliest moment, so each job is read for its own next one.
-        moments = sorted(filter(None, (after_ms, self._also_after_ms, *(order.at_ms for order in orders))))
-        awaited = [position for position in diagnosis.awaited if position in self._entries]
-        if barrier.joins and awaited:
-            # One run that goes on shows that the barrier cannot fire, so only the likely last is checked.
-            awaited = [max(awaited, key=lambda position: self._entries[position].cache.expected_end_ms())]
+    def _update_demands(self, diagnosis: Diagnosis) -> None:
+        """Tells each job's poller how soon the barrier needs news of it."""
+        self._diagnosis = diagnosis
+        checked = self._to_check_fast(diagnosis)
         for position, (poller, cache, subscriber) in self._entries.items():
-            # With no group open, or several, even a job that is satisfied may be the next to matter.
-            lacking = diagnosis.reasons[position].cause != "satisfied" or len(diagnosis.groups) != 1
-            lacking = lacking and position not in diagnosis.resting
-            fires_without_it = diagnosis.confirm_ms is not None and not (barrier.joins or orders) and lacking
-            next_ms = None if fires_without_it else next((ms for ms in moments if cache.read_ms <= ms), None)
-            need = self._need(barrier.targets[position])._replace(
-                lacking=lacking, awaited=position in awaited, read_after_ms=next_ms
+            is_lacking = _is_lacking(diagnosis, position)
+            demand = self._demand(self._barrier.targets[position])._replace(
+                lacking=is_lacking,
+                is_closing=position in checked,
+                read_after_ms=self._read_after_ms(diagnosis, cache, is_lacking=is_lacking),
             )
-            poller.update(cache, subscriber, need)
+            poller.update(cache, subscriber, demand)
+
+    def _to_check_fast(self, diagnosis: Diagnosis) -> list[int]:
+        """In a join, one run that goes on shows that the barrier cannot fire. So only the likely last is checked."""
+        running = [position for position in diagnosis.running if position in self._entries]
+        if not (self._barrier.joins and running):
+            return running
+        return [max(running, key=lambda position: self._entries[position].cache.expected_end_ms())]
+
+    def _read_after_ms(self, diagnosis: Diagnosis, cache: JobCache, *, is_lacking: bool) -> int | None:
+        """The next moment that this job has to be read past. A job that is down may never get past the earliest."""
+        window, orders = self._barrier.window, self._cursor.orders.standing if self._cursor else ()
+        moments_ms = [order.at_ms for order in orders]
+        if diagnosis.confirm_ms is not None:
+            if is_lacking and not (self._barrier.joins or orders):  # another job's run fires without this one
+                return None
+            moments_ms.append(diagnosis.confirm_ms)
+        elif window and window.until_ms:
+            moments_ms.append(window.until_ms - 1)
+        if self._also_after_ms:
+            moments_ms.append(self._also_after_ms)
+        return min((moment_ms for moment_ms in moments_ms if moment_ms >= cache.read_ms), default=None)
 
     def _is_confirmation_near(self) -> bool:
         """Whether reads have been asked for, and can all be had soon."""
         asked = [
             not cache.trouble and after_ms < poller.client.requester.now_ms() + CONFIRM_MS
             for poller, cache, subscriber in self._entries.values()
-            if (after_ms := cache.needs[subscriber].read_after_ms) is not None
+            if (after_ms := cache.demands[subscriber].read_after_ms) is not None
         ]
         return bool(asked) and all(asked)
+
+
+def _is_lacking(diagnosis: Diagnosis, position: int) -> bool:
+    """With no group open, or several, even a job that is satisfied may be the next to matter."""
+    if position in diagnosis.resting:
+        return False
+    return diagnosis.reasons[position].cause != "satisfied" or len(diagnosis.groups) != 1
 
 
 def _first_reach_ms(cursor: Cursor) -> int:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
-from airflow_provider_xws.core.cursor import Completion, Firing
-from airflow_provider_xws.core.protocol import arming, claiming
-from airflow_provider_xws.core.records import Progress, Stored
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.firing import Completion, Firing
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.protocol import claiming
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.records import Progress, Stored
 from airflow_provider_xws.polling.subscription import Subscription
 
 MAX_FIRINGS_LISTED = 50
@@ -22,15 +25,15 @@ class Ahead(NamedTuple):
 
 async def unclaimed(subscription: Subscription, barrier: Barrier, stored: Stored) -> Ahead | None:
     """What the next DAG runs will find. None if the barrier is not armed for these jobs."""
-    state = arming.state_in_force(stored)
-    if state is None or not arming.fits(barrier, state):
+    state = current.state_in_force(stored)
+    if state is None or not current.fits(barrier, state):
         return None
-    saved = claiming.reconsidered(barrier, state, stored.progress, stored)
+    saved = effect.reconsidered(barrier, state, stored.progress, stored)
     return ahead_of(await check_from(subscription, barrier, saved), [saved.firing] if saved.firing else [])
 
 
 async def check_from(subscription: Subscription, barrier: Barrier, progress: Progress) -> Evaluation:
-    subscription.start(arming.located(barrier, progress.arming), claiming.cursor_after(progress))
+    subscription.start(current.located(barrier, progress.arming), claiming.cursor_after(progress))
     return await subscription.check()
 
 

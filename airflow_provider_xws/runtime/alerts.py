@@ -15,15 +15,16 @@ from weakref import WeakKeyDictionary
 from airflow_provider_xws.core.alerts import owed
 from airflow_provider_xws.core.alerts.owed import Outlook, Situation
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.callback import without_secrets
-from airflow_provider_xws.core.cursor import Firing
-from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import ALERTS, Alert, Alerts, Claim
+from airflow_provider_xws.core.arguments.callback import without_secrets
+from airflow_provider_xws.core.model.errors import StoreDownError
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.stored.records import ALERTS, Alert, Alerts, Claim
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.tasks import wait_for_event
 from airflow_provider_xws.runtime.records import BarrierRecords
-from airflow_provider_xws.runtime.report import Log, WriteThrottle, throttles_of
+from airflow_provider_xws.runtime.reporter import Log
+from airflow_provider_xws.runtime.throttles import WriteThrottle, throttles_of
 
 CALLBACK_SECONDS = 30
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 10, 120

@@ -3,11 +3,14 @@
 import secrets
 from typing import NamedTuple
 
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Edit
-from airflow_provider_xws.core.protocol import arming, claiming, editing, ordering
+from airflow_provider_xws.core.alerts.owed import earlier_periods
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import engine_of
+from airflow_provider_xws.core.model.cursor import Edit
+from airflow_provider_xws.core.protocol import arming, editing
 from airflow_provider_xws.core.protocol.arming import Claimant
-from airflow_provider_xws.core.records import State, Stored
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.records import State, Stored
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.wait import Waiter
 
@@ -25,7 +28,7 @@ async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, 
     """Keeps the stored state if it fits, and otherwise edits it or arms. `claimant` is None for a watcher."""
     barrier, subscription = waiter.barrier, waiter.subscription
     while True:
-        old = arming.state_in_force(stored)
+        old = current.state_in_force(stored)
         if old and (state := arming.kept(barrier, old, await subscription.workspace_ids())):
             return await _keep(waiter, records, stored, state, claimant)
 
@@ -55,7 +58,7 @@ async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, 
     if is_fresh:
         waiter.observe(present)
     await _save(waiter, records, state, claimant, notice)
-    waiter.go_on_from(claiming.progress_from(state))
+    waiter.go_on_from(current.progress_from(state))
     return Armed(state, present if is_fresh and not late_ms else None)
 
 
@@ -68,7 +71,7 @@ async def _keep(
 
 
 def _unarmed(waiter: Waiter, stored: Stored, present: Evaluation) -> Armed:
-    waiter.go_on_from(None, ordering.settled_periods(waiter.barrier, stored))
+    waiter.go_on_from(None, earlier_periods(waiter.barrier, stored))
     return Armed(None, waiter.observe(present))
 
 
@@ -79,7 +82,7 @@ async def _with_history(records: BarrierRecords, stored: Stored) -> Stored:
 
 
 async def _read_for(waiter: Waiter, edit: Edit) -> Evaluation:
-    waiter.subscription.start(edit.barrier, editing.draft(edit))
+    waiter.subscription.start(edit.barrier, engine_of(edit.barrier).draft(edit))
     return await waiter.subscription.evaluate(advance=False)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.launch_request import Policy
-from airflow_provider_xws.core.protocol import launching
-from airflow_provider_xws.core.records import LAUNCH, Attempt
+from airflow_provider_xws.core.launch import launching
+from airflow_provider_xws.core.launch.request import Policy
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import LAUNCH, Attempt
 from airflow_provider_xws.jobs_api.errors import ApiError
-from airflow_provider_xws.runtime.report import Log
+from airflow_provider_xws.runtime.reporter import Log
 from airflow_provider_xws.runtime.store import Store, read
 
 Cancel = Callable[[int], Awaitable[None]]

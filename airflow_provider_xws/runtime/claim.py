@@ -9,24 +9,26 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.owed import failure_shown
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Firing
-from airflow_provider_xws.core.errors import AccessError, MismatchError, StateError, StoreDownError, XwsError
-from airflow_provider_xws.core.periods import refire
-from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
+from airflow_provider_xws.core.engine import refire
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.errors import AccessError, MismatchError, StateError, StoreDownError, XwsError
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.protocol import arming, claiming, waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
-from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Replay
-from airflow_provider_xws.core.records import ALERTS, Alerts, Progress, State, Stored, Wait
-from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Retake
+from airflow_provider_xws.core.stored import codec, current
+from airflow_provider_xws.core.stored.records import ALERTS, Alerts, Progress, State, Stored, Wait
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.arming import ensure_armed
 from airflow_provider_xws.runtime.records import BarrierRecords
-from airflow_provider_xws.runtime.report import Log, Reporter
+from airflow_provider_xws.runtime.reporter import Log, Reporter
 from airflow_provider_xws.runtime.takeover import taken_over
 from airflow_provider_xws.runtime.wait import Timeout, Waiter, timeout_of
 
@@ -78,7 +80,7 @@ async def hand_over(
         wait = waiting.handed_over(barrier, await _for_claim(records, stored, claimant), wait, claimant)
     if wait.progress is None:
         return None
-    subscription = Subscription(pollers, arming.located(barrier, wait.progress.arming))
+    subscription = Subscription(pollers, current.located(barrier, wait.progress.arming))
     return _not_fired(wait, subscription.evaluate_unread(wait.progress.cursor))
 
 
@@ -112,7 +114,7 @@ async def resume(event: Mapping[str, Any], records: BarrierRecords | None) -> Wa
         return wait
     if records and wait.progress:
         state = (await records.read()).state
-        if state and not state.successor and arming.is_basis(state, wait.progress):
+        if state and not state.successor and current.goes_on_from(state, wait.progress):
             await records.save(replace(state, cursor=wait.progress.cursor))
     return Timeout(event["message"], event.get("window_closed", False))
 
@@ -143,7 +145,7 @@ async def _on_worker(
         raise
     await send_alerts()
     if isinstance(outcome, Fired):
-        return outcome._replace(report=waiter.latest and waiter.latest.report())
+        return outcome._replace(report=waiter.latest and report_of(waiter.latest))
     if alerter is None:
         return outcome
     report = replace(outcome.report, alert_failure=failure_shown(alerter.record, pollers.now_ms()))
@@ -162,9 +164,9 @@ async def _for_claim(records: BarrierRecords, stored: Stored, claimant: Claimant
     """
 
     def needs_receipts(read: Stored) -> bool:
-        state = arming.state_in_force(read)
+        state = current.state_in_force(read)
         return state is not None and (
-            claiming.needs_receipts(state, read.claims, claimant) or ordering.needs_receipts(read)
+            claiming.needs_receipts(state, read.claims, claimant) or effect.needs_receipts(read)
         )
 
     try:
@@ -184,9 +186,9 @@ async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) ->
     stored = await _for_claim(records, stored, claimant)
     arming.refuse_contradiction(stored, waiter.wait)
     match claiming.decide_claim(barrier, stored, waiter.wait, claimant):
-        case Replay(state, fired):
+        case Retake(state, fired):
             waiter.reporter.log.info("This DAG run has claimed a firing before, and takes the same one again.")
-            await records.mark(state)  # the try that claimed it may have failed to
+            await records.write_marker(state)  # the try that claimed it may have failed to
             return fired
         case Commit(state, found):
             found = await _newest(waiter, found) if barrier.wants_newest else found
@@ -202,7 +204,7 @@ async def _check(
     if present:
         return _not_fired(waiter.wait, present)
     assert state is not None
-    waiter.go_on_from(claiming.reconsidered(waiter.barrier, state, found, stored))
+    waiter.go_on_from(effect.reconsidered(waiter.barrier, state, found, stored))
     try:
         evaluation = await waiter.check()
     except (AccessError, MismatchError):
@@ -230,12 +232,12 @@ async def _commit(
     waiter: Waiter, records: BarrierRecords, state: State, found: Progress, claimant: Claimant
 ) -> Fired | None:
     barrier, log = waiter.barrier, waiter.reporter.log
-    if ordering.new_orders(found, await records.orders()):
+    if effect.new_orders(found, await records.orders()):
         waiter.go_on_from(found)
         return None
     state = arming.kept(barrier, state, {}) or state
     if records.watched and state.sequence == 0:  # until now only the watcher has had a copy, and it will replace that
-        await records.mark(state)
+        await records.write_marker(state)
     if found.firing and found.firing.again:
         earlier = claiming.earlier_firing(found, await records.last_claim(state, found.firing.subject))
         matching = await _still_matching(waiter, found, earlier) if earlier else set()
@@ -253,7 +255,7 @@ async def _commit(
 async def _still_matching(waiter: Waiter, found: Progress, earlier: Firing) -> set[refire.TargetRun]:
     """Those of an earlier firing's runs that meet the `match_parameters` of a job whose filter has changed since."""
     assert found.firing is not None
-    barrier = arming.located(waiter.barrier, found.arming)
+    barrier = current.located(waiter.barrier, found.arming)
     if (cursor := refire.rereading(barrier, found.cursor, found.firing, earlier)) is None:
         return set()
     waiter.subscription.start(barrier, cursor)
@@ -265,4 +267,4 @@ async def _still_matching(waiter: Waiter, found: Progress, earlier: Firing) -> s
 
 
 def _not_fired(wait: Wait, evaluation: Evaluation) -> NotFired:
-    return NotFired(wait, evaluation.report(), timeout_of(evaluation), waiting.has_timed_out(wait, evaluation))
+    return NotFired(wait, report_of(evaluation), timeout_of(evaluation), waiting.has_timed_out(wait, evaluation))

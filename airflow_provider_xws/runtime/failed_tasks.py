@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from airflow_provider_xws.core.protocol.launching import CANCELLED
+from airflow_provider_xws.core.launch.launching import CANCELLED
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import ApiError, RefusedError

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import AccessError, LaunchError
-from airflow_provider_xws.core.launch_ids import LaunchIds
-from airflow_provider_xws.core.protocol import launching
-from airflow_provider_xws.core.records import LAUNCH, Attempt, LaunchWait
-from airflow_provider_xws.core.runs import Run
+from airflow_provider_xws.core.launch import launching
+from airflow_provider_xws.core.launch.ids import LaunchIds
+from airflow_provider_xws.core.model.errors import AccessError, LaunchError
+from airflow_provider_xws.core.model.runs import Run
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import LAUNCH, Attempt, LaunchWait
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import SECOND, span_text
 from airflow_provider_xws.jobs_api.client import JobsClient
@@ -27,7 +27,7 @@ from airflow_provider_xws.jobs_api.errors import (
 )
 from airflow_provider_xws.polling.pollers import CONNECTION_SECONDS, Pollers
 from airflow_provider_xws.runtime.failed_tasks import describe_failed_tasks
-from airflow_provider_xws.runtime.report import Log
+from airflow_provider_xws.runtime.reporter import Log
 from airflow_provider_xws.runtime.start import FinalError, Launch, Starter, Write
 from airflow_provider_xws.runtime.store import Store, read
 

@@ -7,10 +7,10 @@ among the Variables, and the state's is called its marker.
 from collections.abc import AsyncIterator, Callable, Collection
 from typing import NamedTuple, TypeVar
 
-from airflow_provider_xws.core import codec, receipts
-from airflow_provider_xws.core.errors import NewerFormatError, StateError, StoreDownError
-from airflow_provider_xws.core.protocol import arming, claiming, ordering
-from airflow_provider_xws.core.records import (
+from airflow_provider_xws.core.model.errors import NewerFormatError, StateError, StoreDownError
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.stored import codec, current, receipts
+from airflow_provider_xws.core.stored.records import (
     ALERTS,
     ARMING,
     CHECKPOINT,
@@ -62,13 +62,13 @@ class BarrierRecords:
         if self._store.is_reliable or (stored.state and self.watched):
             return stored
         if stored.state:  # a sensor's marker also says if another has taken over
-            return arming.recovered(stored._replace(marker=await self._unless_corrupt(MARKER, State)))
+            return current.recovered(stored._replace(marker=await self._unless_corrupt(MARKER, State)))
         stored = stored._replace(marker=await self._peek(MARKER, State))
-        if arming.is_deleted(stored):
+        if current.is_deleted(stored):
             stored = stored._replace(checkpoint=await self.checkpoint())
         if stored.marker:
             stored = stored._replace(state=await self._peek(STATE, State))
-        return arming.recovered(stored)
+        return current.recovered(stored)
 
     async def lasting_state(self) -> State | None:
         """What is left of a sensor that is no longer in its DAG."""
@@ -86,27 +86,27 @@ class BarrierRecords:
         if state is None or stored.is_recovered or not state.arming.jobs:
             return False
         return self._store.is_reliable or (
-            marker is not None and arming.is_basis(marker, claiming.progress_from(state))
+            marker is not None and current.goes_on_from(marker, current.progress_from(state))
         )
 
     async def save(self, state: State) -> None:
         """For a worker, and for state with no new claim. The marker comes first, so that it is never behind."""
-        await self.mark(state)
+        await self.write_marker(state)
         await self.write(STATE, state)
 
     async def save_arming(self, state: State) -> None:
         """For a watcher, which may write neither the state nor its marker."""
         if not self._store.is_reliable:
-            await self.write(CHECKPOINT, claiming.progress_from(state))
+            await self.write(CHECKPOINT, current.progress_from(state))
         await self.write(ARMING, state)
 
     async def save_claim(self, state: State, receipt: Receipt | None) -> None:
         """The write of the state makes the claim. The task must not succeed before the marker has it too."""
         await self.write_receipt(state.sequence, receipt)
         await self.write(STATE, state)
-        await self.mark(state)
+        await self.write_marker(state)
 
-    async def mark(self, state: State) -> None:
+    async def write_marker(self, state: State) -> None:
         if not self._store.is_reliable:
             await self.write(MARKER, state)
 
@@ -115,20 +115,20 @@ class BarrierRecords:
         if not self.watched:
             return False
         found = await read(self._store, {ARMING: State, STATE: State})
-        current = arming.state_in_force(Stored(found[STATE], found[ARMING]))
-        if current is None or known is None:
-            return current is not None
-        return current.arming.generation > known.arming.generation or current.sequence > known.sequence
+        state = current.state_in_force(Stored(found[STATE], found[ARMING]))
+        if state is None or known is None:
+            return state is not None
+        return state.arming.generation > known.arming.generation or state.sequence > known.sequence
 
     async def has_moved_from(self, progress: Progress) -> bool:
         """Whether the state has been claimed from, reset or lost since. A watcher asks often, so a no is cheap."""
         claimed = await self._peek(STATE, State)
-        if claimed and arming.is_basis(claimed, progress):
+        if claimed and current.goes_on_from(claimed, progress):
             return False
-        if claimed is None and (armed := await self._peek(ARMING, State)) and arming.is_basis(armed, progress):
+        if claimed is None and (armed := await self._peek(ARMING, State)) and current.goes_on_from(armed, progress):
             return False
-        state = arming.state_in_force(await self.read())
-        return state is None or not arming.is_basis(state, progress)
+        state = current.state_in_force(await self.read())
+        return state is None or not current.goes_on_from(state, progress)
 
     # Receipts
 
@@ -150,9 +150,9 @@ class BarrierRecords:
         if state.last_claim and state.last_claim.firing.subject == subject:
             return state.last_claim
         async for page in self.receipts(state.sequence):
-            if claim := ordering.last_claim([receipt.claim for receipt in page], subject):
+            if claim := effect.last_claim([receipt.claim for receipt in page], subject):
                 return claim
-        return ordering.last_claim(state.claims, subject)
+        return effect.last_claim(state.claims, subject)
 
     async def write_receipt(self, sequence: int, receipt: Receipt | None) -> None:
         """With None, it only removes what a try that died may have left under that number."""

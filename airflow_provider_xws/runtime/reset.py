@@ -4,13 +4,24 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Completion, Firing
-from airflow_provider_xws.core.errors import AccessError, ArgumentError, HistoryError, NewerFormatError, StateError
-from airflow_provider_xws.core.orders import Order
-from airflow_provider_xws.core.protocol import arming, claiming
-from airflow_provider_xws.core.records import (
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.errors import (
+    AccessError,
+    ArgumentError,
+    HistoryError,
+    NewerFormatError,
+    StateError,
+)
+from airflow_provider_xws.core.model.firing import Completion, Firing
+from airflow_provider_xws.core.model.order import Order
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.model.runs import HISTORY_MS
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.protocol import arming
+from airflow_provider_xws.core.stored import codec, current
+from airflow_provider_xws.core.stored.records import (
     ARMING,
     CHECKPOINT,
     MARKER,
@@ -26,9 +37,6 @@ from airflow_provider_xws.core.records import (
     State,
     Stored,
 )
-from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.runs import HISTORY_MS
-from airflow_provider_xws.core.spec import Barrier
 from airflow_provider_xws.core.times import iso, span_text
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
@@ -87,7 +95,7 @@ class Plan(NamedTuple):
         if watched:
             # A claim that is being written now may replace the state. It cannot outrank this arming.
             records[ARMING] = self.state
-            records |= {PROGRESS: claiming.progress_from(self.state), REPORT: Published(report=self.report)}
+            records |= {PROGRESS: current.progress_from(self.state), REPORT: Published(report=self.report)}
         return records
 
 
@@ -96,7 +104,7 @@ def intact(values: Mapping[str, Any]) -> Stored:
 
     state, armed, progress, marker, checkpoint = (_intact(kind, values[key]) for key, kind in KINDS.items())
     orders = _intact(Orders, values.get(ORDERS)) or Orders()
-    return arming.recovered(Stored(state, armed, progress, marker, checkpoint, orders))
+    return current.recovered(Stored(state, armed, progress, marker, checkpoint, orders))
 
 
 def _intact(kind: type[Any], value: Any) -> Any:
@@ -118,21 +126,21 @@ async def plan_reset(
         )
     stored = intact(values)._replace(receipts=tuple(receipts))
     is_whole = stored.state is not None and bool(stored.state.cursor.lanes)  # an early marker has just one claim
-    lost = not is_whole and (stored.is_recovered or values[STATE] is not None or arming.is_state_missing(stored))
-    generation = max(arming.next_generation(stored) - 1, *map(codec.generation_in, values.values()))
+    lost = not is_whole and (stored.is_recovered or values[STATE] is not None or current.is_state_missing(stored))
+    generation = max(current.next_generation(stored) - 1, *map(codec.generation_in, values.values()))
     async with Subscription(pollers, barrier) as subscription:
         present = _without_trouble(await subscription.evaluate_present())
         moments = present.read_moments if since_ms is None else [since_ms] * len(barrier.targets)
         assert moments is not None
         state = arming.reset(stored, present, moments, new_arming_id(), generation, lost=lost)
         before = await _before(subscription, barrier, stored)
-        start = claiming.reconsidered(barrier, state, None, stored)
+        start = effect.reconsidered(barrier, state, None, stored)
         after = _without_trouble(await check_from(subscription, barrier, start))
     periods, old_periods = after.verdict.cursor.periods, state.cursor.periods
     skipped = [each for each in periods.skipped if each not in old_periods.skipped] if periods and old_periods else []
     return Plan(
         state=state,
-        report=after.report(),
+        report=report_of(after),
         since_ms=min(moments),
         before=before,
         after=ahead_of(after),
@@ -153,8 +161,8 @@ async def _before(subscription: Subscription, barrier: Barrier, stored: Stored) 
 
 def _unused_orders(barrier: Barrier, stored: Stored) -> list[Order]:
     with suppress(StateError):
-        if (old := arming.state_in_force(stored)) and arming.fits(barrier, old):
-            saved = claiming.reconsidered(barrier, old, stored.progress, stored)
+        if (old := current.state_in_force(stored)) and current.fits(barrier, old):
+            saved = effect.reconsidered(barrier, old, stored.progress, stored)
             return [*(saved.firing.orders if saved.firing else ()), *saved.cursor.orders.standing]
     return []
 

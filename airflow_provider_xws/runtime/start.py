@@ -4,17 +4,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import launch_ids
-from airflow_provider_xws.core.errors import LaunchError
-from airflow_provider_xws.core.launch_draft import Draft
-from airflow_provider_xws.core.launch_request import Policy
-from airflow_provider_xws.core.protocol import intents
-from airflow_provider_xws.core.records import Attempt, Intent
-from airflow_provider_xws.core.runs import Run
+from airflow_provider_xws.core.launch import ids, intents
+from airflow_provider_xws.core.launch.draft import Draft
+from airflow_provider_xws.core.launch.request import Policy
+from airflow_provider_xws.core.model.errors import LaunchError
+from airflow_provider_xws.core.model.runs import Run
+from airflow_provider_xws.core.stored.records import Attempt, Intent
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import BusyError, ForbiddenError, NotFoundError, RefusedError
-from airflow_provider_xws.runtime.report import Log
+from airflow_provider_xws.runtime.reporter import Log
 
 Write = Callable[[str, Mapping[str, Any]], Awaitable[int]]  # from a connection's id and a request, to the new id
 Record = Callable[[Attempt], Awaitable[Attempt]]
@@ -43,8 +42,8 @@ class Launch(NamedTuple):
     def label(self) -> str:
         return one_line(f"job {self.job!r} on connection {self.conn_id!r}")
 
-    def ids(self, workspace_id: str) -> launch_ids.LaunchIds:
-        return launch_ids.ids_of(self.firing_id, self.window_run, self.task, workspace_id)
+    def ids(self, workspace_id: str) -> ids.LaunchIds:
+        return ids.ids_of(self.firing_id, self.window_run, self.task, workspace_id)
 
 
 class Starter:
@@ -77,15 +76,15 @@ class Starter:
                 raise
             return None  # the task names another job now, and the former one is gone
         run = intents.matching_run(intent, attempt.after_ms, runs)
-        if run is None or intents.tells_apart(intent, launch.request.telling):
+        if run is None or intents.is_surely_its(intent, run, launch.request.telling):
             return run
         if not intents.has_outlived_token(intent, self._now_ms()):
             return None
         await self._record(intents.in_doubt(attempt, launch.clears))
         raise UnknownRunError(
             f"Run {run.run_id} of {launch.label} may be this task's: a request to start the job got no reply, and "
-            f"had no parameter that tells its run from others. {run.url}\nNothing more was started. If the run is "
-            "this task's, mark the task as the run ends. If not, clear the task, which starts the job."
+            f"the parameters do not show whether it started this run. {run.url}\nNothing more was started. If the run "
+            "is this task's, mark the task as the run ends. If not, clear the task, which starts the job."
         )
 
     async def _send(self, attempt: Attempt, job_id: int) -> tuple[Attempt, int]:
@@ -118,7 +117,7 @@ class Starter:
         return intents.contradicts(attempt.intent, run) or any(request.get(f, given[f]) != given[f] for f in given)
 
     async def _post(self, attempt: Attempt, job_id: int, request: Mapping[str, Any]) -> int:
-        token = launch_ids.idempotency_token(attempt, job_id)
+        token = ids.idempotency_token(attempt, job_id)
         try:
             return await self._run_now(self._launch.conn_id, {**request, "job_id": job_id, "idempotency_token": token})
         except ForbiddenError as error:

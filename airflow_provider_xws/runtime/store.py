@@ -9,11 +9,9 @@ from collections.abc import Awaitable, Mapping
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import (
-    CANARY,
-)
+from airflow_provider_xws.core.model.errors import StoreDownError
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import CANARY
 
 CONFIRMATIONS = 2
 # Airflow serves a triggerer's calls one at a time, so each call that is ahead adds to the limit.

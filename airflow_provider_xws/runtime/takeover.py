@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from airflow_provider_xws.core import codec, receipts
-from airflow_provider_xws.core.protocol import arming, claiming, editing
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.protocol import editing
 from airflow_provider_xws.core.protocol.arming import Claimant
-from airflow_provider_xws.core.records import SENSORS, Sensors, State, Stored
+from airflow_provider_xws.core.stored import codec, current, receipts
+from airflow_provider_xws.core.stored.records import SENSORS, Sensors, State, Stored
 from airflow_provider_xws.runtime.records import BarrierRecords, Siblings
 from airflow_provider_xws.runtime.store import in_time, read
 from airflow_provider_xws.runtime.wait import Waiter
@@ -31,13 +32,17 @@ async def taken_over(
     if not free:
         return stored
 
-    def likeness(task_id: str) -> tuple[bool, bool, int]:
+    def likeness(task_id: str) -> tuple[bool, bool, int, int]:
+        """Of two that are alike, the one that left earlier would fire again what the other has fired."""
         state, has_same_name = free[task_id], task_id.rpartition(".")[2] == siblings.task_id.rpartition(".")[2]
-        return arming.fits(waiter.barrier, replace(state, successor="")), has_same_name, state.arming.generation
+        fits = current.fits(waiter.barrier, replace(state, successor=""))
+        return fits, has_same_name, state.cursor.fired_ms, state.cursor.floor_ms
 
     task_id = max(free, key=likeness)
     state = await _moved(waiter, siblings.records_of(task_id), free[task_id], records, siblings.task_id)
-    generation = max(state.arming.generation + 1, arming.next_generation(stored))
+    if task_id.rpartition(".")[0] != siblings.task_id.rpartition(".")[0]:
+        state = replace(state, regrouped_sequence=state.sequence)
+    generation = max(state.arming.generation + 1, current.next_generation(stored))
     await records.save(replace(state, arming=state.arming._replace(generation=generation)))
     waiter.reporter.log.warning("It takes over from task %r, which had the same jobs and has left the DAG.", task_id)
     return await records.read()
@@ -53,7 +58,7 @@ async def _departed(siblings: Siblings) -> list[str]:
 
 
 async def _moved(waiter: Waiter, old: BarrierRecords, state: State, new: BarrierRecords, successor: str) -> State:
-    """The old sensor's state, with its receipts copied and its orders taken up. It can claim nothing more."""
+    """The old sensor's state, with its receipts copied and its orders applied. It can claim nothing more."""
     retired = state.arming._replace(at_ms=waiter.pollers.now_ms())
     await old.write_lasting_state(replace(state, arming=retired, successor=successor))
     stored = Stored(replace(state, successor=""), checkpoint=await old.checkpoint(), orders=await old.orders())
@@ -61,7 +66,7 @@ async def _moved(waiter: Waiter, old: BarrierRecords, state: State, new: Barrier
         page = await old.lasting_page(end)
         await new.write_page(end, page)
         stored = stored._replace(receipts=(*page, *stored.receipts))
-    state = replace(state, cursor=arming.last_cursor(stored), successor="")
+    state = replace(state, cursor=current.last_cursor(stored), successor="")
     if state.arming.scope == waiter.barrier.scope:
-        state = replace(state, cursor=claiming.reconsidered(waiter.barrier, state, None, stored).cursor)
+        state = replace(state, cursor=effect.reconsidered(waiter.barrier, state, None, stored).cursor)
     return state

@@ -1,29 +1,24 @@
 """A wait for one firing, which may pass between workers and triggers many times. Watchers use the same loop."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
-from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.owed import Outlook, Situation, failure_shown
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Periods
-from airflow_provider_xws.core.errors import AccessError, MismatchError, StateError, XwsError
-from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.cursor import Periods
+from airflow_provider_xws.core.model.errors import AccessError
+from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import CHECKPOINT, Progress, Published, Wait
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.records import Progress, Wait
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
-from airflow_provider_xws.runtime.alerts import Alerter, Channel
-from airflow_provider_xws.runtime.orders import Inbox, listening
-from airflow_provider_xws.runtime.records import BarrierRecords
-from airflow_provider_xws.runtime.report import Log, Publish, Reporter
-
-UNARMED_PAUSE_SECONDS = 10
-FIRST_CHECK_AGE_SECONDS = 60  # of the reads and connections that it may use
+from airflow_provider_xws.runtime.alerts import Alerter
+from airflow_provider_xws.runtime.reporter import Reporter
 
 T = TypeVar("T")
 
@@ -102,7 +97,7 @@ class Waiter:
     def subscribe(self) -> None:
         """Has the subscription go on from the wait's progress."""
         if progress := self.wait.progress:
-            barrier = arming.located(self.barrier, progress.arming)
+            barrier = current.located(self.barrier, progress.arming)
             needs_present = barrier.wants_newest or bool(self.alerter and barrier.periods)
             self.subscription.start(barrier, progress.cursor, one_firing=not needs_present)
 
@@ -130,106 +125,4 @@ class Waiter:
 def timeout_of(evaluation: Evaluation) -> Timeout:
     closed = evaluation.verdict.closed
     why = "The window has closed" if closed else "Timed out"
-    return Timeout(f"{why} with no firing. {evaluation.report()}", closed)
-
-
-def error_event(error: XwsError) -> dict[str, Any]:
-    """A mismatch is marked, since `soft_fail` skips for it and for no other error."""
-    event = {"status": "error", "message": str(error)}
-    return event | {"cause": "mismatch"} if isinstance(error, MismatchError) else event
-
-
-async def trigger_event(
-    pollers: Pollers,
-    barrier: Barrier,
-    wait: Wait,
-    log: Log,
-    publish: Publish | None,
-    *,
-    handed_over: bool = False,
-    records: BarrierRecords | None = None,
-    inbox: Inbox | None = None,
-    channel: Channel | None = None,
-) -> dict[str, Any]:
-    """All that a trigger does. It claims nothing, and hands what it has found to the worker under "resume".
-
-    With `handed_over`, no worker has checked. The caches may then be older than the task.
-    """
-    began_ms, kept = pollers.now_ms(), wait.progress
-    may_be_stale = is_always_refused = handed_over
-    if wait.progress is None:  # or it would hand the task straight back to a worker that cannot reach a workspace
-        await asyncio.sleep(min(barrier.poke_seconds, UNARMED_PAUSE_SECONDS))
-
-    async def keep_checkpoint(records: BarrierRecords) -> bool:
-        """False if that takes a worker. A clear ends a trigger unheard, and an edit must know what it passed over."""
-        nonlocal kept
-        progress = waiter.wait.progress
-        if progress and kept and not barrier.periods and waiting.needs_checkpoint(progress, kept):
-            try:
-                await records.write(CHECKPOINT, kept := progress)
-            except StateError:
-                return False
-        return True
-
-    async def decide(evaluation: Evaluation) -> dict[str, Any] | None:
-        nonlocal may_be_stale, is_always_refused
-        is_always_refused = is_always_refused and bool(evaluation.required_refusal)
-        status = waiting.decide_trigger(waiter.wait, evaluation, began_ms)
-        if may_be_stale and waiting.is_perishable(barrier, status):
-            may_be_stale = False
-            waiter.subscription.refresh((pollers.now_ms() - began_ms) / SECOND)
-            return None
-        if inbox and status != "fired" and not await _take_up_orders(waiter, inbox):
-            return {"status": "pending"}
-        if status is None and waiting.must_be_stored(wait, waiter.wait, evaluation):
-            return {"status": "pending"}
-        if status is None and records and not await keep_checkpoint(records):
-            return {"status": "pending"}
-        if status == "timeout" and is_always_refused:  # `soft_fail` must not skip what would have failed a first check
-            raise AccessError(evaluation.refusal)
-        if status == "timeout":
-            return {"status": status, **timeout_of(evaluation)._asdict()}
-        return {"status": status} if status else None
-
-    wait = waiting.taken_over(wait, began_ms) if handed_over else wait
-    reporter = Reporter(pollers, log, publish)
-    alerter = channel and Alerter(pollers, channel, log, wait.alerts, on_triggerer=True)
-    async with (
-        Waiter(pollers, barrier, wait, reporter, alerter) as waiter,
-        reporter,
-        listening(pollers, inbox, waiter.subscription.wake),
-    ):
-        if handed_over:
-            waiter.subscription.refresh(FIRST_CHECK_AGE_SECONDS)
-        try:
-            may_wait = inbox is None or await _take_up_orders(waiter, inbox)
-            event = await waiter.until(decide) if may_wait else {"status": "pending"}
-        except XwsError as error:
-            if handed_over and not waiter.wait.checked:
-                event = {"status": "pending"}  # the worker checks for itself, and fails if it finds the same
-            elif alerter:
-                event = error_event(error)
-            else:
-                raise
-        if alerter:
-            waiter.wait = replace(waiter.wait, alerts=await alerter.leave_behind())
-    if event["status"] == "fired" and (fired := claiming.fired_in(barrier, waiter.wait.progress)):
-        event |= {"group": None} | fired.outputs()
-        if waiter.latest:  # the worker stores it, so that no firing waits for a write
-            event["report"] = codec.encode(Published(report=waiter.latest.report()))
-    return event | {"resume": codec.to_text(waiter.wait)}
-
-
-async def _take_up_orders(waiter: Waiter, inbox: Inbox) -> bool:
-    """False if that takes a worker: a trigger cannot read its sensor's state."""
-    if (progress := waiter.wait.progress) is None:
-        return True
-    orders = await inbox.orders_for(progress.cursor)
-    waiter.reporter.show_fault(inbox.fault)
-    if ordering.needs_claims(progress, orders):
-        return False
-    if ordering.new_orders(progress, orders):
-        waiter.go_on_from(ordering.taken_up(waiter.barrier, progress, orders))
-        waiter.subscribe()
-        waiter.subscription.wake()
-    return True
+    return Timeout(f"{why} with no firing. {report_of(evaluation)}", closed)

@@ -11,23 +11,25 @@ from functools import partial
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.errors import StoreDownError, XwsError
-from airflow_provider_xws.core.protocol import arming, claiming, ordering, waiting
-from airflow_provider_xws.core.records import CHECKPOINT, PROGRESS, REPORT, Orders, Progress, State, Stored, Wait
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.errors import StoreDownError, XwsError
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.protocol import arming, claiming, waiting
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.records import CHECKPOINT, PROGRESS, REPORT, Orders, Progress, State, Stored, Wait
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.arming import ensure_armed
-from airflow_provider_xws.runtime.orders import Inbox, listening
+from airflow_provider_xws.runtime.inbox import Inbox, listening
 from airflow_provider_xws.runtime.records import BarrierRecords
-from airflow_provider_xws.runtime.report import Log, Reporter
+from airflow_provider_xws.runtime.reporter import Log, Reporter
 from airflow_provider_xws.runtime.wait import Waiter
 
-FIRST_RING_SECONDS, LAST_RING_SECONDS = 10, 60
-READS_PER_RING = 4
-READS_PER_SECOND = 5  # by all that are ringing: Airflow serves a triggerer 20 to 40 calls a second
+FIRST_REPEAT_SECONDS, LAST_REPEAT_SECONDS = 10, 60
+READS_PER_EVENT = 4
+READS_PER_SECOND = 5  # by all that are announcing a firing: Airflow serves a triggerer 20 to 40 calls a second
 CLAIM_MS = 5 * SECOND  # what even a small Airflow needs for each DAG run in a wave
 # Long enough for Airflow to stop a watcher whose asset has been given other jobs.
 HANDOVER_SECONDS = 120
@@ -55,7 +57,7 @@ async def watch(
                 has_run = True
                 saved = await _progress(waiter, records, inbox, state, stored)
                 if found := saved if saved.firing else await _next_firing(waiter, records, inbox, saved):
-                    async with aclosing(_ring(waiter, records, inbox, found)) as events:
+                    async with aclosing(_announce(waiter, records, inbox, found)) as events:
                         async for event in events:
                             yield event
             except XwsError as error:
@@ -63,19 +65,19 @@ async def watch(
                     alerter.observe_fault(str(error))
                 reporter.tell_error(str(error))
                 pollers.meter.count("watcher_errors")
-                await asyncio.sleep(FIRST_RING_SECONDS if isinstance(error, StoreDownError) else LAST_RING_SECONDS)
+                await asyncio.sleep(FIRST_REPEAT_SECONDS if isinstance(error, StoreDownError) else LAST_REPEAT_SECONDS)
 
 
 async def _armed(
     waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, *, has_run: bool
 ) -> tuple[State, Stored]:
-    """The state in force, and what was stored before. An arming is stored before anything is awaited under it."""
+    """The state in force, and what was stored before. An arming is stored before anything is waited for under it."""
     waiter.begin_again()
     may_be_outdated = has_run  # state that does not fit is then a newer watcher's
     while True:
         stored = await records.read()
         arming.refuse_contradiction(stored, waiter.wait)
-        state = arming.state_in_force(stored)
+        state = current.state_in_force(stored)
         if waiter.alerter and waiter.barrier.periods:
             since_ms = waiter.alerter.record.since_ms
             stored = await records.with_receipts(stored, partial(_has_unjudged_claims, since_ms))
@@ -86,8 +88,8 @@ async def _armed(
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
-        if state and inbox and not arming.fits(waiter.barrier, state):  # a dropped period is not late meanwhile
-            stored = stored._replace(orders=await inbox.orders_for(arming.last_cursor(stored)))
+        if state and inbox and not current.fits(waiter.barrier, state):  # a dropped period is not late meanwhile
+            stored = stored._replace(orders=await inbox.orders_for(current.last_cursor(stored)))
         state, present = await ensure_armed(waiter, records, stored, claimant=None)
         if state:
             return state, stored
@@ -99,7 +101,7 @@ async def _armed(
 
 def _has_unjudged_claims(since_ms: int, stored: Stored) -> bool:
     """Whether a period may have been claimed, and late, while nobody was alerting."""
-    state = arming.state_in_force(stored)
+    state = current.state_in_force(stored)
     oldest = stored.receipts[0].claim if stored.receipts else state and state.last_claim
     return bool(oldest and oldest.firing.closed_ms > since_ms)
 
@@ -107,18 +109,17 @@ def _has_unjudged_claims(since_ms: int, stored: Stored) -> bool:
 async def _progress(
     waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, state: State, stored: Stored
 ) -> Progress:
-    """Where to go on from. It is stored if it has taken up orders, so that a firing which they undid is gone."""
-    before = claiming.progress_from(state, stored.progress)
+    """Where to go on from. It is stored if it has applied orders, so that a firing which they undid is gone."""
+    before = current.progress_from(state, stored.progress)
     stored = stored._replace(orders=await inbox.orders_for(before.cursor) if inbox else Orders())
-    if ordering.needs_claims(before, stored.orders):
-        stored = await records.with_receipts(stored, ordering.needs_receipts)
-    progress = claiming.reconsidered(waiter.barrier, state, before, stored)
+    if effect.needs_claims(before, stored.orders):
+        stored = await records.with_receipts(stored, effect.needs_receipts)
+    progress = effect.reconsidered(waiter.barrier, state, before, stored)
     if progress.cursor.orders.last != before.cursor.orders.last:
         await records.write(PROGRESS, progress)
-    if (
-        (old := arming.state_in_force(stored)) and not old.arming.jobs and arming.is_basis(old, progress)
-    ):  # from before format 3: an edit needs them
-        await records.write(CHECKPOINT, replace(claiming.progress_from(state), cursor=arming.last_cursor(stored)))
+    old = current.state_in_force(stored)
+    if old and not old.arming.jobs and current.goes_on_from(old, progress):  # an older format lacks what an edit needs
+        await records.write(CHECKPOINT, replace(current.progress_from(state), cursor=current.last_cursor(stored)))
     return progress
 
 
@@ -132,7 +133,7 @@ def _note_faults(waiter: Waiter, inbox: Inbox | None) -> None:
 
 
 async def _has_new_orders(inbox: Inbox | None, progress: Progress) -> bool:
-    return inbox is not None and bool(ordering.new_orders(progress, await inbox.orders_for(progress.cursor)))
+    return inbox is not None and bool(effect.new_orders(progress, await inbox.orders_for(progress.cursor)))
 
 
 async def _next_firing(
@@ -165,7 +166,7 @@ async def _next_firing(
     return saved if await waiter.until(decide) == "fired" else None
 
 
-async def _ring(
+async def _announce(
     waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, found: Progress
 ) -> AsyncGenerator[dict[str, Any], None]:
     pollers, fired = waiter.pollers, claiming.fired_in(waiter.barrier, found)
@@ -175,20 +176,20 @@ async def _ring(
     _note_faults(waiter, inbox)
     waiter.go_on_from(replace(found, cursor=claiming.cursor_after(found)))
     waiter.subscribe()
-    began_ms, seconds = pollers.now_ms(), FIRST_RING_SECONDS
+    began_ms, seconds = pollers.now_ms(), FIRST_REPEAT_SECONDS
     queue = _queues.setdefault(pollers, _Queue())
-    queue.ringing.add(waiter)
-    queue.first_rings.add(waiter)
+    queue.announcing.add(waiter)
+    queue.on_first_event.add(waiter)
     try:
         while True:
             if not (inbox and inbox.fault):  # the claim would fail
                 yield event
-            rung_ms, most_ahead = pollers.now_ms(), queue.ahead_of(waiter)
-            while pollers.now_ms() < queue.overdue_ms(waiter, rung_ms, most_ahead) + seconds * SECOND:
+            sent_ms, most_ahead = pollers.now_ms(), queue.ahead_of(waiter)
+            while pollers.now_ms() < queue.overdue_ms(waiter, sent_ms, most_ahead) + seconds * SECOND:
                 evaluation = await waiter.subscription.evaluate(advance=False)
                 waiter.alert(evaluation, fired)
                 waiter.reporter.tell_unclaimed(evaluation, fired, began_ms)
-                await asyncio.sleep(max(seconds / READS_PER_RING, len(queue.ringing) / READS_PER_SECOND))
+                await asyncio.sleep(max(seconds / READS_PER_EVENT, len(queue.announcing) / READS_PER_SECOND))
                 if await records.has_moved_from(found):
                     queue.moved_ms = pollers.now_ms()
                     return
@@ -196,29 +197,29 @@ async def _ring(
                     return
                 _note_faults(waiter, inbox)
                 most_ahead = max(most_ahead, queue.ahead_of(waiter))
-            queue.first_rings.discard(waiter)
-            seconds = min(2 * seconds, LAST_RING_SECONDS)
+            queue.on_first_event.discard(waiter)
+            seconds = min(2 * seconds, LAST_REPEAT_SECONDS)
     finally:
-        queue.ringing.discard(waiter)
-        queue.first_rings.discard(waiter)
+        queue.announcing.discard(waiter)
+        queue.on_first_event.discard(waiter)
 
 
 class _Queue:
-    """The watchers of one process that are ringing. They cannot see DAG runs, so they guess their wait from this."""
+    """The watchers of one process that have a firing. They cannot see DAG runs, and guess their wait from this."""
 
     def __init__(self) -> None:
-        self.ringing: set[Waiter] = set()
-        self.first_rings: set[Waiter] = set()  # those whose DAG run is presumably on its way
+        self.announcing: set[Waiter] = set()
+        self.on_first_event: set[Waiter] = set()  # those whose DAG run is presumably on its way
         self.moved_ms = 0  # when a firing was last found claimed
 
     def ahead_of(self, waiter: Waiter) -> int:
         """Airflow may take DAG runs in any order, so all the others count."""
-        return len(self.first_rings) - (waiter in self.first_rings)
+        return len(self.on_first_event) - (waiter in self.on_first_event)
 
-    def overdue_ms(self, waiter: Waiter, rung_ms: int, most_ahead: int) -> int:
-        """When a ring's turn has passed: all the others have had time for theirs, or the queue has stood still."""
-        stood_still_ms = max(rung_ms, self.moved_ms) + self.ahead_of(waiter) * CLAIM_MS
-        return min(rung_ms + most_ahead * CLAIM_MS, stood_still_ms)
+    def overdue_ms(self, waiter: Waiter, sent_ms: int, most_ahead: int) -> int:
+        """When an event's turn has passed: all the others have had time for theirs, or the queue has stood still."""
+        stood_still_ms = max(sent_ms, self.moved_ms) + self.ahead_of(waiter) * CLAIM_MS
+        return min(sent_ms + most_ahead * CLAIM_MS, stood_still_ms)
 
 
 _queues: WeakKeyDictionary[Pollers, _Queue] = WeakKeyDictionary()

@@ -11,8 +11,8 @@ from sqlalchemy import delete
 
 from airflow_provider_xws.airflow_io.compat import DAG
 from airflow_provider_xws.airflow_io.database.store import read_key
-from airflow_provider_xws.core.keys import sensor_name
-from airflow_provider_xws.core.records import STATE
+from airflow_provider_xws.core.stored.keys import sensor_name
+from airflow_provider_xws.core.stored.records import STATE
 from airflow_provider_xws.operators import ClaimCompletionsOperator
 from airflow_provider_xws.sensors import JobCompletionSensor
 

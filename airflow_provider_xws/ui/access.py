@@ -13,9 +13,8 @@ from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.names import find
 from airflow_provider_xws.airflow_io.database.tables import DagModel, database
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.text import nearest, one_line
 
 
 class RefusedError(Exception):

@@ -18,16 +18,16 @@ from airflow_provider_xws.airflow_io.database.history import history_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.airflow_io.database.tables import database
-from airflow_provider_xws.core.errors import StateError, XwsError
+from airflow_provider_xws.core.model.errors import StateError, XwsError
+from airflow_provider_xws.core.view.status import STATUSES
 from airflow_provider_xws.ui import errors, stepping_in
 from airflow_provider_xws.ui.access import Chosen, may_order, visible
 from airflow_provider_xws.ui.clock import Clock, zone_of
 from airflow_provider_xws.ui.logins import timeline_pollers
 from airflow_provider_xws.ui.rendering import render
-from airflow_provider_xws.ui.rows import ROW_STATUSES, rows_of
 from airflow_provider_xws.ui.search import search
 from airflow_provider_xws.ui.stored import details_of
-from airflow_provider_xws.ui.timeline import MAX_MARKS, SPANS, Axis, fitting_span, read_lanes
+from airflow_provider_xws.ui.timeline import MAX_BARS, SPANS, Axis, fitting_span, read_tracks
 
 PAGE_SIZE = 50
 
@@ -48,18 +48,18 @@ def barriers(
 ) -> Response:
     """The last three are for the tabs on Airflow's own screens."""
     with database() as session:
-        rows = rows_of(session, _within(session, visible(user, list_barriers(session)), dag, task, asset))
-        found = search(session, rows, q) if q.strip() else rows
-    counts = Counter(row.status for row in found)
-    chosen = [row for row in found if row.status == status] if status else found
+        entries = _within(session, visible(user, list_barriers(session)), dag, task, asset)
+        found = search(session, entries, q) if q.strip() else entries
+    counts = Counter(entry.view.status for entry in found)
+    chosen = [entry for entry in found if entry.view.status == status] if status else found
     pages = max(ceil(len(chosen) / PAGE_SIZE), 1)
     page = min(max(page, 1), pages)
     return render(
         "list.html",
-        rows=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
-        counts={each: counts[each] for each in ROW_STATUSES if counts[each] or each == status},
-        clock=Clock(zone_of(request), rows[0].entry.at_ms if rows else 0),
-        any_exist=bool(rows),
+        entries=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
+        counts={each: counts[each] for each in STATUSES if counts[each] or each == status},
+        clock=Clock(zone_of(request), entries[0].at_ms if entries else 0),
+        any_exist=bool(entries),
         scope={name: value for name, value in {"dag": dag, "task": task, "asset": asset}.items() if value},
         q=q,
         status=status,
@@ -84,14 +84,12 @@ def barrier(
     """All of it comes from the database and shows at once. The page then fetches its timeline."""
     entry, details, fault = chosen.entry, None, ""
     with database() as session:
-        [row] = rows_of(session, [entry])
         try:
             details = details_of(session, entry, page, period, to)
         except StateError as error:
             fault = str(error)
     return render(
         "barrier.html",
-        row=row,
         entry=entry,
         other_run=chosen.other_run,
         details=details,
@@ -110,12 +108,12 @@ def timeline(request: Request, chosen: Chosen, span: str = "", period: str = "",
         pollers = timeline_pollers()
         with database() as session:
             spec, armed_ms = history_of(session, entry)
-            firings = receipts_of(session, entry, size=MAX_MARKS).receipts
+            firings = receipts_of(session, entry, size=MAX_BARS).receipts
         began_ms = firings[0].closed_ms if firings and not spec.window else armed_ms
         span = span if span in SPANS else fitting_span(entry.at_ms, entry.opened_ms, began_ms)
         clock = Clock(zone_of(request, spec), entry.at_ms)
         axis = Axis(entry.at_ms - SPANS[span].length_ms, entry.at_ms, SPANS[span].tick_ms, clock.zone)
-        lanes = asyncio.run(read_lanes(pollers, spec, axis.from_ms))
+        lanes = asyncio.run(read_tracks(pollers, spec, axis.from_ms))
     except XwsError as error:
         return render("timeline.html", error=error)
     window = spec.window if spec.window and not spec.window.period else None

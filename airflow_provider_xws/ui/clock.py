@@ -10,7 +10,7 @@ from fastapi import Request
 from markupsafe import Markup
 
 from airflow_provider_xws.core.calendar.periods import wall_clock
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.times import iso, span_text, to_ms
 
 # A time in a report's sentence, with the age that it had when that was written.

@@ -1,6 +1,5 @@
 """The part of a barrier's grid that is on show, and the period that is open below it."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
@@ -9,22 +8,21 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.jobs import KnownJob
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
-from airflow_provider_xws.core.advice import next_step
-from airflow_provider_xws.core.calendar.periods import Period, overlapping
-from airflow_provider_xws.core.cursor import Completion
-from airflow_provider_xws.core.diagnosis import Cause
-from airflow_provider_xws.core.periods.arguments import PeriodArguments
-from airflow_provider_xws.core.periods.report import why_not_expected
-from airflow_provider_xws.core.receipts import MOST_RECEIPTS
-from airflow_provider_xws.core.records import Progress
-from airflow_provider_xws.core.report import JobReport, Report
-from airflow_provider_xws.core.runs import TroubleKind
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.arguments.periods import PeriodArguments
+from airflow_provider_xws.core.calendar.periods import Period, overlapping, period_at
+from airflow_provider_xws.core.explain.advice import next_step
+from airflow_provider_xws.core.explain.periods import why_not_expected
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.firing import Completion
+from airflow_provider_xws.core.model.report import Cause, JobReport, PeriodReport, Report
+from airflow_provider_xws.core.model.runs import TroubleKind
+from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.stored.records import Progress
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.ui.grid import COLUMNS, URGENT_STATES, Calendar, Column
+from airflow_provider_xws.core.view.subjects import PeriodView, View
 
+COLUMNS = {"hour": 24, "day": 28, "week": 16, "month": 13}
 _CAUSES: dict[str, Cause] = {"failed": "mismatch", "running": "running", "missing": "idle", "late": "idle"}
-_RUN = re.compile(r"(?:It (?:lacks|has been run again for) .*?: )?run (\d+) ")
 
 
 class Lack(NamedTuple):
@@ -38,11 +36,11 @@ class Lack(NamedTuple):
 
 
 class Dates(NamedTuple):
-    columns: list[Column]
-    chosen: Column
+    columns: list[PeriodView]
+    chosen: PeriodView
     lacks: list[Lack]  # one for each job, those that hold it up first, if the chosen period is open
     remarks: list[str]
-    urgent: list[Column]  # those that need a person, and are not on show
+    urgent: list[PeriodView]  # those that need a person, and are not on show
     # Each is the label of a last column, and empty if there is nothing to see:
     to: str
     earlier: str
@@ -52,22 +50,23 @@ class Dates(NamedTuple):
 def dates_of(
     session: Session, entry: Entry, barrier: Barrier, progress: Progress | None, period: str, to: str
 ) -> Dates:
-    calendar, rules = Calendar(barrier, progress, entry.report, entry.at_ms), barrier.period_rules
+    view, rules = View(barrier, progress, entry.report, entry.at_ms), barrier.period_rules
     read, count = PeriodArguments(period=rules.unit, timezone=rules.zone).period_of, COLUMNS[rules.unit]
     wanted = read(one_line(period), "period") if period else barrier.window and barrier.window.period
-    present = calendar.present()
+    own = [barrier.window.period] if barrier.window and barrier.window.period else []
+    present = max([period_at(rules.zone, rules.unit, entry.at_ms), *view.reported_periods, *own])
     last = read(one_line(to), "to") if to else present
-    if wanted and (period or not to) and not calendar.moved(last, 1 - count) <= wanted <= last:
-        last = max(wanted, min(present, calendar.moved(wanted, count // 2)))
-    known_ms = min(calendar.first_ms, (wanted or last).start_ms, last.start_ms)
-    from_ms = max(calendar.moved(last, 1 - count).start_ms, known_ms)
+    if wanted and (period or not to) and not _moved(rules.zone, last, 1 - count) <= wanted <= last:
+        last = max(wanted, min(present, _moved(rules.zone, wanted, count // 2)))
+    known_ms = min(view.first_ms, (wanted or last).start_ms, last.start_ms)
+    from_ms = max(_moved(rules.zone, last, 1 - count).start_ms, known_ms)
     shown = list(overlapping(rules.zone, rules.unit, from_ms, last.end_ms))
-    others = [each for each in calendar.reported if each not in shown]
+    others = [each for each in view.reported_periods if each not in shown]
 
     found = receipts_of(session, entry, size=MOST_RECEIPTS, among={each.label for each in shown + others})
 
-    def column(period: Period) -> Column:
-        return calendar.column(period, [receipt for receipt in found.receipts if receipt.period == period.label])
+    def column(period: Period) -> PeriodView:
+        return view.period(period, [receipt for receipt in found.receipts if receipt.period == period.label])
 
     columns = list(map(column, shown))
     chosen = next((each for each in columns if each.period == wanted), None) or _most_pressing(columns)
@@ -75,21 +74,28 @@ def dates_of(
         columns,
         chosen,
         *_explained(entry.report, barrier, found.jobs, chosen),
-        urgent=[each for each in map(column, others) if each.state in URGENT_STATES],
+        urgent=[each for each in map(column, others) if each.needs_attention],
         to="" if last == present else last.label,
-        earlier=calendar.moved(shown[0], -1).label if shown[0].start_ms > calendar.first_ms else "",
-        later=min(present, calendar.moved(last, count)).label if last < present else "",
+        earlier=_moved(rules.zone, shown[0], -1).label if shown[0].start_ms > view.first_ms else "",
+        later=min(present, _moved(rules.zone, last, count)).label if last < present else "",
     )
 
 
-def _most_pressing(columns: list[Column]) -> Column:
-    late, urgent = ([each for each in columns if each.state in states] for states in (["late"], URGENT_STATES))
+def _moved(zone: str, period: Period, steps: int) -> Period:
+    for _ in range(abs(steps)):
+        period = period_at(zone, period.unit, period.end_ms if steps > 0 else period.start_ms - 1)
+    return period
+
+
+def _most_pressing(columns: list[PeriodView]) -> PeriodView:
+    late = [each for each in columns if each.state == "late"]
+    urgent = [each for each in columns if each.needs_attention]
     begun = [each for each in columns if each.state in ("open", "ready")]
     return (late[-1:] or urgent[-1:] or begun or columns[-1:])[0]
 
 
 def _explained(
-    report: Report | None, barrier: Barrier, jobs: Sequence[KnownJob], column: Column
+    report: Report | None, barrier: Barrier, jobs: Sequence[KnownJob], column: PeriodView
 ) -> tuple[list[Lack], list[str]]:
     label = column.period.label
     if column.state == "not expected":
@@ -98,24 +104,30 @@ def _explained(
     if not column.is_open:
         is_current = reported and (reported.state == column.state or column.state == "redo ordered")
         return [], list(reported.lines) if reported and is_current else []
-    lines, told = reported.lines if reported else (), {job.label: job for job in (report.jobs if report else ())}
-    lacks = [_lack(job, column, lines, told.get(job.target.label)) for job in jobs]
-    remarks = [line for line in lines if not line.startswith(tuple(job.target.label for job in jobs))]
+    reported = reported or PeriodReport(label, "open", ())
+    told = {job.label: job for job in (report.jobs if report else ())}
+    lacks = [_lack(job, column, reported, told.get(job.target.label)) for job in jobs]
+    about_jobs = {each.line for each in reported.about}
+    remarks = [line for index, line in enumerate(reported.lines) if index not in about_jobs]
     return sorted(lacks, key=lambda lack: not lack.advice), remarks
 
 
-def _lack(job: KnownJob, column: Column, lines: Sequence[str], told: JobReport | None) -> Lack:
-    """The report has a period's lines as sentences, each beginning with a job's label."""
-    label, cell = job.target.label, column.cells[job.position]
-    own = [line.removeprefix(label).removeprefix(", which is optional,") for line in lines if line.startswith(label)]
-    own = [f"It{line}".removeprefix(f"It lacks {column.period.label}: ") for line in own]
+def _lack(job: KnownJob, column: PeriodView, reported: PeriodReport, told: JobReport | None) -> Lack:
+    cell, about = column.cells[job.position], [each for each in reported.about if each.position == job.position]
+    own = [_shortened(reported.lines[each.line], job, reported.label) for each in about]
     cause = _CAUSES.get(cell, "satisfied")
     if told and told.cause in get_args(TroubleKind) and cell != "waived":  # it holds up even a period that has its run
         own, cause = own or [told.text], told.cause
     elif told and cause == "idle" and told.cause in ("paused", "unscheduled"):
         cause = told.cause
-    run_ids = [int(found[1]) for line in own if (found := _RUN.match(line))]
+    run_ids = [each.run_id for each in about if each.run_id]
     return Lack(job, cell, own, _link(job, run_ids[0]) if run_ids else "", next_step(cause))
+
+
+def _shortened(line: str, job: KnownJob, period: str) -> str:
+    """The page shows the job and the period beside it."""
+    rest = line.removeprefix(job.target.label).removeprefix(", which is optional,")
+    return f"It{rest}".removeprefix(f"It lacks {period}: ")
 
 
 def _link(job: KnownJob, run_id: int) -> str:

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse, Response
 from starlette.exceptions import HTTPException
 
-from airflow_provider_xws.core.errors import StoreDownError, XwsError
+from airflow_provider_xws.core.model.errors import StoreDownError, XwsError
 from airflow_provider_xws.ui.access import RefusedError, login_url
 from airflow_provider_xws.ui.rendering import render
 

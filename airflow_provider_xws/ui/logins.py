@@ -2,7 +2,7 @@
 
 from airflow_provider_xws.airflow_io.compat import conf
 from airflow_provider_xws.airflow_io.connections import worker_pollers
-from airflow_provider_xws.core.errors import AccessError, ArgumentError
+from airflow_provider_xws.core.model.errors import AccessError, ArgumentError
 from airflow_provider_xws.jobs_api.login import Login
 from airflow_provider_xws.polling.pollers import Pollers
 

@@ -7,9 +7,9 @@ from urllib.parse import quote, urlencode
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from airflow_provider_xws.airflow_io.database.entries import CAUSES, Entry
-from airflow_provider_xws.core.advice import next_step
-from airflow_provider_xws.core.runs import TroubleKind
+from airflow_provider_xws.airflow_io.database.entries import Entry
+from airflow_provider_xws.core.explain.advice import CAUSES, next_step
+from airflow_provider_xws.core.model.runs import TroubleKind
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import span_text
 from airflow_provider_xws.ui.timeline import outcome

@@ -8,35 +8,42 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from airflow_provider_xws.airflow_io.database.entries import CAUSES
+from airflow_provider_xws.airflow_io.database.endings import pushed_by
+from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.store import read_key, stored_name
-from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM
+from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
-from airflow_provider_xws.core import codec, receipts
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import STATE, Claim, Published, Receipts, State
-from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.ui.rows import Row, pushed_by
+from airflow_provider_xws.core.explain.advice import CAUSES
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.stored import codec, receipts
+from airflow_provider_xws.core.stored.records import STATE, Claim, Published, Receipts, State
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\dZ| \d\d:\d\d)")  # or job 11 would be found at eleven o'clock
 
 
-def search(session: Session, rows: Sequence[Row], query: str) -> list[Row]:
-    """The rows that have all of its words. A number has to be a whole id."""
+def search(session: Session, entries: Sequence[Entry], query: str) -> list[Entry]:
+    """Those that have all of its words. A number has to be a whole id."""
     words = query.casefold().split()
     patterns = [re.compile(rf"(?<!\d){word}(?!\d)" if word.isdecimal() else re.escape(word)) for word in words]
-    unreported = [row.entry.sensor for row in rows if row.entry.sensor and not row.entry.jobs]
+    unreported = [entry.sensor for entry in entries if entry.sensor and not entry.jobs]
     xcoms = {key: pushed_by(session, unreported, key) for key in (BARRIER_XCOM, REPORT_XCOM, COMPLETIONS_XCOM)}
-    claims = _latest_claims(session, {stored_name(row.entry) for row in rows}) if re.search(r"\d{3}", query) else {}
+    claims = _latest_claims(session, {stored_name(entry) for entry in entries}) if re.search(r"\d{3}", query) else {}
 
-    def text(row: Row) -> str:
-        entry, sensor = row.entry, row.entry.sensor
+    def text(entry: Entry) -> str:
+        sensor = entry.sensor
         pushed = {key: values[sensor] for key, values in xcoms.items() if sensor and sensor in values}
-        parts = [entry.name, *entry.dag_ids, sensor and sensor.run_id, row.status, _TIME.sub("", row.note)]
+        parts = [
+            entry.name,
+            *entry.dag_ids,
+            sensor and sensor.run_id,
+            entry.view.status,
+            _TIME.sub("", entry.view.note),
+        ]
         parts += [*_reported(entry.report), *_pushed(pushed), *_claimed(claims.get(stored_name(entry), ()))]
         return " ".join(map(str, filter(None, parts))).casefold()
 
-    return [row for row in rows for its in [text(row)] if all(pattern.search(its) for pattern in patterns)]
+    return [entry for entry in entries for its in [text(entry)] if all(pattern.search(its) for pattern in patterns)]
 
 
 def _reported(report: Report | None) -> Iterator[Any]:

@@ -12,10 +12,10 @@ from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.jobs import known_jobs
 from airflow_provider_xws.airflow_io.database.tables import database
 from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.errors import XwsError
-from airflow_provider_xws.core.order_request import OrderRequest
-from airflow_provider_xws.core.orders import MAX_REASON_CHARACTERS, Verb
-from airflow_provider_xws.core.periods.needs import needs_of
+from airflow_provider_xws.core.engine.periods.needs import needs_of
+from airflow_provider_xws.core.model.errors import XwsError
+from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Verb
+from airflow_provider_xws.core.orders.request import OrderRequest
 from airflow_provider_xws.ui.access import Choice, Chosen, require_same_origin, require_trigger_permission
 from airflow_provider_xws.ui.rendering import render, url
 

@@ -1,6 +1,5 @@
 """All that a barrier's page shows beyond its report. It comes from Airflow's database, so no workspace delays it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from sqlalchemy.orm import Session
@@ -10,11 +9,12 @@ from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.orders import orders_of
 from airflow_provider_xws.airflow_io.database.receipts import ReceiptPage, receipts_of
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
-from airflow_provider_xws.core.protocol import arming, claiming
-from airflow_provider_xws.core.protocol.fates import OrderFate
-from airflow_provider_xws.core.records import Progress, Stored
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.records import Progress, Stored
 from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.view.fates import OrderFate
 from airflow_provider_xws.ui.dates import Dates, dates_of
 
 RECEIPTS_PER_PAGE = 10
@@ -33,10 +33,9 @@ def details_of(session: Session, entry: Entry, page: int, period: str, to: str) 
     barrier = barrier_of(session, entry)
     stored = Stored() if barrier.window else BarrierStore(session, entry).stored()
     progress = None
-    if state := arming.state_in_force(stored):
-        barrier = arming.located(barrier, state.arming)
-        progress = claiming.reconsidered(barrier, state, stored.progress, stored)
-        progress = replace(progress, cursor=claiming.cursor_after(progress))
+    if state := current.state_in_force(stored):
+        barrier = current.located(barrier, state.arming)
+        progress = effect.reconsidered(barrier, state, stored.progress, stored)
     return Details(
         barrier=barrier,
         history=receipts_of(session, entry, max(page, 1), RECEIPTS_PER_PAGE),

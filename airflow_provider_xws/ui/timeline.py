@@ -6,10 +6,10 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from airflow_provider_xws.core.calendar.periods import wall_clock
-from airflow_provider_xws.core.codes import SUCCESS_CODES
-from airflow_provider_xws.core.cursor import cursor_from
-from airflow_provider_xws.core.runs import Run
-from airflow_provider_xws.core.spec import Barrier, Filter, Target
+from airflow_provider_xws.core.model.barrier import Barrier, Filter, Target
+from airflow_provider_xws.core.model.codes import SUCCESS_CODES
+from airflow_provider_xws.core.model.cursor import cursor_from
+from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, to_ms
 from airflow_provider_xws.polling.pollers import Pollers
@@ -17,7 +17,7 @@ from airflow_provider_xws.polling.subscription import Subscription
 
 PATIENCE_SECONDS = 20
 MAX_BARS = 500  # in a lane; more could not be told apart
-MAX_MARKS = 200
+MAX_BARS = 200
 
 
 class Span(NamedTuple):
@@ -56,7 +56,7 @@ class Axis(NamedTuple):
         return [(ms, pattern) for ms, pattern in labelled.items() if self.shows(ms)]
 
 
-class Lane(NamedTuple):
+class Track(NamedTuple):
     target: Target
     name: str
     runs: list[Run]
@@ -73,13 +73,13 @@ def outcome(run: Run) -> str:
     return "running" if run.active else "succeeded" if run.code in SUCCESS_CODES else "failed"
 
 
-async def read_lanes(pollers: Pollers, barrier: Barrier, from_ms: int) -> list[Lane]:
+async def read_tracks(pollers: Pollers, barrier: Barrier, from_ms: int) -> list[Track]:
     """Each job is read on its own, so a workspace that is down costs only its lanes."""
     async with pollers:
         return await asyncio.gather(*(_read_lane(pollers, barrier, target, from_ms) for target in barrier.targets))
 
 
-async def _read_lane(pollers: Pollers, barrier: Barrier, target: Target, from_ms: int) -> Lane:
+async def _read_lane(pollers: Pollers, barrier: Barrier, target: Target, from_ms: int) -> Track:
     lookback_ms = min(barrier.lookback_ms, pollers.now_ms() - from_ms)
     plain = replace(target, filter=Filter(), dating=None, optional=False)
     alone = replace(barrier, targets=(plain,), window=None, periods=None, lookback_ms=lookback_ms)
@@ -88,10 +88,10 @@ async def _read_lane(pollers: Pollers, barrier: Barrier, target: Target, from_ms
             subscription.start(alone, cursor_from(alone, [from_ms]))
             [snapshot] = (await subscription.evaluate()).snapshots
     except TimeoutError:
-        return Lane(
+        return Track(
             target, "", [], f"Not read within {PATIENCE_SECONDS} s: the workspace is down, or the span too long."
         )
     runs = [*snapshot.ended_from(from_ms), *snapshot.active]
     crowded = f"The latest {MAX_BARS} of {len(runs)} runs." if len(runs) > MAX_BARS else ""
     note = f"Not read: {snapshot.trouble.message}" if snapshot.trouble else crowded
-    return Lane(target, one_line(snapshot.job.name, 60) if snapshot.job else "", runs[-MAX_BARS:], note)
+    return Track(target, one_line(snapshot.job.name, 60) if snapshot.job else "", runs[-MAX_BARS:], note)

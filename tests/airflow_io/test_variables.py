@@ -11,10 +11,10 @@ from airflow.utils.session import create_session
 from sqlalchemy import select, text
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator, job_completion_asset
-from airflow_provider_xws.airflow_io import stores, variables
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
-from airflow_provider_xws.airflow_io.variables import BarrierVariables
-from airflow_provider_xws.core.keys import sensor_name
+from airflow_provider_xws.airflow_io.stores import access, variables
+from airflow_provider_xws.airflow_io.stores.variables import BarrierVariables
+from airflow_provider_xws.core.stored.keys import sensor_name
 from tests.support.company import EU, US, run_ids
 
 in_variables = pytest.mark.needs_airflow(before="3.3", reason="state is kept in Variables")
@@ -51,8 +51,8 @@ def ledger():
 @pytest.fixture
 def upgrade(monkeypatch):
     """State is kept as on an older Airflow until the test calls this. tests/upgrade has the real thing."""
-    monkeypatch.setattr(stores, "HAS_STATE_STORES", False)
-    return lambda: monkeypatch.setattr(stores, "HAS_STATE_STORES", True)
+    monkeypatch.setattr(access, "HAS_STATE_STORES", False)
+    return lambda: monkeypatch.setattr(access, "HAS_STATE_STORES", True)
 
 
 @in_variables

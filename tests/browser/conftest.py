@@ -14,8 +14,8 @@ import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.testing import Emulator, Fault
+from tests.support.local_airflow import LocalAirflow
 
 HERE = Path(__file__).parent
 HOSTILE = "<img src=x onerror=alert(1)><b>rates</b>"

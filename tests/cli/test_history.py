@@ -11,8 +11,8 @@ from sqlalchemy import delete
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, create_session
-from airflow_provider_xws.core import codec, receipts
-from airflow_provider_xws.core.records import Receipts, State
+from airflow_provider_xws.core.stored import codec, receipts
+from airflow_provider_xws.core.stored.records import Receipts, State
 from tests.cli.desk import DAYS, KINDS, TODAY, YESTERDAY
 from tests.support.barriers import Keys, watch
 from tests.support.company import EU, US

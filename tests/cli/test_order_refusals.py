@@ -112,7 +112,7 @@ def test_before_an_arming_and_after_an_edit(desk_for, xws):
 
 
 def test_past_the_limit_of_orders_that_wait(desk_for, monkeypatch):
-    monkeypatch.setattr("airflow_provider_xws.core.protocol.planning.MOST_ORDERS", 2)
+    monkeypatch.setattr("airflow_provider_xws.core.orders.planning.MOST_ORDERS", 2)
     desk = desk_for(**DAYS)
     first = date.fromisoformat(TOMORROW)
     assert [desk.order("drop", "--period", first + timedelta(n)).code for n in range(2)] == [0, 0]

@@ -13,7 +13,7 @@ from sqlalchemy import update
 from airflow_provider_xws.airflow_io.database import orders
 from airflow_provider_xws.airflow_io.database.names import find_one
 from airflow_provider_xws.airflow_io.database.tables import Job, TaskInstance, create_session, database
-from airflow_provider_xws.core.order_request import OrderRequest
+from airflow_provider_xws.core.orders.request import OrderRequest
 from tests.cli.desk import ASSETS, DAYS, GROUP, KINDS, NEITHER, PERIOD, TODAY, YESTERDAY, audit_log, day
 from tests.cli.scene import HOSTILE
 from tests.support.barriers import Keys, change_dag, watch
@@ -204,7 +204,7 @@ def test_a_drop_takes_back_a_ready_firing_or_says_that_it_lost(desk_for, monkeyp
         def sleep(self, _):
             keys["state"] = claimed
 
-    monkeypatch.setattr("airflow_provider_xws.cli.orders.time", Moment())
+    monkeypatch.setattr("airflow_provider_xws.cli.stepping_in.time", Moment())
     code, _, err = desk.order("drop", "--period", TODAY)
     assert (code, f"Too late: DAG run {desk.last.run_id} claimed it first" in err) == (1, True)
     assert desk.fates() == ["dropped", "had no effect"]

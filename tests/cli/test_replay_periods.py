@@ -7,7 +7,7 @@ import pytest
 from airflow_provider_xws.cli.replay.deadlines import due_met_by
 from airflow_provider_xws.core.calendar.periods import local_ms, period_on
 from airflow_provider_xws.core.calendar.workdays import Workdays
-from airflow_provider_xws.core.spec import PeriodRules
+from airflow_provider_xws.core.model.barrier import PeriodRules
 from tests.cli.scene import HOSTILE
 
 TODAY = datetime.combine(datetime.now(UTC), time(), UTC)

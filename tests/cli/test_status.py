@@ -12,8 +12,8 @@ from airflow_provider_xws import JobCompletionSensor
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, Trigger, create_session
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.records import Published
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import Published
 from benchmarks.listing import filled_database
 from tests.cli.desk import DAYS, KINDS, TODAY, YESTERDAY
 from tests.support.barriers import Keys, asset_dag, change_dag, sensor_dag, watch

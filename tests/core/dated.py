@@ -9,15 +9,17 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
-from airflow_provider_xws.core.cursor import cursor_from
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import engine_of, evaluate
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.cursor import cursor_from
+from airflow_provider_xws.core.model.runs import LATE_MS, Job, Run, Snapshot, Trouble, ended_and_active
 from airflow_provider_xws.core.protocol import arming, claiming, editing, waiting
-from airflow_provider_xws.core.records import Progress, State, Stored, Wait
-from airflow_provider_xws.core.runs import LATE_MS, Job, Run, Snapshot, Trouble, ended_and_active
+from airflow_provider_xws.core.stored import codec, current
+from airflow_provider_xws.core.stored.records import Progress, State, Stored, Wait
 from airflow_provider_xws.core.times import DAY, MINUTE, to_ms
-from airflow_provider_xws.core.values import parse
 
 DATED = {"date_from": "date"}
 NEXT_MORNING = {"date_offset": timedelta(days=-1)}
@@ -88,7 +90,7 @@ class Close:
     def edit_unseen(self, time, jobs=None, **options):
         """As after a pause, with no read under the old arguments."""
         self.jobs, self.options = jobs or self.jobs, self.options | options
-        if not arming.fits(self.arguments.barrier(), self.state):
+        if not current.fits(self.arguments.barrier(), self.state):
             self._arm(time)
 
     def _arm(self, time):
@@ -96,7 +98,7 @@ class Close:
         present = self.evaluation(barrier, cursor_from(barrier, moments), moments[0])
         stored = Stored(self.state, receipts=tuple(self.history))
         if edit := editing.edit_of(stored, present, moments):
-            seen = self.evaluation(edit.barrier, editing.draft(edit), moments[0])
+            seen = self.evaluation(edit.barrier, engine_of(edit.barrier).draft(edit), moments[0])
             self.state, _ = editing.keep_place(stored, edit, seen)
         else:
             self.state, _ = arming.arm(stored, present, moments, f"arming at {time}")
@@ -105,12 +107,12 @@ class Close:
         """Claims every firing that is ready, and returns all so far as "period: runs -missing"."""
         if self.state is None:
             self._arm(self._armed)
-        barrier = arming.located(self.arguments.barrier(), self.state.arming)
+        barrier = current.located(self.arguments.barrier(), self.state.arming)
         while True:
             self.state = codec.decode(State, json.loads(json.dumps(codec.encode(self.state))))
             self.last = self.evaluation(barrier, self.state.cursor, self.ms(time))
             self.notices += self.last.verdict.notices
-            wait = Wait(started_ms=0, progress=claiming.progress_from(self.state))
+            wait = Wait(started_ms=0, progress=current.progress_from(self.state))
             found = waiting.observe(wait, self.last).progress
             if not found.firing:
                 self.state = replace(self.state, cursor=found.cursor)
@@ -156,7 +158,7 @@ class Close:
 
     @property
     def report(self):
-        return str(self.last.report())
+        return str(report_of(self.last))
 
     @property
     def size(self):

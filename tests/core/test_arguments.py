@@ -3,10 +3,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, WindowArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.times import HOUR, to_ms
-from airflow_provider_xws.core.values import parse
 
 JOB = {"databricks_conn_id": "eu", "job_id": 11}
 OTHER = {"databricks_conn_id": "eu", "job_id": 12}

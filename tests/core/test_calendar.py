@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_xws.core.calendar import ranges
-from airflow_provider_xws.core.calendar.dates import Dating, UndatedError
 from airflow_provider_xws.core.calendar.due import due_ms, read_due
 from airflow_provider_xws.core.calendar.periods import UNITS, labelled, local_text, overlapping, period_at
 from airflow_provider_xws.core.calendar.workdays import Workdays, read_days, read_holidays
-from airflow_provider_xws.core.runs import Run
+from airflow_provider_xws.core.model.dating import Dating, UndatedError
+from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, to_ms
 
 BERLIN, LORD_HOWE = "Europe/Berlin", "Australia/Lord_Howe"

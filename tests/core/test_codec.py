@@ -6,10 +6,10 @@ from typing import get_type_hints
 
 import pytest
 
-from airflow_provider_xws.core import codec, keys
-from airflow_provider_xws.core.errors import NewerFormatError
-from airflow_provider_xws.core.records import State
-from airflow_provider_xws.core.spec import Filter
+from airflow_provider_xws.core.model.barrier import Filter
+from airflow_provider_xws.core.model.errors import NewerFormatError
+from airflow_provider_xws.core.stored import codec, keys
+from airflow_provider_xws.core.stored.records import State
 from tests.core.timeline import barrier_of
 
 
@@ -22,15 +22,15 @@ def test_a_new_filter_option_changes_a_hash_only_where_it_is_set(monkeypatch):
     barrier = barrier_of("AB")
     later = namedtuple("Filter", [*Filter._fields, "new"], defaults=[*Filter._field_defaults.values(), None])
 
-    def hashes(**option):
+    def hashes_of(**option):
         targets = tuple(replace(target, filter=later(*target.filter, **option)) for target in barrier.targets)
         changed = keys.located(replace(barrier, targets=targets), {})
-        return codec.fingerprint(changed), codec.window_id(changed)
+        return hashes.fingerprint(changed), hashes.window_id(changed)
 
-    before = codec.fingerprint(barrier), codec.window_id(barrier)
+    before = hashes.fingerprint(barrier), hashes.window_id(barrier)
     monkeypatch.setattr(keys, "Filter", later)
     assert hashes() == before
-    assert not set(hashes(new=5)) & set(before)
+    assert not set(hashes_of(new=5)) & set(before)
 
 
 def test_a_newer_format_is_refused_by_name():

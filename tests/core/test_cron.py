@@ -4,10 +4,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_provider_xws.core.arguments import WindowArguments
-from airflow_provider_xws.core.cron import Cron
+from airflow_provider_xws.core.arguments.barrier import WindowArguments
+from airflow_provider_xws.core.arguments.cron import Cron
+from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.times import DAY, HOUR, to_ms
-from airflow_provider_xws.core.values import parse
 
 
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "UTC"])

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.stored import hashes
 from tests.core.dated import DATED, Close
 
 
@@ -99,8 +99,8 @@ def test_letter_case_and_spaces_do_not_matter_and_json_keeps_everything():
 )
 def test_which_edits_arm_again(job, options, arms_again):
     old, new = arguments(due="18:00").barrier(), arguments(job, **{"due": "18:00", **options}).barrier()
-    assert (codec.fingerprint(old) != codec.fingerprint(new)) == arms_again
-    assert arms_again or codec.terms(old) != codec.terms(new)
+    assert (hashes.fingerprint(old) != hashes.fingerprint(new)) == arms_again
+    assert arms_again or hashes.terms(old) != hashes.terms(new)
 
 
 def test_the_holidays_package_loads_only_for_a_code():

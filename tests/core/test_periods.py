@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_xws.core.calendar.periods import labelled, overlapping
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.protocol import arming
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.stored import current
 from airflow_provider_xws.core.times import MINUTE
 from tests.core.dated import DATED, NEXT_MORNING, Close
 
@@ -133,7 +134,7 @@ def test_a_day_needs_each_of_its_hours(fired, day, count, lacks_one):
             close.run(f"A{number}", hour.start_ms + 10 * MINUTE)
     whole = f"{day}: " + " ".join(f"A{number}" for number in range(count))
     assert fired(close, period.end_ms + MINUTE) == ([] if lacks_one else [whole])
-    assert lacks_one or [c.slot for c in close.receipts[day].completions] == [hour.label for hour in hours]
+    assert lacks_one or [c.slot for c in close.receipts[day].firing.completions] == [hour.label for hour in hours]
 
 
 def test_one_weekly_run_serves_its_days_and_a_second_refires_none(fired):
@@ -486,7 +487,7 @@ def test_a_job_rests_until_a_run_that_is_needed_can_start():
 def test_stuck_counts_from_each_due_after_the_arming_even_with_no_run():
     close = Close("A", due="D+1 07:00")
     close.read("12-14 12:00")
-    assert close.last.waiting_since == [close.ms(f"12-{day} 07:00") for day in (14, 15, 16)]
+    assert close.last.verdict.waiting_since == [close.ms(f"12-{day} 07:00") for day in (14, 15, 16)]
 
 
 def test_a_period_behind_other_firings_says_that_it_is_ready():
@@ -494,8 +495,8 @@ def test_a_period_behind_other_firings_says_that_it_is_ready():
     close.read("12-14 00:10")
     for day in (14, 15, 16):
         close.run(f"a{day}", f"12-{day} 02:00")
-    barrier = arming.located(close.arguments.barrier(), close.state.arming)
+    barrier = current.located(close.arguments.barrier(), close.state.arming)
 
-    report = close.evaluation(barrier, close.state.cursor, close.ms("12-16 12:00")).report()
+    report = report_of(close.evaluation(barrier, close.state.cursor, close.ms("12-16 12:00")))
 
     assert str(report).count("It is ready, and waits for the firings before it") == 2

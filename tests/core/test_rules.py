@@ -2,12 +2,12 @@
 
 import pytest
 
-from airflow_provider_xws.core import codec, keys
-from airflow_provider_xws.core.barrier import evaluate
-from airflow_provider_xws.core.errors import HistoryError
-from airflow_provider_xws.core.replay import MAX_OPEN_GROUPS
-from airflow_provider_xws.core.runs import Snapshot
-from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.engine.groups.replay import MAX_OPEN_GROUPS
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.model.barrier import Window
+from airflow_provider_xws.core.model.errors import HistoryError
+from airflow_provider_xws.core.model.runs import Snapshot
+from airflow_provider_xws.core.stored import hashes, keys
 from tests.core.timeline import Observer, at, barrier_of, name_of, run, snapshot_at
 
 DAY = 24 * 60
@@ -150,7 +150,7 @@ def test_reusable_jobs_alone_fire_only_on_something_new():
 def test_what_resets_progress(change, resets):
     workspaces = {"c": "1", "renamed": "1", "elsewhere": "2"}
     before, after = (keys.located(barrier_of(**{"jobs": "AB"} | given), workspaces) for given in ({}, change))
-    assert (codec.fingerprint(before) != codec.fingerprint(after)) is resets
+    assert (hashes.fingerprint(before) != hashes.fingerprint(after)) is resets
 
 
 def test_a_group_by_that_differs_in_every_run_gets_one_notice():

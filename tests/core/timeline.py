@@ -2,14 +2,14 @@
 
 from datetime import timedelta
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.barrier import evaluate
-from airflow_provider_xws.core.cursor import cursor_from
-from airflow_provider_xws.core.records import Progress
-from airflow_provider_xws.core.runs import LATE_MS, Run, Snapshot, ended_and_active
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.model.cursor import cursor_from
+from airflow_provider_xws.core.model.runs import LATE_MS, Run, Snapshot, ended_and_active
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import Progress
 from airflow_provider_xws.core.times import MINUTE
-from airflow_provider_xws.core.values import parse
 
 ARMED_MS = 1_800_000_000_000
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.testing import Emulator
 from tests.crash.kills import Killer
 from tests.crash.pipeline import Pipeline
 from tests.crash.postgres import scratch_postgres
+from tests.support.local_airflow import LocalAirflow
 
 UPSTREAM_JOB_IDS = {"asset": 1, "sensor": 2, "no_retries": 3}
 

@@ -3,16 +3,16 @@
 from types import SimpleNamespace
 
 from airflow_provider_xws import cli, provider_info
-from airflow_provider_xws.airflow_io import stores
 from airflow_provider_xws.airflow_io.database import orders
-from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
-from airflow_provider_xws.core import codec, keys
-from airflow_provider_xws.core.arguments import BarrierArguments, WindowArguments
-from airflow_provider_xws.core.codec import FORMAT
-from airflow_provider_xws.core.records import Alerts, Attempt, Orders, Progress, Published, Receipts, State, Wait
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.airflow_io.stores import access
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, WindowArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.stored import codec, keys
+from airflow_provider_xws.core.stored.codec import FORMAT
+from airflow_provider_xws.core.stored.hashes import fingerprint, window_id
+from airflow_provider_xws.core.stored.records import Alerts, Attempt, Orders, Progress, Published, Receipts, State, Wait
 
-__all__ = ["FORMAT", "LocalAirflow"]
+__all__ = ["FORMAT"]
 
 _KINDS = {"state": State, "arming": State, "progress": Progress, "report": Published, "wait": Wait, "launch": Attempt}
 _KINDS |= {"orders": Orders, "receipts": Receipts, "alerts": Alerts}
@@ -41,14 +41,14 @@ def hashes(arguments, workspace_ids):
     return {
         "target_keys": [target.key for target in located.targets],
         "keys_by_connection": [target.key for target in barrier.targets],
-        "fingerprint": codec.fingerprint(located),
-        "window_id": codec.window_id(barrier),
+        "fingerprint": fingerprint(located),
+        "window_id": window_id(barrier),
     }
 
 
 def store_in_variables(monkeypatch):
     """As before Airflow 3.3."""
-    monkeypatch.setattr(stores, "HAS_STATE_STORES", False)
+    monkeypatch.setattr(access, "HAS_STATE_STORES", False)
 
 
 def stop_the_clock_of_orders(monkeypatch, moment):

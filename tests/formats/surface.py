@@ -31,6 +31,17 @@ def python():
     return {name: words for name, words in found.items() if words or name.endswith("()")}
 
 
+def documented(recorded):
+    """Of what `python` found, the names that the docs show. Airflow stores the others' paths, or they are our own."""
+    pages = [DOCS.parent / "README.md", *DOCS.rglob("*.md"), *(DOCS.parent / "example_dags").glob("*.py")]
+    shown = {"__init__", *re.findall(r"\w+", "\n".join(page.read_text() for page in pages))}
+    return {
+        name: words if name.endswith("()") else [word for word in words if word.split()[-1] in shown]
+        for name, words in recorded.items()
+        if shown.issuperset(name.removesuffix("()").split("."))
+    }
+
+
 def _describe(path, value):
     if not inspect.isclass(value):
         return {f"{path}()": _parameters(value)} if callable(value) else {}

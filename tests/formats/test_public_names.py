@@ -1,4 +1,4 @@
-"""What earlier releases offered is still there. A signature may gain only optional arguments and defaults."""
+"""What the docs of earlier releases offered is still there. A signature may gain only optional arguments."""
 
 from pkgutil import resolve_name
 
@@ -41,10 +41,12 @@ def breaks(old, new):
 @pytest.mark.parametrize("release", RECORDED)
 @pytest.mark.parametrize("part", [pytest.param(part, marks=NEEDS.get(part, ())) for part in surface.PARTS])
 def test_nothing_public_has_gone_or_changed(release, part):
-    today = surface.PARTS[part]()
+    today, recorded = surface.PARTS[part](), RECORDED[release][part]
+    if part == "python":
+        recorded = surface.documented(recorded)
     changed = {
         name: {"was": words, "is": today.get(name)}
-        for name, words in RECORDED[release][part].items()
+        for name, words in recorded.items()
         if name not in today
         or (breaks(as_changed(name, words), today[name]) if name.endswith("()") else set(words) - set(today[name]))
     }

@@ -261,7 +261,7 @@ def test_space_around_a_pasted_secret_is_dropped(clouds, login):
         ("token", {"password": "curly”quote"}, "Paste it again"),
         ("oauth", {"password": ""}, "credentials aren't provided"),
         ("federated_k8s_api", {"extra": {"client_id": None}}, "client_id is required"),
-        ("federated_k8s_volume", {"extra": {"k8s_projected_volume_token_path": "/nowhere"}}, "not found at /nowhere"),
+        ("federated_k8s_volume", {"extra": {"k8s_projected_volume_token_path": "/nowhere"}}, "token not found at"),
         ("federated_callable", {"extra": {"federated_token_provider": "no_such.module"}}, "no_such"),
     ],
 )

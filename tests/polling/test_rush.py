@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_xws.core.errors import AccessError
+from airflow_provider_xws.core.model.errors import AccessError
 from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, SECOND
 from airflow_provider_xws.runtime.records import BarrierRecords
-from airflow_provider_xws.runtime.wait import trigger_event
+from airflow_provider_xws.runtime.trigger import trigger_event
 from airflow_provider_xws.runtime.watcher import watch
 from airflow_provider_xws.testing import Fault
 from benchmarks import rush

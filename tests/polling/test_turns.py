@@ -8,7 +8,8 @@ import pytest
 
 from airflow_provider_xws.jobs_api.requester import Pacer
 from airflow_provider_xws.polling.pollers import Pollers
-from airflow_provider_xws.runtime.report import Reporter, throttles_of
+from airflow_provider_xws.runtime.reporter import Reporter
+from airflow_provider_xws.runtime.throttles import throttles_of
 from tests.simulation.world import EmulatedTransport, World
 
 

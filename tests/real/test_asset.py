@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
-from airflow_provider_xws.core.arguments import BarrierArguments, Upstream
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, Upstream
 from airflow_provider_xws.testing import Emulator
+from tests.support.local_airflow import LocalAirflow
 
 pytestmark = [pytest.mark.real_airflow, pytest.mark.needs_airflow("3.1", reason="asset watchers")]
 

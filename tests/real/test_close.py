@@ -13,11 +13,11 @@ from zoneinfo import ZoneInfo
 import holidays
 import pytest
 
-from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
 from airflow_provider_xws.testing import Emulator, Fault
 from airflow_provider_xws.testing.emulator.messages import Reply
 from tests.jobs_api.servers import Site
 from tests.real.on_call import PLUGINS, OnCall
+from tests.support.local_airflow import LocalAirflow
 from tests.support.mail import mail_server
 
 pytestmark = [pytest.mark.real_airflow, pytest.mark.needs_airflow("3.1", reason="asset watchers")]

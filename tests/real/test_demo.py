@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_xws.cli.demo.airflow_api import AirflowApi
+from tests.support.local_airflow import AirflowApi
 
 
 @pytest.mark.real_airflow

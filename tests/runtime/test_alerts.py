@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import REPORT, Published
+from airflow_provider_xws.core.model.errors import StoreDownError
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import REPORT, Published
 from airflow_provider_xws.testing import Fault
 from tests.simulation.stage import HOUR, MINUTE, Stage
 

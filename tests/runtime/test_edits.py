@@ -288,6 +288,21 @@ def test_the_runs_to_fire_again_with_are_judged_by_the_new_parameters(form, stag
 
 
 @both_forms
+def test_an_added_job_brings_its_run_for_a_date_that_lies_ahead(form):
+    story = dated(2, watching=1, lookback=4 * HOUR)
+
+    async def script():
+        today = await story.run(0, day="2027-01-15")
+        [added] = await story.run(1, day="2027-01-16")
+        await story.change(jobs=story.upstreams)
+        [own] = await story.run(0, day="2027-01-16")
+        await sleep(5 * MINUTE)
+        assert story.launched == [today, [own, added]]
+
+    story.play(form, script)
+
+
+@both_forms
 def test_an_edit_during_an_outage_loses_nothing(form):
     story = Edited()
 

@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from airflow_provider_xws.core.errors import StateError, StoreDownError
-from airflow_provider_xws.core.records import Wait
+from airflow_provider_xws.core.model.errors import StateError, StoreDownError
+from airflow_provider_xws.core.stored.records import Wait
 from tests.simulation.periods.story import DAILY, Story, both_forms
 from tests.simulation.stage import HOUR, MINUTE, Stage
 

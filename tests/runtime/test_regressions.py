@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.spec import Window
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.barrier import Window
 from airflow_provider_xws.testing import Fault, Quirks
 from tests.simulation.stage import HOUR, MINUTE, Stage
 

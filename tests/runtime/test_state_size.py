@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import Wait
+from airflow_provider_xws.core.stored.records import Wait
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.records import BarrierRecords

@@ -6,11 +6,10 @@ from contextlib import suppress
 from random import Random
 from typing import NamedTuple
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import XwsError
-from airflow_provider_xws.core.protocol import arming
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import XwsError
+from airflow_provider_xws.core.stored import codec, current
 from airflow_provider_xws.runtime.reset import KINDS, intact, plan_reset
 
 
@@ -118,7 +117,7 @@ class Changes:
     @property
     def _state(self):
         stored = intact(self._values)
-        return None if stored.is_recovered else arming.state_in_force(stored)
+        return None if stored.is_recovered else current.state_in_force(stored)
 
     @property
     def _version(self):

@@ -10,17 +10,17 @@ from contextlib import aclosing
 from functools import partial
 from random import Random
 
-from airflow_provider_xws.core import codec
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import LaunchError, XwsError
-from airflow_provider_xws.core.launch_draft import Draft
-from airflow_provider_xws.core.launch_request import LaunchArguments
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.launch.draft import Draft
+from airflow_provider_xws.core.launch.request import LaunchArguments
+from airflow_provider_xws.core.model.errors import LaunchError, XwsError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import LaunchWait, Wait
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import LaunchWait, Wait
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.jobs_api.requester import TIMEOUT_SECONDS
 from airflow_provider_xws.runtime.alerts import Channel
@@ -28,7 +28,8 @@ from airflow_provider_xws.runtime.claim import check_window, claim_firing, hand_
 from airflow_provider_xws.runtime.launch import Launcher, NotDone, follow
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.start import Launch
-from airflow_provider_xws.runtime.wait import Timeout, trigger_event
+from airflow_provider_xws.runtime.trigger import trigger_event
+from airflow_provider_xws.runtime.wait import Timeout
 from airflow_provider_xws.runtime.watcher import watch
 from tests.simulation.processes import DryRunStore, KilledError, Process, RemoteStore
 from tests.simulation.world import MemoryStore

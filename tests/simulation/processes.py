@@ -4,8 +4,8 @@ import asyncio
 import json
 from collections import Counter
 
-from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import CANARY, MARKER, ORDER_INDEX, REPORT
+from airflow_provider_xws.core.model.errors import StoreDownError
+from airflow_provider_xws.core.stored.records import CANARY, MARKER, ORDER_INDEX, REPORT
 from tests.simulation.world import is_variable
 
 

@@ -15,12 +15,12 @@ from dataclasses import replace
 from multiprocessing import Pool
 from random import Random
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import LaunchError, StoreDownError, XwsError
-from airflow_provider_xws.core.launch_draft import Draft
-from airflow_provider_xws.core.launch_request import LaunchArguments, Policy
-from airflow_provider_xws.core.records import LaunchWait
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.launch.draft import Draft
+from airflow_provider_xws.core.launch.request import LaunchArguments, Policy
+from airflow_provider_xws.core.model.errors import LaunchError, StoreDownError, XwsError
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import LaunchWait
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.runtime.cancel import cancel_and_record, cancel_attempt
 from airflow_provider_xws.runtime.launch import Launcher, NotDone, follow

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import XwsError
-from airflow_provider_xws.core.records import Wait
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import XwsError
+from airflow_provider_xws.core.stored.records import Wait
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.testing import Fault
 from tests.simulation.cluster import DOWNSTREAM_CONN_ID

@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from airflow_provider_xws.core.arguments import WindowArguments
-from airflow_provider_xws.core.cron import Cron
-from airflow_provider_xws.core.spec import Window
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import WindowArguments
+from airflow_provider_xws.core.arguments.cron import Cron
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.barrier import Window
 
 BERLIN = ZoneInfo("Europe/Berlin")
 # When Airflow runs each schedule on four days in a row. The clocks change on the third, and skip or repeat 02:30.

@@ -15,8 +15,8 @@ import json
 import random
 from collections import Counter
 
-from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import CHECKPOINT, MARKER, ORDER_INDEX, ORDERS, RECEIPTS
+from airflow_provider_xws.core.model.errors import StoreDownError
+from airflow_provider_xws.core.stored.records import CHECKPOINT, MARKER, ORDER_INDEX, ORDERS, RECEIPTS
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
 from airflow_provider_xws.jobs_api.transport import Reply
 from airflow_provider_xws.polling.pollers import Pollers

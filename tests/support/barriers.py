@@ -12,10 +12,10 @@ from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import DagModel, create_session
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.records import REPORT, Progress
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import REPORT, Progress
 from airflow_provider_xws.runtime import watcher
-from airflow_provider_xws.runtime.orders import Inbox
+from airflow_provider_xws.runtime.inbox import Inbox
 from airflow_provider_xws.runtime.records import BarrierRecords
 from tests.support.company import EU, US
 from tests.support.dag_runs import _register

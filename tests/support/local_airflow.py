@@ -1,10 +1,51 @@
-"""The demo's `LocalAirflow`, fitted to whichever Airflow is installed."""
+"""The demo's `LocalAirflow`, with what only tests need, and fitted to whichever Airflow is installed."""
 
 from base64 import b64encode
 
-from airflow_provider_xws.cli.demo import local_airflow
-from airflow_provider_xws.cli.demo.airflow_api import AirflowApi, task_path
+from airflow_provider_xws.cli.demo import airflow_api, local_airflow
+from airflow_provider_xws.cli.demo.airflow_api import FINAL_STATES, PATIENCE_SECONDS, task_path
 from tests.support.versions import INSTALLED
+
+
+class AirflowApi(airflow_api.AirflowApi):
+    def pause(self, dag_id):
+        self.request("PATCH", f"/api/v2/dags/{dag_id}", {"is_paused": True})
+
+    def wait_for_run(self, dag_id, run_id, timeout=PATIENCE_SECONDS):
+        """Waits for the run's end, and returns its state."""
+
+        def final_state():
+            state = self.request("GET", f"/api/v2/dags/{dag_id}/dagRuns/{run_id}")["state"]
+            return state if state in FINAL_STATES else None
+
+        return self.wait_until(final_state, f"the end of {dag_id} {run_id}", timeout)
+
+    def links(self, dag_id, run_id, task_id):
+        """The task's buttons in the UI: their addresses by name."""
+        return self.request("GET", f"{task_path(dag_id, run_id, task_id)}/links")["extra_links"]
+
+    def clear(self, dag_id, run_id, task_ids, *, downstream=False):
+        """Has tasks run again in their DAG run, as the UI's Clear button does."""
+        body = {
+            "dag_run_id": run_id,
+            "task_ids": list(task_ids),
+            "include_downstream": downstream,
+            "only_failed": False,
+            "dry_run": False,
+            "reset_dag_runs": True,
+        }
+        self.request("POST", f"/api/v2/dags/{dag_id}/clearTaskInstances", body)
+
+
+class LocalAirflow3(local_airflow.LocalAirflow):
+    _api_class = AirflowApi
+
+    def restart(self, name):
+        self.kill(name)
+        self.start(name)
+
+    def processes(self, name):
+        return self._tree(name).members()
 
 
 class Airflow2Api(AirflowApi):
@@ -28,7 +69,7 @@ class Airflow2Api(AirflowApi):
         return str(content).replace("\\n", "\n")  # it is the repr of a list
 
 
-class LocalAirflow2(local_airflow.LocalAirflow):
+class LocalAirflow2(LocalAirflow3):
     """Here `api-server` is the web server, and the scheduler parses the DAGs."""
 
     _api_class = Airflow2Api
@@ -55,4 +96,4 @@ class LocalAirflow2(local_airflow.LocalAirflow):
         self._set_up("users", "create", "--role=Admin", f"--password={self.password}", *names)
 
 
-LocalAirflow = LocalAirflow2 if INSTALLED.startswith("2.") else local_airflow.LocalAirflow
+LocalAirflow = LocalAirflow2 if INSTALLED.startswith("2.") else LocalAirflow3

@@ -9,13 +9,13 @@ import pytest
 
 from airflow_provider_xws import JobCompletionTrigger
 from airflow_provider_xws.airflow_io.connections import shared_pollers
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.cursor import window_cursor
-from airflow_provider_xws.core.records import Progress, Wait
-from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.engine.groups.engine import window_cursor
+from airflow_provider_xws.core.model.barrier import Window
+from airflow_provider_xws.core.stored.records import Progress, Wait
 from airflow_provider_xws.core.times import DAY
-from airflow_provider_xws.core.values import parse
-from airflow_provider_xws.runtime.wait import trigger_event
+from airflow_provider_xws.runtime.trigger import trigger_event
 from airflow_provider_xws.testing import Fault
 from tests.support.company import EU, US
 

@@ -9,8 +9,8 @@ import pytest
 from airflow import DAG
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
-from airflow_provider_xws.airflow_io import stores
 from airflow_provider_xws.airflow_io.compat import AirflowTaskTimeout
+from airflow_provider_xws.airflow_io.stores import access
 from airflow_provider_xws.testing import Fault, Quirks, Reply
 from airflow_provider_xws.triggers import LaunchedRunTrigger
 from tests.jobs_api.servers import Site
@@ -93,7 +93,7 @@ def test_a_failed_run_that_was_repaired_is_not_run_again(run_dag, company, slow)
 
 @pytest.mark.parametrize("written", [False, True], ids=["before its record", "after its record"])
 def test_a_worker_that_dies_after_run_now_attaches_to_the_same_run(run_dag, company, monkeypatch, written):
-    real_store, deaths = stores.task_store, [OSError("the worker died")]
+    real_store, deaths = access.task_store, [OSError("the worker died")]
 
     class Dying:
         def __init__(self, context):
@@ -109,7 +109,7 @@ def test_a_worker_that_dies_after_run_now_attaches_to_the_same_run(run_dag, comp
             if dies:
                 raise deaths.pop()
 
-    monkeypatch.setattr("airflow_provider_xws.operators.launch_worker.task_store", Dying)
+    monkeypatch.setattr("airflow_provider_xws.airflow_io.workers.launch.task_store", Dying)
     result = run_dag(alone(retries=1))
     assert (result.state, result.tries("launch"), len(company.close.launched)) == ("success", 2, 1)
 
@@ -344,7 +344,7 @@ def test_it_ends_by_execution_timeout_and_the_next_try_starts_no_second_run(run_
 @pytest.mark.parametrize("old_trigger", [False, True], ids=["this release's event", "an event with the run id alone"])
 def test_a_record_that_is_missing_as_it_resumes_starts_no_second_run(run_dag, company, slow, monkeypatch, old_trigger):
     company.finance.quirks = Quirks(idempotency_token_seconds=0)
-    real_store = stores.task_store
+    real_store = access.task_store
 
     class Forgetful:
         is_reliable = True
@@ -364,7 +364,7 @@ def test_a_record_that_is_missing_as_it_resumes_starts_no_second_run(run_dag, co
         if old_trigger:
             trigger.resume = None
 
-    monkeypatch.setattr("airflow_provider_xws.operators.launch_worker.task_store", Forgetful)
+    monkeypatch.setattr("airflow_provider_xws.airflow_io.workers.launch.task_store", Forgetful)
     result = run_dag(alone(job_id=98), on_defer=finish)
     assert (result.state, [run.run_id for run in slow.launched]) == ("success", [result.xcom("launch")])
 

@@ -19,8 +19,8 @@ from airflow_provider_xws import (
     Upstream,
     job_completion_asset,
 )
-from airflow_provider_xws.core.arguments import BarrierArguments, UpstreamArguments
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, UpstreamArguments
+from airflow_provider_xws.core.arguments.values import parse
 from tests.support.company import EU, US
 from tests.support.log_capture import captured_log
 

@@ -42,7 +42,7 @@ def test_a_wait_that_was_handed_over_still_replays_its_claim_and_arms_for_anothe
     firings = []
     moved = run_dag(dag, on_defer=lambda _: firings.append(company.complete_both()))
     assert "It keeps its place" in moved.log
-    assert (run_ids(moved.xcom("wait")), moved.xcom("wait")[0]["workspace_id"]) == (firings[1], "333")
+    assert (run_ids(moved.xcom("wait")), moved.xcom("wait")[0]["workspace_id"]) == (firings[-1], "333")
 
 
 def test_what_is_wrong_fails_a_first_check_that_the_trigger_makes(run_dag, company, monkeypatch):

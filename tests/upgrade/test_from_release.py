@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.internals import LocalAirflow
+from tests.support.local_airflow import LocalAirflow
 
 pytestmark = pytest.mark.real_airflow
 

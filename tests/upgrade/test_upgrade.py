@@ -11,7 +11,7 @@ from datetime import timedelta
 import pytest
 
 from tests.crash.postgres import scratch_postgres
-from tests.formats.internals import LocalAirflow
+from tests.support.local_airflow import LocalAirflow
 
 pytestmark = pytest.mark.real_airflow
 

@@ -16,13 +16,13 @@ from airflow_provider_xws.airflow_io.database.tables import (
     is_xcom_of,
     xcom_value,
 )
-from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM
-from airflow_provider_xws.core.arguments import WINDOW_ARGUMENTS, BarrierArguments
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.protocol import arming
-from airflow_provider_xws.core.records import ARMING, STATE, State, Stored
-from airflow_provider_xws.core.spec import Barrier
-from airflow_provider_xws.core.values import parse
+from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM
+from airflow_provider_xws.core.arguments.barrier import WINDOW_ARGUMENTS, BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.records import ARMING, STATE, State, Stored
 
 
 class History(NamedTuple):
@@ -43,7 +43,7 @@ def history_of(session: Session, entry: Entry) -> History:
     if barrier.window:
         return History(barrier, barrier.window.since_ms)
     store = BarrierStore(session, entry)
-    state = arming.state_in_force(Stored(store.record(STATE, State), store.record(ARMING, State)))
+    state = current.state_in_force(Stored(store.record(STATE, State), store.record(ARMING, State)))
     return History(barrier, state.cursor.armed_ms if state and state.cursor.lanes else None)
 
 

@@ -13,13 +13,13 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.history import sensor_xcoms
 from airflow_provider_xws.airflow_io.database.tables import xcom_value
-from airflow_provider_xws.airflow_io.stores import REPORT_XCOM
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.cursor import Completion
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import Published
-from airflow_provider_xws.core.report import JobReport
-from airflow_provider_xws.core.spec import Barrier, Target
+from airflow_provider_xws.airflow_io.stores.access import REPORT_XCOM
+from airflow_provider_xws.core.model.barrier import Barrier, Target
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.model.firing import Completion
+from airflow_provider_xws.core.model.report import JobReport
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import Published
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.jobs_api.errors import LoginError
 from airflow_provider_xws.jobs_api.route import workspace_url

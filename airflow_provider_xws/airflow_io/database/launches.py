@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import and_, select
 from sqlalchemy.orm import Session
@@ -10,12 +10,12 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.history import stored_dag_parts
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, XComRow, is_xcom_of, xcom_value
 from airflow_provider_xws.airflow_io.tasks import FIRING_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM
+from airflow_provider_xws.core.view.receipts import LaunchedRun, Outcome
 
 # The official operators push these two as well.
 _LAUNCH_CLASS = "LaunchJobOperator"
 _SOURCE_CLASSES = ("JobCompletionSensor", "ClaimCompletionsOperator")
 
-Outcome = Literal["pending", "running", "succeeded", "failed", "skipped", "not launched"]
 _OUTCOMES: dict[str | None, Outcome] = {
     "running": "running",
     "deferred": "running",
@@ -25,14 +25,6 @@ _OUTCOMES: dict[str | None, Outcome] = {
     "upstream_failed": "not launched",
     "removed": "not launched",
 }
-
-
-class LaunchedRun(NamedTuple):
-    task_id: str
-    map_index: int
-    outcome: Outcome  # of the task, which follows the run unless `wait_for_termination` is off
-    run_id: int | None  # in Databricks. None if there is none, or its XCom has been cleaned
-    url: str
 
 
 class _Task(NamedTuple):

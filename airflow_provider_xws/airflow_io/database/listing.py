@@ -9,6 +9,7 @@ from airflow.utils.state import State
 from sqlalchemy import and_, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
+from airflow_provider_xws.airflow_io.database.endings import endings_of
 from airflow_provider_xws.airflow_io.database.entries import Entry, Sensor, by_urgency
 from airflow_provider_xws.airflow_io.database.store import read_key
 from airflow_provider_xws.airflow_io.database.tables import (
@@ -25,12 +26,13 @@ from airflow_provider_xws.airflow_io.database.tables import (
     xcom_value,
 )
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
-from airflow_provider_xws.airflow_io.stores import BARRIER_XCOM, REPORT_XCOM
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.records import REPORT, Published
-from airflow_provider_xws.core.report import Report
+from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import REPORT, Published
 from airflow_provider_xws.core.times import MINUTE, SECOND, to_ms
+from airflow_provider_xws.core.view.status import Facts, barrier_view
 
 # Long enough for a triggerer to be restarted, or for another to take over.
 SILENCE_MS = 2 * MINUTE
@@ -71,21 +73,34 @@ def _assets(session: Session, name: str | None, watched: set[int], now_ms: int) 
     reports = read_key(session, REPORT, dags.keys())
     for asset_name, paused_by_dag in dags.items():
         report, fault = _report(reports.get(asset_name))
-        paused, unwatched = all(paused_by_dag.values()), asset_name not in running
-        yield Entry(asset_name, tuple(sorted(paused_by_dag)), None, now_ms, report, fault, paused, unwatched)
+        facts = Facts(report, fault, is_paused=all(paused_by_dag.values()), is_unwatched=asset_name not in running)
+        yield Entry(asset_name, tuple(sorted(paused_by_dag)), None, now_ms, facts, barrier_view(facts, now_ms))
 
 
 def _sensors(session: Session, name: str | None, watched: set[int], now_ms: int) -> Iterator[Entry]:
-    for row in _sensor_rows(session, name and name.partition("/")[0]):
-        ended_ms = to_ms(row.end_date) if row.end_date and row.state in _ENDED else None
-        sensor = Sensor(
-            row.dag_id, row.task_id, row.run_id, row.map_index, row.state, ended_ms, row.trigger_id, row.dag_run_id
-        )
+    rows = [(_sensor(row), row) for row in _sensor_rows(session, name and name.partition("/")[0])]
+    endings = endings_of(session, [sensor for sensor, _ in rows if sensor.state == "success"])
+    for sensor, row in rows:
         # Once it has fired, its last report is about a wait that is over.
-        report, fault = _report(None if row.state == "success" else xcom_value(row))
-        unwatched = row.state == "deferred" and row.trigger_id not in watched
+        report, fault = _report(None if sensor.state == "success" else xcom_value(row))
+        facts = Facts(
+            report=report,
+            fault=fault,
+            is_paused=row.is_paused,
+            is_unwatched=sensor.state == "deferred" and sensor.trigger_id not in watched,
+            task_state=sensor.state,
+            has_firing=sensor in endings,
+            has_failed_launch=endings.get(sensor, False),
+        )
         title = f"{row.dag_id}/{row.task_id}" + (f"[{row.map_index}]" if row.map_index >= 0 else "")
-        yield Entry(title, (row.dag_id,), sensor, now_ms, report, fault, row.is_paused, unwatched)
+        yield Entry(title, (row.dag_id,), sensor, now_ms, facts, barrier_view(facts, now_ms))
+
+
+def _sensor(row: Any) -> Sensor:
+    ended_ms = to_ms(row.end_date) if row.end_date and row.state in _ENDED else None
+    return Sensor(
+        row.dag_id, row.task_id, row.run_id, row.map_index, row.state, ended_ms, row.trigger_id, row.dag_run_id
+    )
 
 
 def _sensor_rows(session: Session, dag_id: str | None) -> list[Any]:

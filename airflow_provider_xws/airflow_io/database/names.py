@@ -8,9 +8,8 @@ from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.tables import inlet_tasks
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.text import listed, one_line
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.text import listed, nearest, one_line
 
 
 def find(session: Session, typed: str) -> list[Entry]:

@@ -17,16 +17,16 @@ from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.jobs import job_reports
 from airflow_provider_xws.airflow_io.database.listing import is_triggerer_up
 from airflow_provider_xws.airflow_io.database.store import BarrierStore, read_key, stored_name
-from airflow_provider_xws.airflow_io.variables import ORDER_INDEX_DESCRIPTION, ORDER_INDEX_VARIABLE
-from airflow_provider_xws.core import codec, keys
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.order_request import OrderRequest
-from airflow_provider_xws.core.orders import Order
-from airflow_provider_xws.core.protocol import ordering, planning
-from airflow_provider_xws.core.protocol.fates import OrderFate, fates_of
-from airflow_provider_xws.core.protocol.planning import OrderPlan
-from airflow_provider_xws.core.records import ORDER_INDEX, ORDERS, Claim, OrderIndex
+from airflow_provider_xws.airflow_io.stores.variables import ORDER_INDEX_DESCRIPTION, ORDER_INDEX_VARIABLE
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.model.order import Order
+from airflow_provider_xws.core.orders import effect, planning
+from airflow_provider_xws.core.orders.planning import OrderPlan
+from airflow_provider_xws.core.orders.request import OrderRequest
+from airflow_provider_xws.core.stored import codec, keys
+from airflow_provider_xws.core.stored.records import ORDER_INDEX, ORDERS, Claim, OrderIndex
 from airflow_provider_xws.core.times import SECOND, iso
+from airflow_provider_xws.core.view.fates import OrderFate, fates_of
 
 
 def plan(session: Session, entries: Sequence[Entry], request: OrderRequest) -> OrderPlan:
@@ -94,7 +94,7 @@ def lost_to(session: Session, entry: Entry, order: Order) -> Claim | None:
     """The claim that was being written as this order was stored."""
     store = BarrierStore(session, entry)
     since = takewhile(lambda receipt: receipt.sequence > order.sequence, store.receipts(store.stored().sequence))
-    return ordering.lost_to(order, [receipt.claim for receipt in since][::-1])
+    return effect.lost_to(order, [receipt.claim for receipt in since][::-1])
 
 
 def audit(session: Session, entry: Entry, verb: str, by: str, details: dict[str, str]) -> None:
@@ -105,13 +105,13 @@ def audit(session: Session, entry: Entry, verb: str, by: str, details: dict[str,
 
 def _when_seen(session: Session, entries: Sequence[Entry]) -> str:
     states = {entry.sensor.state for entry in entries if entry.sensor}
-    if entries[0].paused:
+    if entries[0].facts.is_paused:
         return "Its DAG is paused, so nothing follows until that is unpaused."
     if states & {"running", "up_for_reschedule"}:
         return "The sensor sees this at its next poke."
     if states and "deferred" not in states:
         return "The sensor is not waiting now, so nothing follows until it next runs."
-    if any(entry.unwatched for entry in entries) or not is_triggerer_up(session):
+    if any(entry.facts.is_unwatched for entry in entries) or not is_triggerer_up(session):
         return "No triggerer is running this barrier, so nothing follows until one does."
     return "The barrier sees this within a minute."
 

@@ -9,67 +9,21 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.entries import Entry, Sensor
 from airflow_provider_xws.airflow_io.database.history import barrier_of, sensor_xcoms
 from airflow_provider_xws.airflow_io.database.jobs import KnownJob, job_of, known_jobs
-from airflow_provider_xws.airflow_io.database.launches import LaunchedRun, launches_of
+from airflow_provider_xws.airflow_io.database.launches import launches_of
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import xcom_value
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FIRING_ID_XCOM
-from airflow_provider_xws.core.calendar import ranges
-from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.cursor import Completion, Firing, Missing, WhyMissing
-from airflow_provider_xws.core.orders import Order
-from airflow_provider_xws.core.periods.grid import cells_of
-from airflow_provider_xws.core.protocol import arming, claiming
-from airflow_provider_xws.core.receipts import MOST_RECEIPTS
-from airflow_provider_xws.core.records import Claim, Receipt, State, Stored
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.arguments.values import moment_ms
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.firing import Completion, Firing, Missing
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.stored.records import Claim, Receipt, State, Stored
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.values import moment_ms
+from airflow_provider_xws.core.view.receipts import FullReceipt, LaunchedRun, LeftOut, UpstreamRun
+from airflow_provider_xws.core.view.subjects import View
 
 PAGE_SIZE = 20
-
-
-class UpstreamRun(NamedTuple):
-    job: str  # its name
-    position: int | None  # in the barrier's `jobs`; None if it no longer has that job
-    completion: Completion
-    url: str  # empty if the workspace's address is not known here
-
-
-class LeftOut(NamedTuple):
-    """A slot, or a job, that a firing went without."""
-
-    job: str
-    position: int | None
-    slot: str
-    reason: WhyMissing
-    waiver: Order | None
-
-
-class FullReceipt(NamedTuple):
-    firing_id: str
-    period: str
-    group: str
-    closed_ms: int
-    due_ms: int | None
-    dag_id: str
-    run_id: str  # of the DAG run
-    runs: tuple[UpstreamRun, ...]
-    missing: tuple[LeftOut, ...]
-    orders: tuple[Order, ...]  # the waivers and the redo that it used
-    again: bool  # its period or group had fired before
-    launches: tuple[LaunchedRun, ...] | None  # None if they are no longer known, as the DAG run has been cleaned
-    is_outdated: bool
-    outdated_ms: int | None  # since when, if that is known
-    replaced_by: str  # the DAG run that took the next firing of its period or group
-
-    @property
-    def subject(self) -> str:
-        return self.period or self.group
-
-    @property
-    def late_ms(self) -> int | None:
-        """0 if it was on time. None with no `due`, and for a second firing, which has no deadline of its own."""
-        return None if self.due_ms is None or self.again else max(self.closed_ms - self.due_ms, 0)
 
 
 class ReceiptPage(NamedTuple):
@@ -100,17 +54,19 @@ def receipts_of(
         store = BarrierStore(session, entry)
         stored = store.stored()
         found = claimed(store, stored.state or stored.arming, entry)
-    state = arming.state_in_force(stored)
-    jobs = known_jobs(session, entry, arming.located(barrier, state.arming if state else None))
+    state = current.state_in_force(stored)
+    barrier = current.located(barrier, state.arming if state else None)
+    jobs = known_jobs(session, entry, barrier)
     shown = (each for each in islice(found, MOST_RECEIPTS) if former_dags or each.dag_id in entry.dag_ids)
     shown = (each for each in shown if among is None or each.claim.firing.subject in among)
     wanted = (pair for pair in _with_successors(shown) if subject in (None, pair[0].claim.firing.subject))
     start = min((page - 1) * size, MOST_RECEIPTS)
     pairs = list(islice(wanted, start, start + min(size, MOST_RECEIPTS) + 1))
     launches = _launches(session, entry, [receipt for receipt, _ in pairs[:size]])
-    outdated = _Outdated(entry, stored)
+    progress = current.progress_from(state, stored.progress) if state else None
+    view = View(barrier, progress, entry.report, entry.at_ms)
     receipts = [
-        _full(receipt, successor, jobs, launches.get((receipt.dag_id, receipt.claim.run_id)), outdated)
+        _full(receipt, successor, jobs, launches.get((receipt.dag_id, receipt.claim.run_id)), view)
         for receipt, successor in pairs[:size]
     ]
     return ReceiptPage(receipts, page, len(pairs) > size, jobs)
@@ -127,28 +83,6 @@ def claimed(store: BarrierStore, state: State | None, entry: Entry) -> Iterator[
     for claim in reversed(state.kept_claims):
         if claim[:2] not in seen:
             yield Receipt(0, state.owner or entry.dag_ids[0], claim)
-
-
-class _Outdated:
-    """Which periods have had a rerun since they last fired. A deferred sensor says so only in its report."""
-
-    def __init__(self, entry: Entry, stored: Stored) -> None:
-        state = arming.state_in_force(stored)
-        progress = claiming.progress_from(state, stored.progress) if state else None
-        self._periods = progress.cursor.periods if progress else None
-        self._report = entry.report
-
-    def since_ms(self, firing: Firing) -> int | None:
-        outdated = self._periods.outdated.get(firing.period) if self._periods else None
-        return outdated.since_ms if outdated else None
-
-    def has(self, claim: Claim) -> bool:
-        label, periods, report = claim.firing.period, self._periods, self._report
-        if not (label and periods):
-            return False
-        is_current = report is not None and report.at_ms > max(claim.run_after_ms, claim.firing.closed_ms)
-        is_reported = bool(report and is_current and "outdated" in cells_of(report.grid.get(label, "")))
-        return is_reported or label in periods.outdated or ranges.has(periods.lapsed, labelled(periods.zone, label))
 
 
 def _with_successors(receipts: Iterator[Receipt]) -> Iterator[tuple[Receipt, Claim | None]]:
@@ -175,14 +109,14 @@ def _full(
     successor: Claim | None,
     jobs: Sequence[KnownJob],
     launches: tuple[LaunchedRun, ...] | None,
-    outdated: _Outdated,
+    view: View,
 ) -> FullReceipt:
     claim, firing = receipt.claim, receipt.claim.firing
     if successor:  # a redo with the very same runs outdates nothing
         known = {each[:4] for each in firing.completions}
         since_ms = min((each.end_ms for each in successor.firing.completions if each[:4] not in known), default=None)
     else:
-        since_ms = outdated.since_ms(firing)
+        since_ms = view.outdated_since_ms(firing.period)
     return FullReceipt(
         firing_id=claim.firing_id,
         period=firing.period,
@@ -196,7 +130,7 @@ def _full(
         orders=firing.orders,
         again=firing.again,
         launches=launches,
-        is_outdated=since_ms is not None if successor else outdated.has(claim),
+        is_outdated=since_ms is not None if successor else view.is_outdated(claim),
         outdated_ms=since_ms,
         replaced_by=successor.run_id if successor else "",
     )
@@ -225,7 +159,7 @@ def _from_xcoms(session: Session, sensor: Sensor, barrier: Barrier) -> Iterator[
     def by_run(key: str) -> dict[str, Any]:
         return {row.run_id: row for row in session.execute(sensor_xcoms(sensor, key).limit(MOST_RECEIPTS))}
 
-    rules, rows = barrier.periods, {key: by_run(key) for key in (FIRING_ID_XCOM, "period", "group", "missing")}
+    rows = {key: by_run(key) for key in (FIRING_ID_XCOM, "period", "group", "missing")}
     for run_id, row in by_run(COMPLETIONS_XCOM).items():
         pushed = {key: xcom_value(each[run_id]) for key, each in rows.items() if run_id in each}
         firing = Firing(
@@ -234,7 +168,7 @@ def _from_xcoms(session: Session, sensor: Sensor, barrier: Barrier) -> Iterator[
             period=pushed.get("period", ""),
             missing=tuple(map(_missing, pushed.get("missing", ()))),
         )
-        due_ms = rules.due_ms(labelled(rules.zone, firing.period)) if rules and firing.period else None
+        due_ms = barrier.due_ms(firing.period)
         if firing.completions:
             yield Receipt(0, sensor.dag_id, Claim(run_id, 0, pushed.get(FIRING_ID_XCOM, ""), firing), due_ms)
 

@@ -14,10 +14,10 @@ from airflow_provider_xws.airflow_io.database.listing import list_barriers
 from airflow_provider_xws.airflow_io.database.orders import audit
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import Trigger
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import ArgumentError, StateError
-from airflow_provider_xws.core.records import ORDERS, Receipt
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.errors import ArgumentError, StateError
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import ORDERS, Receipt
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.runtime.reset import KINDS, Plan, intact
 

@@ -10,11 +10,11 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.compat import HAS_STATE_STORES, conf
 from airflow_provider_xws.airflow_io.database.entries import Entry
-from airflow_provider_xws.airflow_io.variables import BarrierVariables, is_always_a_variable
-from airflow_provider_xws.core import codec, keys, receipts
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.protocol import arming, ordering
-from airflow_provider_xws.core.records import (
+from airflow_provider_xws.airflow_io.stores.variables import BarrierVariables, is_always_a_variable
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.stored import codec, current, keys, receipts
+from airflow_provider_xws.core.stored.records import (
     ARMING,
     CHECKPOINT,
     MARKER,
@@ -105,9 +105,9 @@ class BarrierStore:
         stored = Stored(state, armed, progress, orders=self.orders())
         if state is None and HAS_STATE_STORES:
             marker, checkpoint = self.record(MARKER, State), self.record(CHECKPOINT, Progress)
-            stored = arming.recovered(stored._replace(marker=marker, checkpoint=checkpoint))
+            stored = current.recovered(stored._replace(marker=marker, checkpoint=checkpoint))
         for end in receipts.page_ends(stored.sequence):
-            if not ordering.needs_receipts(stored):
+            if not effect.needs_receipts(stored):
                 break
             stored = stored._replace(receipts=(*self._page(end), *stored.receipts))
         return stored

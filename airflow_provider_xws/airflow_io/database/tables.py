@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, XCom
-from airflow_provider_xws.core.errors import StoreDownError
+from airflow_provider_xws.core.model.errors import StoreDownError
 from airflow_provider_xws.core.text import one_line
 
 if TYPE_CHECKING or AIRFLOW >= (3, 0):

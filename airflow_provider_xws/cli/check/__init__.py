@@ -13,7 +13,7 @@ from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print
 from airflow_provider_xws.cli.reading import with_pollers
 from airflow_provider_xws.cli.source import SOURCE_HELP, subjects_of
 from airflow_provider_xws.cli.subjects import Subjects
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.model.errors import ArgumentError
 
 _STYLES = {"ok": "green", "holds": "green", "failed": "bold red", "differs": "bold red", "untested": "dim"}
 

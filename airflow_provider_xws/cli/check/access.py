@@ -8,9 +8,9 @@ from itertools import chain
 from airflow_provider_xws.cli.check import daily
 from airflow_provider_xws.cli.check.findings import Finding, Result
 from airflow_provider_xws.cli.check.parameters import parameters_used, remarks_on, strangers
-from airflow_provider_xws.cli.subjects import Launcher, Name, Subjects, Waiter
-from airflow_provider_xws.core.runs import Job, Run, TroubleKind
-from airflow_provider_xws.core.spec import Barrier, Target
+from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Subjects
+from airflow_provider_xws.core.model.barrier import Barrier, Target
+from airflow_provider_xws.core.model.runs import Job, Run, TroubleKind
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, iso
 from airflow_provider_xws.jobs_api.errors import ApiError, ForbiddenError, UnavailableError
@@ -56,7 +56,7 @@ async def _connection(pollers: Pollers, conn_id: str) -> tuple[Finding, Identity
     return Finding("ok", None, subject, detail), identity
 
 
-async def _upstreams(pollers: Pollers, waiter: Waiter, identities: Mapping[str, Identity]) -> list[Finding]:
+async def _upstreams(pollers: Pollers, waiter: BarrierTask, identities: Mapping[str, Identity]) -> list[Finding]:
     """The very read on which the barrier would arm, of those jobs whose connection works."""
     barrier = waiter.arguments.barrier()
     targets = tuple(target for target in barrier.targets if target.conn_id in identities)
@@ -95,7 +95,9 @@ async def _all_run_daily(pollers: Pollers, jobs: Mapping[Target, Job]) -> bool:
     return True
 
 
-async def _parameters(pollers: Pollers, waiter: Waiter, barrier: Barrier, jobs: Mapping[Target, Job]) -> list[Finding]:
+async def _parameters(
+    pollers: Pollers, waiter: BarrierTask, barrier: Barrier, jobs: Mapping[Target, Job]
+) -> list[Finding]:
     latest: dict[Target, list[Run]] = {}
 
     async def check(target: Target, templated: Sequence[str]) -> list[Finding]:
@@ -117,7 +119,7 @@ async def _parameters(pollers: Pollers, waiter: Waiter, barrier: Barrier, jobs: 
 
 
 async def _downstream(
-    pollers: Pollers, launcher: Launcher, waiters: Sequence[Waiter], identities: Mapping[str, Identity]
+    pollers: Pollers, launcher: LaunchTask, waiters: Sequence[BarrierTask], identities: Mapping[str, Identity]
 ) -> list[Finding]:
     label = Target(launcher.conn_id, launcher.job).label
     if launcher.conn_id not in identities:

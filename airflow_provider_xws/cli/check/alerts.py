@@ -12,17 +12,17 @@ from airflow_provider_xws.airflow_io.callbacks import built, channel_of
 from airflow_provider_xws.airflow_io.compat import redacted
 from airflow_provider_xws.airflow_io.connections import outside_any_task
 from airflow_provider_xws.cli.check.findings import Finding, Result
-from airflow_provider_xws.cli.subjects import Waiter
+from airflow_provider_xws.cli.subjects import BarrierTask
+from airflow_provider_xws.core.arguments.callback import mentions_dag, without_secrets
 from airflow_provider_xws.core.calendar.periods import period_at
-from airflow_provider_xws.core.callback import mentions_dag, without_secrets
-from airflow_provider_xws.core.records import AlertKind
+from airflow_provider_xws.core.stored.records import AlertKind
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.runtime.alerts import CALLBACK_SECONDS
 
 _NAMES = ". Correct the template: it can use `alert`, `dag.dag_id`, and Variables that exist through `var`."
 
 
-def check_alerts(waiters: Sequence[Waiter], tell: Callable[[str], None], *, sends: bool) -> list[Finding]:
+def check_alerts(waiters: Sequence[BarrierTask], tell: Callable[[str], None], *, sends: bool) -> list[Finding]:
     findings = []
     for waiter in waiters:
         tell(f"Trying the on_alert of {waiter.name}")
@@ -34,7 +34,7 @@ def check_alerts(waiters: Sequence[Waiter], tell: Callable[[str], None], *, send
     return findings
 
 
-def _try(waiter: Waiter, sends: bool) -> tuple[Result, str]:
+def _try(waiter: BarrierTask, sends: bool) -> tuple[Result, str]:
     on_alert = waiter.arguments.on_alert
     assert on_alert is not None
     # As at night: an asset's watcher is told its DAG only if the arguments ask for it.
@@ -60,6 +60,6 @@ def _try(waiter: Waiter, sends: bool) -> tuple[Result, str]:
     return "ok", f"{path} took a test alert. See that it has arrived."
 
 
-def _period(waiter: Waiter, now_ms: int) -> str:
+def _period(waiter: BarrierTask, now_ms: int) -> str:
     rules = waiter.arguments.barrier().periods
     return period_at(rules.zone, rules.unit, now_ms).label if rules else ""

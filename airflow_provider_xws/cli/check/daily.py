@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from airflow_provider_xws.cli.subjects import Waiter
-from airflow_provider_xws.core.runs import Run
+from airflow_provider_xws.cli.subjects import BarrierTask
+from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.times import HOUR
 
 ADVICE = (
@@ -19,7 +19,7 @@ FEWEST_RUNS = 3
 _DAILY = re.compile(r"\d+ \d+ \d+ (\*|\?|[1*]/1) (\*|1/1) (\*|\?|\w+-\w+|\w+(,\w+){3,})( \*)?")
 
 
-def pairs_by_order(waiter: Waiter) -> bool:
+def pairs_by_order(waiter: BarrierTask) -> bool:
     barrier = waiter.arguments.barrier()
     has_max_age = any(target.filter.max_age_ms for target in barrier.targets)
     return barrier.joins and not (waiter.has_window or barrier.has_groups or has_max_age)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from airflow_provider_xws.core.codes import KNOWN_CODES, SUCCESS_CODES
-from airflow_provider_xws.core.runs import HISTORY_MS, PAGE_SIZE
+from airflow_provider_xws.core.model.codes import KNOWN_CODES, SUCCESS_CODES
+from airflow_provider_xws.core.model.runs import HISTORY_MS, PAGE_SIZE
 from airflow_provider_xws.core.times import DAY, SECOND
 from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import ApiError, ForbiddenError, NotFoundError, RefusedError

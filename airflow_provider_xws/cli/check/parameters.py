@@ -6,14 +6,13 @@ from itertools import combinations, islice
 from airflow_provider_xws.cli.check.findings import Result
 from airflow_provider_xws.core.calendar.periods import labelled, local_text, overlapping
 from airflow_provider_xws.core.credentials import without_credentials
-from airflow_provider_xws.core.cursor import Lane
-from airflow_provider_xws.core.periods import filing
-from airflow_provider_xws.core.periods.needs import why_off
-from airflow_provider_xws.core.references import UNRESOLVED, has_reference
-from airflow_provider_xws.core.runs import Run, Snapshot
-from airflow_provider_xws.core.spec import MAX_GROUP_CHARACTERS, Barrier, Target
-from airflow_provider_xws.core.text import listed, one_line
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.engine import filing
+from airflow_provider_xws.core.engine.periods.needs import why_off
+from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target
+from airflow_provider_xws.core.model.cursor import Lane
+from airflow_provider_xws.core.model.references import UNRESOLVED, has_reference
+from airflow_provider_xws.core.model.runs import Run, Snapshot
+from airflow_provider_xws.core.text import listed, nearest, one_line
 
 RUNS_SHOWN = 3
 _MAX_SLOTS = 1500  # 60 days of hours

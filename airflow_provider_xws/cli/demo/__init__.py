@@ -17,11 +17,11 @@ from rich.console import Console
 from airflow_provider_xws.cli.demo.airflow_api import LocalAirflowError
 from airflow_provider_xws.cli.demo.close_past import ClosePast
 from airflow_provider_xws.cli.demo.local_airflow import LocalAirflow
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.periods.grid import cells_of
-from airflow_provider_xws.core.records import ARMING, REPORT, Published
-from airflow_provider_xws.core.report import Report
+from airflow_provider_xws.core.explain.grid import cells_of
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import ARMING, REPORT, Published
 from airflow_provider_xws.testing import Emulator, Job, Run
 
 SENSOR_DAG, ASSET_DAG, STUCK_DAG = "with_sensor", "with_asset", "stuck"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
@@ -14,11 +14,11 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 PATIENCE_SECONDS = 120.0
-_FINAL_STATES = {"success", "failed", "skipped", "upstream_failed", "removed"}
+FINAL_STATES = {"success", "failed", "skipped", "upstream_failed", "removed"}
 
 
 class LocalAirflowError(Exception):
-    """The local Airflow did not start, or did not do what was awaited."""
+    """The local Airflow did not start, or did not do what was expected."""
 
 
 class ApiError(LocalAirflowError):
@@ -86,9 +86,6 @@ class AirflowApi:
         self.wait_for_dag(dag_id)
         self.request("PATCH", f"/api/v2/dags/{dag_id}", {"is_paused": False})
 
-    def pause(self, dag_id: str) -> None:
-        self.request("PATCH", f"/api/v2/dags/{dag_id}", {"is_paused": True})
-
     def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None, **fields: object) -> str:
         """Start a manual run and return its id."""
         body = {"logical_date": None, "conf": dict(conf or {}), **fields}
@@ -102,15 +99,6 @@ class AirflowApi:
             runs += page["dag_runs"]
             if len(runs) >= page["total_entries"]:
                 return runs
-
-    def wait_for_run(self, dag_id: str, run_id: str, timeout: float = PATIENCE_SECONDS) -> str:
-        """Wait for the run's end and return its state."""
-
-        def final_state() -> str | None:
-            state = self.request("GET", f"/api/v2/dags/{dag_id}/dagRuns/{run_id}")["state"]
-            return state if state in _FINAL_STATES else None
-
-        return self.wait_until(final_state, f"the end of {dag_id} {run_id}", timeout)
 
     def task_instance(self, dag_id: str, run_id: str, task_id: str) -> Json:
         return dict(self.request("GET", task_path(dag_id, run_id, task_id)))
@@ -126,7 +114,7 @@ class AirflowApi:
 
         def reached() -> bool:
             current = self.task_state(dag_id, run_id, task_id)
-            if current != state and current in _FINAL_STATES:
+            if current != state and current in FINAL_STATES:
                 log = self.task_log(dag_id, run_id, task_id)[-4000:]
                 raise LocalAirflowError(f"{dag_id}.{task_id} ended as {current}, not {state}:\n{log}")
             return current == state
@@ -136,10 +124,6 @@ class AirflowApi:
     def xcom(self, dag_id: str, run_id: str, task_id: str, key: str = "return_value") -> Any:
         path = f"{task_path(dag_id, run_id, task_id)}/xcomEntries/{key}"
         return self.request("GET", path, deserialize=True, stringify=False)["value"]
-
-    def links(self, dag_id: str, run_id: str, task_id: str) -> dict[str, str | None]:
-        """The task's buttons in the UI: their addresses by name."""
-        return dict(self.request("GET", f"{task_path(dag_id, run_id, task_id)}/links")["extra_links"])
 
     def task_log(self, dag_id: str, run_id: str, task_id: str, try_number: int | None = None) -> str:
         """The log of one try, the latest by default, with the lines of its triggers."""
@@ -153,18 +137,6 @@ class AirflowApi:
             lines.append(entry["event"])
             lines += [f"{cause['exc_type']}: {cause['exc_value']}" for cause in entry.get("error_detail", ())]
         return "\n".join(lines)
-
-    def clear(self, dag_id: str, run_id: str, task_ids: Sequence[str], *, downstream: bool = False) -> None:
-        """Have tasks run again in their DAG run, as the UI's Clear button does."""
-        body = {
-            "dag_run_id": run_id,
-            "task_ids": list(task_ids),
-            "include_downstream": downstream,
-            "only_failed": False,
-            "dry_run": False,
-            "reset_dag_runs": True,
-        }
-        self.request("POST", f"/api/v2/dags/{dag_id}/clearTaskInstances", body)
 
 
 def task_path(dag_id: str, run_id: str, task_id: str) -> str:

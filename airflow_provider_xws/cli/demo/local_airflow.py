@@ -16,8 +16,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
-import psutil
-
 from airflow_provider_xws.cli.demo.airflow_api import AirflowApi, LocalAirflowError
 from airflow_provider_xws.cli.demo.processes import ProcessTree
 
@@ -112,13 +110,6 @@ class LocalAirflow:
         """`kill -9` a component and its children, as when its machine dies. A scheduler's tasks die too."""
         self._tree(name).kill()
         del self._running[name]
-
-    def restart(self, name: str) -> None:
-        self.kill(name)
-        self.start(name)
-
-    def processes(self, name: str) -> set[psutil.Process]:
-        return self._tree(name).members()
 
     def log(self, name: str) -> str:
         """All that the component has printed, across restarts."""

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from airflow_provider_xws.cli.native.files import PIPE_IN, Kind
 from airflow_provider_xws.cli.native.node import Node
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.text import nearest
 
 MAX_REFERENCE_DEPTH = 20
 MAX_CHARACTERS = 10_000

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import yaml
 
 from airflow_provider_xws.cli.native.node import Node
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
 
 SUFFIXES = (".yml", ".yaml", ".json")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from airflow_provider_xws.cli.native.document import STDIN, SUFFIXES, read_document
 from airflow_provider_xws.cli.native.node import Node, merged
 from airflow_provider_xws.cli.native.variables import with_long_variables
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.model.errors import ArgumentError
 
 MAX_FILES = 1000
 PIPE_IN = "Pipe in `databricks bundle validate -o json`"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from airflow_provider_xws.core.errors import ArgumentError
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.text import one_line
 
 

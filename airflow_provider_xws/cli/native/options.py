@@ -6,8 +6,8 @@ import csv
 from pydantic import TypeAdapter
 
 from airflow_provider_xws.cli.native.triggers import Choices
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import Id
+from airflow_provider_xws.core.arguments.values import Id
+from airflow_provider_xws.core.model.errors import ArgumentError
 
 
 def add_native_options(parser: argparse.ArgumentParser) -> None:

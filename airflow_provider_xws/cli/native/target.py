@@ -7,8 +7,8 @@ from dataclasses import replace
 from airflow_provider_xws.cli.native.files import Files, Kind
 from airflow_provider_xws.cli.native.node import Node, merged
 from airflow_provider_xws.cli.native.variables import definitions
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.text import nearest
 
 _TARGET_VARIABLE = "DATABRICKS_BUNDLE_TARGET"
 

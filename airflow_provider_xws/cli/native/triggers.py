@@ -14,10 +14,10 @@ from airflow_provider_xws.cli.native.bundle import Bundle
 from airflow_provider_xws.cli.native.files import PIPE_IN, Files, read_files
 from airflow_provider_xws.cli.native.node import Node
 from airflow_provider_xws.cli.native.target import for_target
-from airflow_provider_xws.core.arguments import BarrierArguments, IfStatus
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.values import Id, choice, nearest, parse
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments, IfStatus
+from airflow_provider_xws.core.arguments.values import Id, choice, parse
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.text import nearest, one_line
 
 _COMPLETED_JOBS = re.compile(r"\s*\{\{\s*job\.trigger\.job_completion\.completed_jobs\s*\}\}\s*")
 _FROM_TRIGGER = re.compile(r"\{\{\s*job\.trigger\.job_completion[\w.]*")

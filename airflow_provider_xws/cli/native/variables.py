@@ -15,7 +15,7 @@ from pathlib import Path
 
 from airflow_provider_xws.cli.native.document import read_document
 from airflow_provider_xws.cli.native.node import Node
-from airflow_provider_xws.core.values import nearest
+from airflow_provider_xws.core.text import nearest
 
 # Any other keys in a target's variable are those of a complex value.
 _LONG_FORMS = (

@@ -12,14 +12,14 @@ from airflow_provider_xws.cli.replay.history import Event, Past, replay
 from airflow_provider_xws.cli.replay.period_output import periods_json, show_periods, show_share
 from airflow_provider_xws.cli.replay.periods import PastPeriods, replay_periods
 from airflow_provider_xws.cli.source import SOURCE_HELP, subjects_of
-from airflow_provider_xws.cli.subjects import Subjects, Waiter
-from airflow_provider_xws.core.cursor import Completion
-from airflow_provider_xws.core.errors import ArgumentError, HistoryError
-from airflow_provider_xws.core.runs import HISTORY_MS
-from airflow_provider_xws.core.spec import Window
+from airflow_provider_xws.cli.subjects import BarrierTask, Subjects
+from airflow_provider_xws.core.arguments.values import moment_ms
+from airflow_provider_xws.core.model.barrier import Window
+from airflow_provider_xws.core.model.errors import ArgumentError, HistoryError
+from airflow_provider_xws.core.model.firing import Completion
+from airflow_provider_xws.core.model.runs import HISTORY_MS
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import DAY, SECOND, iso, span_text
-from airflow_provider_xws.core.values import moment_ms
 from airflow_provider_xws.polling.pollers import Pollers
 
 _KEPT_DAYS = HISTORY_MS // DAY
@@ -44,8 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.days >= _KEPT_DAYS and not all(waiter.arguments.period for waiter in subjects.waiters):
             raise ArgumentError(_DAYS_HELP)
 
-        async def replay_all(pollers: Pollers) -> list[tuple[Waiter, Past | PastPeriods]]:
-            pasts: list[tuple[Waiter, Past | PastPeriods]] = []
+        async def replay_all(pollers: Pollers) -> list[tuple[BarrierTask, Past | PastPeriods]]:
+            pasts: list[tuple[BarrierTask, Past | PastPeriods]] = []
             for waiter in subjects.waiters:
                 tell(f"Reading the runs that {waiter.name} waits for, since {iso(span.since_ms)}")
                 pasts.append(
@@ -94,7 +94,7 @@ def _chosen(subjects: Subjects, task: str | None) -> Subjects:
     raise ArgumentError(f"--task: {task!r} is not one of {', '.join(map(str, known)) or 'the barriers that load'}.")
 
 
-def _as_json(waiter: Waiter, past: Past | PastPeriods, span: Window) -> dict[str, Any]:
+def _as_json(waiter: BarrierTask, past: Past | PastPeriods, span: Window) -> dict[str, Any]:
     if isinstance(past, PastPeriods):
         return _as_json(waiter, past.past, span) | periods_json(past)
 
@@ -118,7 +118,7 @@ def _as_json(waiter: Waiter, past: Past | PastPeriods, span: Window) -> dict[str
     }
 
 
-def _show(waiter: Waiter, past: Past | PastPeriods, span: Window) -> None:
+def _show(waiter: BarrierTask, past: Past | PastPeriods, span: Window) -> None:
     if isinstance(past, PastPeriods):
         show_periods(waiter.name, past)
         _show_end(waiter, past.past)
@@ -129,7 +129,7 @@ def _show(waiter: Waiter, past: Past | PastPeriods, span: Window) -> None:
     say()
 
 
-def _show_firings(waiter: Waiter, past: Past, span: Window) -> None:
+def _show_firings(waiter: BarrierTask, past: Past, span: Window) -> None:
     def job(completion: Completion) -> str:
         name = one_line(past.names.get((completion.workspace_id, completion.job_id), ""), 60)
         return f"{name} (job {completion.job_id})" + (f", task {completion.task_key}" if completion.task_key else "")
@@ -157,7 +157,7 @@ def _show_firings(waiter: Waiter, past: Past, span: Window) -> None:
         say("Last: " + ", ".join(f"{name} in {times} of {count}" for name, times in lasts.most_common()) + ".")
 
 
-def _show_end(waiter: Waiter, past: Past) -> None:
+def _show_end(waiter: BarrierTask, past: Past) -> None:
     if past.report:
         say(f"At the end: {past.report}")
     for notice in (*waiter.caveats, *past.notices):

@@ -8,12 +8,13 @@ from airflow_provider_xws.cli.replay.history import as_of, read
 from airflow_provider_xws.core.alerts import deadlines
 from airflow_provider_xws.core.alerts.owed import Situation, with_owed
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.calendar.periods import period_at
-from airflow_provider_xws.core.cursor import Cursor, cursor_from
-from airflow_provider_xws.core.records import Alert, Alerts, Progress, Wait
-from airflow_provider_xws.core.runs import HISTORY_MS, PAGE_SIZE, Snapshot
-from airflow_provider_xws.core.spec import Barrier, Target
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.model.barrier import Barrier, Target
+from airflow_provider_xws.core.model.cursor import Cursor, cursor_from
+from airflow_provider_xws.core.model.runs import HISTORY_MS, PAGE_SIZE, Snapshot
+from airflow_provider_xws.core.stored.records import Alert, Alerts, Progress, Wait
 from airflow_provider_xws.core.times import DAY
 from airflow_provider_xws.polling.pollers import Pollers
 

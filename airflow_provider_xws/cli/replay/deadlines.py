@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from airflow_provider_xws.core.calendar.due import MAX_DAYS, Due
 from airflow_provider_xws.core.calendar.periods import Period
-from airflow_provider_xws.core.spec import PeriodRules
+from airflow_provider_xws.core.model.barrier import PeriodRules
 from airflow_provider_xws.core.times import DAY, MINUTE, SECOND
 
 _MINUTES_A_DAY = DAY // MINUTE

@@ -4,13 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_provider_xws.cli.subjects import Schedule, Waiter
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
-from airflow_provider_xws.core.cursor import Completion, Cursor, Firing, window_cursor
-from airflow_provider_xws.core.errors import AccessError
-from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.runs import LATE_MS, Snapshot, ended_and_active
-from airflow_provider_xws.core.spec import Barrier, Window
+from airflow_provider_xws.cli.subjects import BarrierTask, Schedule
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.groups.engine import window_cursor
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.barrier import Barrier, Window
+from airflow_provider_xws.core.model.cursor import Cursor
+from airflow_provider_xws.core.model.errors import AccessError
+from airflow_provider_xws.core.model.firing import Completion, Firing
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.model.runs import LATE_MS, Snapshot, ended_and_active
 from airflow_provider_xws.core.times import to_ms
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
@@ -36,7 +40,7 @@ class Past(NamedTuple):
     notices: list[str]
 
 
-async def replay(pollers: Pollers, waiter: Waiter, period: Window) -> Past:
+async def replay(pollers: Pollers, waiter: BarrierTask, period: Window) -> Past:
     if waiter.schedule:
         windows = dict(_windows(waiter.schedule, period, pollers.now_ms()))
         since_ms = min(window.since_ms for window in [period, *windows.values()])
@@ -59,7 +63,7 @@ async def replay(pollers: Pollers, waiter: Waiter, period: Window) -> Past:
                 break
             events.append(Event(verdict.firing))
     end = evaluation._replace(barrier=replace(evaluation.barrier, window=None), verdict=verdict)
-    return Past(events, job_names(evaluation), replace(end.report(), notices=()), notices)
+    return Past(events, job_names(evaluation), replace(report_of(end), notices=()), notices)
 
 
 async def read(pollers: Pollers, barrier: Barrier, cursor: Cursor | None = None) -> Evaluation:

@@ -7,16 +7,20 @@ from typing import NamedTuple
 
 from airflow_provider_xws.cli.replay.alerts import alerts_of, read_with_forecasts
 from airflow_provider_xws.cli.replay.history import RUNS_PER_STEP, Event, Past, as_of, job_names
-from airflow_provider_xws.cli.subjects import Waiter
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
+from airflow_provider_xws.cli.subjects import BarrierTask
 from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping, period_at
-from airflow_provider_xws.core.cursor import Cursor, Firing, Lane, Periods, cursor_from
-from airflow_provider_xws.core.errors import HistoryError
-from airflow_provider_xws.core.periods import cursors, filing, refire
-from airflow_provider_xws.core.periods.needs import needs_of
-from airflow_provider_xws.core.records import Alert
-from airflow_provider_xws.core.runs import HISTORY_MS
-from airflow_provider_xws.core.spec import Barrier, Window
+from airflow_provider_xws.core.engine import filing, refire
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.engine.periods import start
+from airflow_provider_xws.core.engine.periods.needs import needs_of
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.barrier import Barrier, Window
+from airflow_provider_xws.core.model.cursor import Cursor, Lane, Periods, cursor_from
+from airflow_provider_xws.core.model.errors import HistoryError
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.model.runs import HISTORY_MS
+from airflow_provider_xws.core.stored.records import Alert
 from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, HOUR
 from airflow_provider_xws.polling.pollers import Pollers
 
@@ -55,7 +59,7 @@ class PastPeriods(NamedTuple):
         ]
 
 
-async def replay_periods(pollers: Pollers, waiter: Waiter, span: Window) -> PastPeriods:
+async def replay_periods(pollers: Pollers, waiter: BarrierTask, span: Window) -> PastPeriods:
     """Takes each period that had begun by the end of the span, and was not over or due before it."""
     barrier = replace(waiter.arguments.barrier(), on_backlog="each")  # a DAG that keeps up never has a backlog
     kept_ms = pollers.now_ms() - HISTORY_MS + _SLACK_MS
@@ -86,7 +90,7 @@ async def replay_periods(pollers: Pollers, waiter: Waiter, span: Window) -> Past
         for each in sorted(periods)
         if needs_of(barrier, each)
     ]
-    return PastPeriods(Past(events, job_names(whole), replace(end.report(), notices=()), notices), end, outcomes)
+    return PastPeriods(Past(events, job_names(whole), replace(report_of(end), notices=()), notices), end, outcomes)
 
 
 def _first_period(barrier: Barrier, since_ms: int, kept_ms: int) -> tuple[Period, list[str]]:
@@ -111,7 +115,7 @@ def _runs_from_ms(barrier: Barrier, period: Period) -> int:
 
 def _cursor_at(barrier: Barrier, first: Period, kept_ms: int) -> Cursor:
     """It awaits the periods from that one on, and all of their runs are new to it."""
-    floor_ms = max(cursors.for_date(barrier, first).floor_ms, kept_ms)
+    floor_ms = max(start.for_date(barrier, first).floor_ms, kept_ms)
     awaited, earlier = (first.start_ms, FAR_FUTURE_MS), (-FAR_FUTURE_MS, first.start_ms)
     periods = Periods(first.unit, barrier.period_rules.zone, (awaited,), dropped=(earlier,))
     return cursor_from(barrier, [floor_ms] * len(barrier.targets))._replace(periods=periods)

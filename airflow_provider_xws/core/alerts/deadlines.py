@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from statistics import median
 
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.codes import SUCCESS_CODES
-from airflow_provider_xws.core.diagnosis import EmptySlot, OpenPeriod
-from airflow_provider_xws.core.lanes import horizon_ms
-from airflow_provider_xws.core.periods.needs import needs_of
-from airflow_provider_xws.core.runs import PAGE_SIZE, Snapshot
-from airflow_provider_xws.core.spec import Target
+from airflow_provider_xws.core.engine.diagnosis import EmptySlot, OpenPeriod
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.lanes import horizon_ms
+from airflow_provider_xws.core.engine.periods.needs import needs_of
+from airflow_provider_xws.core.model.barrier import Target
+from airflow_provider_xws.core.model.codes import SUCCESS_CODES
+from airflow_provider_xws.core.model.runs import PAGE_SIZE, Snapshot
 from airflow_provider_xws.core.times import MINUTE
 
 SUCCESSES_FOR_A_FORECAST = 5

@@ -6,20 +6,24 @@ ALERT    at_risk, late   a period whose `due` comes after the arming       once 
          blocked         an outage has lasted for all of the grace         once for each outage
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from airflow_provider_xws.core.alerts import deadlines
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.barrier import Evaluation, evaluate
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, labelled
-from airflow_provider_xws.core.cursor import Firing, cursor_from
-from airflow_provider_xws.core.diagnosis import OpenPeriod
-from airflow_provider_xws.core.periods import cursors
+from airflow_provider_xws.core.engine.diagnosis import OpenPeriod
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import engine_of, evaluate
+from airflow_provider_xws.core.engine.periods import life, start
+from airflow_provider_xws.core.model.barrier import Barrier, Target
+from airflow_provider_xws.core.model.cursor import Periods, cursor_from
+from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.protocol.claiming import Fired
-from airflow_provider_xws.core.records import Alert, AlertKind, Alerts, Wait
+from airflow_provider_xws.core.stored.current import last_cursor
+from airflow_provider_xws.core.stored.records import Alert, AlertKind, Alerts, Stored, Wait
 from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, HOUR
 
 RETRY_MS = HOUR
@@ -47,7 +51,20 @@ class Outlook(NamedTuple):
 def with_owed(record: Alerts, situation: Situation, words: Words) -> tuple[Alerts, Outlook]:
     """The record with each new alert noted, and in its outbox."""
     decision = _Decision(record, situation, words)
+    decision.make()
     return decision.record, decision.outlook
+
+
+def earlier_periods(barrier: Barrier, stored: Stored) -> Periods | None:
+    """For a barrier that has yet to arm again: what it will keep of its periods, with the drops that still wait."""
+    last, engine = last_cursor(stored), engine_of(barrier)
+    if not (last.periods and engine.keeps_place(barrier, last)):
+        return None
+    periods = life.in_zone(life.all_reruns_forgotten(last.periods)._replace(skipped=()), barrier.period_rules.zone)
+    for order in stored.orders.orders:
+        if order.verb == "drop" and engine.has_subject(barrier, order):
+            periods = life.dropped(periods, labelled(periods.zone, order.subject))
+    return periods
 
 
 def with_fault(record: Alerts, fault: str, now_ms: int, grace_ms: int, words: Words) -> Alerts:
@@ -94,6 +111,9 @@ class _Decision:
         self._lasting: list[str] = []
         self._read_moments: list[int] = []
         self._wake_moments: list[int] = []
+
+    def make(self) -> None:
+        situation, conditions = self._situation, self.record.conditions
         if self._barrier.periods:
             self._deadlines()
             self._stuck_periods()
@@ -101,8 +121,8 @@ class _Decision:
         else:
             self._stuck()
         self._blocked()
-        if situation.wait.progress is None or evaluation.verdict.firing:  # this does not show what has ended
-            self._lasting += [each for each in record.conditions if each.startswith(("stuck", "outdated"))]
+        if situation.wait.progress is None or self._evaluation.verdict.firing:  # this does not show what has ended
+            self._lasting += [each for each in conditions if each.startswith(("stuck", "outdated"))]
         self.record = replace(self.record, conditions=tuple(sorted(set(self._lasting))))
 
     @property
@@ -153,9 +173,8 @@ class _Decision:
             self._owe(self._words.stuck_periods(self._evaluation, stuck))
 
     def _outdated(self) -> None:
-        periods = self._evaluation.verdict.cursor.periods
-        assert periods is not None
-        reported = {label: each.since_ms for label, each in sorted(periods.outdated.items()) if not each.refire_ms}
+        periods = self._evaluation.verdict.cursor.period_states
+        reported = {label: each.since_ms for label, each in sorted(periods.outdated.items()) if not each.will_refire}
         if labels := [label for label, since_ms in reported.items() if self._is_new(f"outdated {label} {since_ms}")]:
             self._owe(self._words.outdated(self._evaluation, labels))
 
@@ -163,7 +182,7 @@ class _Decision:
         evaluation = self._evaluation
         if self._situation.wait.progress is None or evaluation.verdict.firing:
             return
-        waited = {ms: max(ms, self._armed_ms) + evaluation.stuck_after_ms for ms in evaluation.waiting_since}
+        waited = {ms: max(ms, self._armed_ms) + evaluation.stuck_after_ms for ms in evaluation.verdict.waiting_since}
         closed_ms = evaluation.verdict.diagnosis.confirm_ms
         if closed_ms and f"stuck {closed_ms}" not in self.record.conditions:
             waited.pop(closed_ms, None)  # that group lacks only a read. If none can be made, it is `blocked`
@@ -173,25 +192,38 @@ class _Decision:
             self._owe(self._words.stuck(evaluation, moments))
 
     def _blocked(self) -> None:
-        situation, unclaimed = self._situation, self._situation.unclaimed
-        troubled = {f"job {target.label}": target for target, _ in self._evaluation.troubles}
-        names = [*troubled, *([f"{_UNCLAIMED} {unclaimed.firing_id}"] if unclaimed else [])]
+        unclaimed = self._situation.unclaimed
+        unreadable = {f"job {target.label}": target for target, _ in self._evaluation.troubles}
+        waiting = f"{_UNCLAIMED} {unclaimed.firing_id}" if unclaimed else None
+        self._note_outages([*unreadable, waiting] if waiting else [*unreadable])
+        self._unreadable(unreadable)
+        if unclaimed and waiting and self._is_due(waiting):
+            self._lasting.append(waiting)
+            self._owe(self._words.unclaimed(self._evaluation, unclaimed.firing, self.record.outages[waiting]))
+
+    def _note_outages(self, names: Sequence[str]) -> None:
+        """Since when each has lasted. Those that this evaluation says nothing of stay as they are."""
+        unknown = [_WATCHER]
+        if self._evaluation.verdict.firing and not self._situation.unclaimed:
+            unknown.append(_UNCLAIMED)  # each order makes a watcher forget the firing that waits, and find it again
         outages = {name: self.record.outages.get(name, self._now_ms) for name in names}
-        # Each order takes back a period's firing that waits, and it is then found again.
-        kinds_kept = (_WATCHER, _UNCLAIMED) if self._evaluation.verdict.firing and not unclaimed else (_WATCHER,)
-        kept = {name: since_ms for name, since_ms in self.record.outages.items() if name.startswith(kinds_kept)}
-        self.record = replace(self.record, outages=outages | kept)
-        self._lasting += [name for name in self.record.outages if name in self.record.conditions]
-        untold = [name for name in outages if name not in self.record.conditions]
-        due = [name for name in untold if self._has_come(outages[name] + situation.grace_ms) or situation.is_failing]
-        # The jobs of one workspace fail seconds apart, and are one outage.
-        conn_ids = {troubled[name].conn_id for name in due if name in troubled}
-        if jobs := {name: t for name, t in troubled.items() if name in untold and t.conn_id in conn_ids}:
-            since_ms = min(outages[name] for name in jobs)
-            self._owe(self._words.unreadable(self._evaluation, list(jobs.values()), since_ms, situation.is_failing))
-        if unclaimed and names[-1] in due:
-            self._owe(self._words.unclaimed(self._evaluation, unclaimed.firing, outages[names[-1]]))
-        self._lasting += [*due, *jobs]
+        outages |= {name: since_ms for name, since_ms in self.record.outages.items() if name.startswith(tuple(unknown))}
+        self.record = replace(self.record, outages=outages)
+        self._lasting += [name for name in outages if name in self.record.conditions]
+
+    def _unreadable(self, jobs: Mapping[str, Target]) -> None:
+        """The jobs of one workspace fail seconds apart, and are one outage. They are by the name of their outage."""
+        conn_ids = {target.conn_id for name, target in jobs.items() if self._is_due(name)}
+        names = [name for name in jobs if name not in self.record.conditions and jobs[name].conn_id in conn_ids]
+        if names:
+            self._lasting += names
+            targets, since_ms = [jobs[name] for name in names], min(self.record.outages[name] for name in names)
+            self._owe(self._words.unreadable(self._evaluation, targets, since_ms, self._situation.is_failing))
+
+    def _is_due(self, outage: str) -> bool:
+        if outage in self.record.conditions:
+            return False
+        return self._has_come(self.record.outages[outage] + self._situation.grace_ms) or self._situation.is_failing
 
     def _untold(self, kind: AlertKind) -> Iterator[OpenPeriod]:
         fired = {firing.period for firing in self._situation.claimed}
@@ -229,7 +261,7 @@ def _as_if_armed(situation: Situation) -> Evaluation:
     if situation.wait.progress or not (barrier.periods and evaluation.troubles):
         return evaluation
     cursor = cursor_from(barrier, [situation.wait.started_ms] * len(barrier.targets))
-    cursor = cursors.first_armed(barrier, cursor, situation.wait.earlier)
+    cursor = start.first_armed(barrier, cursor, situation.wait.earlier)
     verdict = evaluate(barrier, cursor, evaluation.snapshots, evaluation.at_ms)
     periods = verdict.cursor.periods and verdict.cursor.periods._replace(outdated={})
     return evaluation._replace(verdict=verdict._replace(firing=None, cursor=verdict.cursor._replace(periods=periods)))

@@ -9,18 +9,18 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core.advice import next_step
 from airflow_provider_xws.core.alerts import deadlines
-from airflow_provider_xws.core.barrier import Evaluation
 from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.cursor import Completion, Firing
-from airflow_provider_xws.core.diagnosis import EmptySlot, OpenPeriod, Reason
-from airflow_provider_xws.core.periods.needs import needs_of
-from airflow_provider_xws.core.periods.report import lacks
-from airflow_provider_xws.core.records import Alert, AlertKind
-from airflow_provider_xws.core.report import reason_text
-from airflow_provider_xws.core.runs import Snapshot
-from airflow_provider_xws.core.spec import Target
+from airflow_provider_xws.core.engine.diagnosis import EmptySlot, OpenPeriod, Reason
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.periods.needs import needs_of
+from airflow_provider_xws.core.explain.advice import next_step
+from airflow_provider_xws.core.explain.periods import lacks
+from airflow_provider_xws.core.explain.reasons import reason_text
+from airflow_provider_xws.core.model.barrier import Target
+from airflow_provider_xws.core.model.firing import Completion, Firing
+from airflow_provider_xws.core.model.runs import Snapshot
+from airflow_provider_xws.core.stored.records import Alert, AlertKind
 from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import iso, span_text
 

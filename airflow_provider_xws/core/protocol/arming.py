@@ -16,15 +16,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_provider_xws.core import codec, keys
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.calendar.periods import local_text
-from airflow_provider_xws.core.cursor import Cursor, cursor_from
-from airflow_provider_xws.core.errors import StateError, StoreDownError
-from airflow_provider_xws.core.periods import cursors
-from airflow_provider_xws.core.records import Arming, Progress, State, Stored, Wait
-from airflow_provider_xws.core.spec import Barrier
-from airflow_provider_xws.core.text import listed
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import engine_of
+from airflow_provider_xws.core.explain.report import arming_note
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.cursor import Cursor, cursor_from
+from airflow_provider_xws.core.model.errors import StateError, StoreDownError
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.stored import hashes, keys
+from airflow_provider_xws.core.stored.current import (
+    fits,
+    is_state_missing,
+    last_cursor,
+    next_generation,
+    state_in_force,
+)
+from airflow_provider_xws.core.stored.records import Arming, State, Stored, Wait
 from airflow_provider_xws.core.times import iso
 
 LOSS_NOTICE = (
@@ -40,64 +47,6 @@ class Claimant(NamedTuple):
     tried_before: bool  # retried or cleared
 
 
-# What is in force
-
-
-def state_in_force(stored: Stored) -> State | None:
-    """For an asset, that may be an arming which no worker has taken over yet."""
-    state, armed = stored.state, stored.arming
-    if not (state and armed):
-        return state or armed
-    has_lost_to_a_claim = armed.arming.keeps_place and armed.sequence != state.sequence
-    if armed.arming.generation > state.arming.generation and not has_lost_to_a_claim:
-        return replace(state, arming=armed.arming, cursor=armed.cursor)
-    return state
-
-
-def is_deleted(stored: Stored) -> bool:
-    """Whether the state has to be made again, if there is anything to make it from."""
-    armed, marker = stored.arming, stored.marker
-    return stored.state is None and (armed is None or (marker is not None and marker.sequence > armed.sequence))
-
-
-def recovered(stored: Stored) -> Stored:
-    """With the state made again from its marker and the last checkpoint, if it was deleted.
-
-    A claim counts only once the marker has it, so nothing that was launched fires again.
-    """
-    state, kept = stored.marker, stored.checkpoint
-    if state and state.successor and (stored.state or state).arming.generation <= state.arming.generation:
-        return stored._replace(state=state)
-    if not is_deleted(stored):
-        return stored
-    if kept and kept.arming and (state is None or _goes_on_from(state, kept.arming, kept.sequence)):
-        state = replace(state or State(arming=kept.arming, cursor=kept.cursor), sequence=kept.sequence)
-        is_same = state.arming.generation == kept.arming.generation and state.cursor.lanes
-        state = replace(
-            state, arming=kept.arming, cursor=_furthest(state.cursor, kept.cursor) if is_same else kept.cursor
-        )
-    if state is None:
-        return stored
-    # A reader may still have progress from a claim that the marker lacks. Under a new generation that does not count.
-    armed = state.arming._replace(generation=next_generation(stored), keeps_place=True)
-    return stored._replace(state=replace(state, arming=armed), is_recovered=True)
-
-
-def _goes_on_from(marker: State, arming: Arming, sequence: int) -> bool:
-    """Whether a checkpoint with that arming and sequence number is no older than the marker."""
-    if sequence != marker.sequence or arming.generation < marker.arming.generation:
-        return False
-    return arming.generation > marker.arming.generation or arming[:3] == marker.arming[:3] or not marker.cursor.lanes
-
-
-def is_state_missing(stored: Stored) -> bool:
-    """Whether the state is absent, although a watcher's progress shows that there was one."""
-    armed = (stored.arming.arming.generation, stored.arming.sequence) if stored.arming else (0, 0)
-    progress = stored.progress
-    has_moved_on = progress and progress.arming and (progress.arming.generation, progress.sequence) > armed
-    return stored.state is None and bool(has_moved_on)
-
-
 def refuse_contradiction(stored: Stored, wait: Wait) -> None:
     """Airflow deletes a barrier's keys all at once, so a state that is absent beside its arming was not read properly.
 
@@ -109,51 +58,6 @@ def refuse_contradiction(stored: Stored, wait: Wait) -> None:
             "Airflow's state store has no state for this barrier, although other records show that it had one. "
             "Nothing was changed. Check the API server and what stands before it; if this lasts, run `xws reset`."
         )
-
-
-def is_basis(state: State, progress: Progress) -> bool:
-    """What a reader found counts only if nobody has claimed, edited or armed since it began."""
-    same_arming = progress.arming is not None and progress.arming[:3] == state.arming[:3]
-    return same_arming and progress.sequence == state.sequence
-
-
-def last_cursor(stored: Stored) -> Cursor:
-    """As far as the barrier has come, short of a firing that nobody has claimed."""
-    if (state := state_in_force(stored)) is None:
-        return Cursor({}, {})
-    readers = (each for each in (stored.checkpoint, stored.progress) if each and is_basis(state, each))
-    return _furthest(state.cursor, *(each.cursor for each in readers if each.cursor.periods or not each.firing))
-
-
-def _furthest(*found: Cursor) -> Cursor:
-    """Of two that have come equally far, the one that is given later."""
-    if len(found) == 1:
-        return found[0]
-    return max(reversed(found), key=lambda cursor: (cursor.passed_ms, cursor.floor_ms, cursor.orders.last))
-
-
-def next_generation(stored: Stored) -> int:
-    records = stored.state, stored.arming, stored.progress, stored.marker, stored.checkpoint
-    return 1 + max((record.arming.generation for record in records if record and record.arming), default=0)
-
-
-# Whether it fits the arguments
-
-
-def located(barrier: Barrier, arming: Arming | None) -> Barrier:
-    return keys.located(barrier, arming.workspace_ids) if arming else barrier
-
-
-def fits(barrier: Barrier, state: State) -> bool:
-    barrier = located(barrier, state.arming)
-    if state.successor or codec.fingerprint(barrier) != state.arming.fingerprint:
-        return False
-    if state.cursor.lanes.keys() != {target.key for target in barrier.targets}:
-        raise StateError(
-            "The stored state is corrupt: its cursor is not for this barrier's jobs. It was left as it is. "
-            "Restore it from a backup, or start again with `xws reset`."
-        )
-    return True
 
 
 def kept(barrier: Barrier, state: State, workspace_ids: Mapping[str, str]) -> State | None:
@@ -179,9 +83,6 @@ def refuse_older(state: State | None, by: Claimant | None) -> None:
         )
 
 
-# Arming from a moment
-
-
 def lateness_ms(wait: Wait, now_ms: int) -> int:
     """How long ago the barrier would have armed, had its workspaces answered."""
     return now_ms - wait.started_ms if wait.checked and wait.progress is None else 0
@@ -189,27 +90,20 @@ def lateness_ms(wait: Wait, now_ms: int) -> int:
 
 def arming_for(barrier: Barrier, read: Evaluation, arming_id: str, generation: int) -> Arming:
     barrier = keys.located(barrier, read.workspace_ids)
-    fingerprint, jobs = codec.fingerprint(barrier), _job_keys(barrier)
+    fingerprint, jobs = hashes.fingerprint(barrier), _job_keys(barrier)
     return Arming(arming_id, generation, fingerprint, read.at_ms, read.workspace_ids, jobs, barrier.scope)
 
 
 def arm(stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str) -> tuple[State, str]:
     """State that counts from these moments, and the warning to log."""
     state = _armed(stored, present, moments_ms, arming_id, next_generation(stored))
-    armed = "The barrier is armed."
     if state_in_force(stored):
-        armed = "The barrier has other jobs or periods than before, so it is armed afresh."
-    if periods := state.cursor.periods:
-        first = local_text(periods.zone, periods.awaited[0][0])
-        notice = (
-            f"{armed} Earlier runs count for the periods from {first} on, and any that is complete already is skipped."
-        )
+        opening = "The barrier has other jobs or periods than before, so it is armed afresh."
     else:
-        notice = f"{armed} Runs that ended before {iso(min(moments_ms))} will not fire it."
-    if unused := last_cursor(stored).orders.standing:
-        told = f"The {listed([order.title for order in unused])} had no effect: the barrier was armed again."
-        state, notice = replace(state, cursor=state.cursor.with_notices(told)), f"{notice} {told}"
-    return state, notice
+        opening = "The barrier is armed."
+    unused = last_cursor(stored).orders.standing
+    notice = " ".join([opening, arming_note(state.cursor), *(order.notice("armed") for order in unused)])
+    return replace(state, cursor=effect.voided(state.cursor, unused, "armed")), notice
 
 
 def reset(
@@ -223,21 +117,21 @@ def reset(
 
 def _armed(stored: Stored, present: Evaluation, moments_ms: Sequence[int], arming_id: str, generation: int) -> State:
     """Old claims stay, so that their DAG runs can still be cleared. So do drops, but no waiver or redo."""
-    barrier, old, last = (
-        keys.located(present.barrier, present.workspace_ids),
-        state_in_force(stored),
-        last_cursor(stored),
-    )
-    cursor = cursor_from(barrier, moments_ms)
-    # The runs that are active now have to be stored with the arming: they may be over before anyone reads again.
-    pairs = zip(cursor.lanes.items(), present.verdict.cursor.lanes.values(), strict=True)
-    cursor = cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})
-    if barrier.periods:
-        cursor = cursors.first_armed(barrier, cursor, last.periods)
+    barrier = keys.located(present.barrier, present.workspace_ids)
+    last = last_cursor(stored)
+    cursor = engine_of(barrier).arm(barrier, _fresh_cursor(barrier, present, moments_ms), last)
     armed = arming_for(barrier, present, arming_id, generation)
-    if old is None:
+    if (old := state_in_force(stored)) is None:
         return State(arming=armed, cursor=cursor)
-    is_same_scope = old.arming.scope == barrier.scope or not old.arming.jobs  # the orders show the rest
-    dropped = stored.orders.still_dropped(last.orders.dropped, barrier.scope) if is_same_scope else ()
+
+    may_have_same_groups = old.arming.scope == barrier.scope or not old.arming.jobs  # if unknown, the orders show it
+    dropped = stored.orders.still_dropped(last.orders.dropped, barrier.scope) if may_have_same_groups else ()
     orders = last.orders._replace(standing=(), dropped=dropped)
     return replace(old, arming=armed, cursor=cursor._replace(orders=orders), successor="")
+
+
+def _fresh_cursor(barrier: Barrier, present: Evaluation, moments_ms: Sequence[int]) -> Cursor:
+    """It follows the runs that are active now, since they may be over before anyone reads again."""
+    cursor = cursor_from(barrier, moments_ms)
+    pairs = zip(cursor.lanes.items(), present.verdict.cursor.lanes.values(), strict=True)
+    return cursor._replace(lanes={key: lane._replace(follow=seen.follow) for (key, lane), seen in pairs})

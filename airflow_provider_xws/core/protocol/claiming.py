@@ -1,10 +1,11 @@
 """How a DAG run takes a firing, once.
 
 CLAIM    the claims are another DAG's                    refuse
-         this DAG run has a claim, or a receipt          Replay it
+         this DAG run claimed in another task group      refuse
+         this DAG run has a claim, or a receipt          Retake: the same firing again
          it may have had one that is no longer kept      refuse
          a firing was found under other options          forget it, and Check
-         there are new orders                            take them up, as `ordering` says, and go on
+         there are new orders                            apply them, as `orders.effect` says, and go on
          a refire or a redo that has no receipt          pass it over: the period stays outdated, and Check again
          a reader found a firing from this very state    Commit: move the cursor and add the claim, in one write
          anything else                                   Check: arm if need be, evaluate, and commit or save the cursor
@@ -15,19 +16,22 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.cursor import Cursor, Firing, Group, Outdated
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.periods import cursors, refire
-from airflow_provider_xws.core.periods.refire import TargetRun
-from airflow_provider_xws.core.protocol import ordering
-from airflow_provider_xws.core.protocol.arming import Claimant, fits, is_basis, located, state_in_force
-from airflow_provider_xws.core.receipts import MOST_RECEIPTS
-from airflow_provider_xws.core.records import Claim, Progress, Receipt, State, Stored, Wait
-from airflow_provider_xws.core.report import Report
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.engine import refire
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import engine_of
+from airflow_provider_xws.core.engine.refire import TargetRun
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.cursor import Cursor
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.model.order import WHY_VOID
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.orders.effect import reconsidered
+from airflow_provider_xws.core.protocol.arming import Claimant
+from airflow_provider_xws.core.stored import hashes
+from airflow_provider_xws.core.stored.current import fits, goes_on_from, located, state_in_force
+from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
+from airflow_provider_xws.core.stored.records import Claim, Progress, Receipt, State, Stored, Wait
 from airflow_provider_xws.core.text import one_line
 
 
@@ -47,7 +51,7 @@ class Fired(NamedTuple):
         return outputs | {key: value for key, value in extras.items() if value}
 
 
-class Replay(NamedTuple):
+class Retake(NamedTuple):
     state: State
     fired: Fired
 
@@ -61,7 +65,7 @@ class Check(NamedTuple):
     progress: Progress | None  # where a reader has got to, if that still counts
 
 
-def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claimant) -> Replay | Commit | Check:
+def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claimant) -> Retake | Commit | Check:
     state, found = state_in_force(stored), stored.progress or wait.progress
     if state is None:
         return Check(None)
@@ -71,13 +75,14 @@ def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claiman
             "it. Give each DAG an asset with its own name. If the DAG was renamed, run `xws reset`."
         )
     if claim := own_claim(stored.claims, claimant):
-        return Replay(state, Fired(claim.firing_id, claim.firing))
+        _refuse_regrouped(state, stored, claim)
+        return Retake(state, Fired(claim.firing_id, claim.firing))
     _refuse_forgotten(state, stored.claims, claimant)
-    if not (found and is_basis(state, found) and fits(barrier, state)):
+    if not (found and goes_on_from(state, found) and fits(barrier, state)):
         return Check(None)
     found = reconsidered(barrier, state, found, stored)
-    if barrier.periods and barrier.wants_newest:  # the task may have queued for long
-        return Check(replace(found, firing=None, backlog=0))
+    if barrier.wants_newest and engine_of(barrier).SETTLES_AT_CLAIM:  # the task may have queued for long
+        return Check(found.without_firing())
     return Commit(state, found) if found.firing else Check(found)
 
 
@@ -95,6 +100,18 @@ def needs_receipts(state: State, claims: Sequence[Claim], claimant: Claimant) ->
     return is_old or known < state.claimed.count(claimant.run_after_ms)
 
 
+def _refuse_regrouped(state: State, stored: Stored, claim: Claim) -> None:
+    """A launch that has moved with its sensor has a new id, and so no record of what it started."""
+    sequences = {receipt.claim[:2]: receipt.sequence for receipt in stored.receipts}
+    sequence = state.sequence if claim == state.last_claim else sequences.get(claim[:2], 0)
+    if state.regrouped_sequence and sequence <= state.regrouped_sequence:
+        raise StateError(
+            "This DAG run claimed its firing before the sensor moved to another task group, so its launch may have "
+            "started the job under its former id. Look at the job's runs. If none is for this firing, start the job "
+            "by hand, or use `xws redo`."
+        )
+
+
 def _refuse_forgotten(state: State, claims: Sequence[Claim], claimant: Claimant) -> None:
     if claimant.tried_before and needs_receipts(state, claims, claimant):
         raise StateError(
@@ -103,25 +120,10 @@ def _refuse_forgotten(state: State, claims: Sequence[Claim], claimant: Claimant)
         )
 
 
-def reconsidered(barrier: Barrier, state: State, found: Progress | None, stored: Stored) -> Progress:
-    """Where a reader goes on. A firing stands only under the options and the orders that it was found with."""
-    progress = progress_from(state, found)
-    if progress.terms != codec.terms(barrier):
-        progress = replace(progress, firing=None, backlog=0)
-    return ordering.taken_up(barrier, progress, stored.orders, stored.claims)
-
-
 def cursor_after(progress: Progress) -> Cursor:
     """As it will be once the firing, if there is one, has been claimed."""
-    return cursors.settled(progress.cursor, progress.firing)
-
-
-def progress_from(state: State, found: Progress | None = None) -> Progress:
-    """Where a reader goes on: from what was found, if that still counts, or else from the state's own cursor."""
-    if found and is_basis(state, found):
-        return replace(found, arming=state.arming)
-    warned_ms = found.warned_ms if found else None
-    return Progress(arming=state.arming, sequence=state.sequence, cursor=state.cursor, warned_ms=warned_ms)
+    cursor, firing = progress.cursor, progress.firing
+    return engine_of(cursor).settle(cursor, firing) if firing else cursor
 
 
 def newest(found: Progress, evaluation: Evaluation) -> Progress:
@@ -143,43 +145,30 @@ def newest(found: Progress, evaluation: Evaluation) -> Progress:
 
 def earlier_firing(found: Progress, last: Claim | None) -> Firing | None:
     """Where a second firing finds its unchanged slots: in the last receipt, or in what was skipped at the arming."""
-    if last:
-        return last.firing
-    skipped = found.cursor.periods.skipped if found.cursor.periods else ()
-    return next((each for each in skipped if found.firing and each.period == found.firing.period), None)
+    assert found.firing is not None
+    return last.firing if last else engine_of(found.cursor).skipped_firing(found.cursor, found.firing.subject)
 
 
 def completed(
     barrier: Barrier, found: Progress, earlier: Firing | None, matching: Collection[TargetRun] = ()
 ) -> Progress | None:
     """A second firing with its unchanged slots. None if those are gone."""
-    firing, periods = found.firing, found.cursor.periods
-    assert firing is not None
-    if (whole := refire.completed(located(barrier, found.arming), firing, earlier, matching)) is None:
-        return None
-    if periods:
-        periods = periods._replace(skipped=tuple(each for each in periods.skipped if each.period != firing.period))
-    return replace(found, firing=whole, cursor=found.cursor._replace(periods=periods))
+    assert found.firing is not None
+    whole = refire.completed(located(barrier, found.arming), found.firing, earlier, matching)
+    return whole and replace(found, firing=whole)
 
 
 def pass_over(barrier: Barrier, state: State, found: Progress) -> tuple[State, str]:
     """Moves on from a second firing that cannot be completed, and returns the warning to log."""
-    firing, cursor = found.firing, found.cursor
+    firing = found.firing
     assert firing is not None
-    why = "its last runs are no longer on record, or it lacks a run that an edit has made it need"
-    notice = f"{cannot_fire_again(firing.subject)}{why}."
+    cursor = engine_of(barrier).pass_over(located(barrier, found.arming), found.cursor, firing)
+    for order in firing.orders:
+        cursor = cursor._replace(orders=cursor.orders.with_void(order, "no runs"))
+    notice = f"{one_line(firing.subject)} cannot fire again: {WHY_VOID['no runs']}."
     if firing.period:
         notice += " To run it, use a sensor with for_date."
-    if (periods := cursor.periods) and (outdated := periods.outdated.get(firing.period)):
-        periods = periods._replace(outdated={**periods.outdated, firing.period: Outdated(outdated.since_ms)})
-    if not firing.period and (held := refire.by_target(located(barrier, found.arming), firing)):
-        cursor = cursor._replace(groups={**cursor.groups, firing.group: Group(held, firing.closed_ms)})
-    cursor = cursor._replace(periods=periods, orders=cursor.orders.without(firing.subject)).with_notices(notice)
-    return replace(state, sequence=state.sequence + 1, cursor=cursor), notice
-
-
-def cannot_fire_again(subject: str) -> str:
-    return f"{one_line(subject)} cannot fire again: "
+    return replace(state, sequence=state.sequence + 1, cursor=cursor.with_notices(notice)), notice
 
 
 def commit(barrier: Barrier, state: State, progress: Progress, claimant: Claimant) -> tuple[State, Fired]:
@@ -202,13 +191,12 @@ def commit(barrier: Barrier, state: State, progress: Progress, claimant: Claiman
 
 def receipt_of(barrier: Barrier, state: State) -> Receipt:
     """Of the claim that has just been committed."""
-    claim, rules = state.last_claim, barrier.periods
+    claim = state.last_claim
     assert claim is not None
-    due_ms = rules.due_ms(labelled(rules.zone, claim.firing.period)) if rules else None
-    return Receipt(state.sequence, state.owner or "", claim, due_ms)
+    return Receipt(state.sequence, state.owner or "", claim, barrier.due_ms(claim.firing.subject))
 
 
 def fired_in(barrier: Barrier, progress: Progress | None) -> Fired | None:
     if progress is None or progress.firing is None:
         return None
-    return Fired(codec.firing_id(barrier, progress, progress.firing), progress.firing, progress.backlog)
+    return Fired(hashes.firing_id(barrier, progress, progress.firing), progress.firing, progress.backlog)

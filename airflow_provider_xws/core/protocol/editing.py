@@ -1,4 +1,4 @@
-"""What becomes of a barrier's place when its arguments change. `core.edits` and `periods.edits` have the cursor's part.
+"""What becomes of a barrier's place when its arguments change. Each engine's `edits` has the cursor's part.
 
 EDIT     `period` comes, goes or has another length      no place to keep: arm from now
          none of its jobs is left                        the same
@@ -14,31 +14,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from airflow_provider_xws.core import codec, edits, keys
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Cursor, Edit, Lane
-from airflow_provider_xws.core.periods import edits as period_edits
-from airflow_provider_xws.core.protocol import arming, ordering
-from airflow_provider_xws.core.records import State, Stored
-from airflow_provider_xws.core.runs import Job
-from airflow_provider_xws.core.spec import Barrier, Filter, Target
-from airflow_provider_xws.core.times import DAY
-
-_SLACK_MS = 7 * DAY  # a run may end well before the period that it is for begins
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import engine_of
+from airflow_provider_xws.core.model.barrier import Barrier, Filter, Target
+from airflow_provider_xws.core.model.cursor import Edit, Lane
+from airflow_provider_xws.core.model.runs import Job
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.protocol import arming
+from airflow_provider_xws.core.stored import current, hashes, keys
+from airflow_provider_xws.core.stored.records import State, Stored
 
 
 def edit_of(stored: Stored, present: Evaluation, moments_ms: Sequence[int]) -> Edit | None:
     """None if there is no place to keep."""
-    state, old = arming.state_in_force(stored), arming.last_cursor(stored)
+    state, old = current.state_in_force(stored), current.last_cursor(stored)
     barrier = keys.located(present.barrier, present.workspace_ids)
-    if state is None or state.successor or _unit(old) != (barrier.periods and barrier.periods.unit):
+    if state is None or state.successor or not engine_of(barrier).keeps_place(barrier, old):
         return None
     if not old.lanes:  # see `migrations`
         origins = {target.key: str(position) for position, target in enumerate(barrier.targets)}
         lanes = dict.fromkeys(origins.values(), Lane(old.fired_ms + 1, old.fired_ms + 1))
         return Edit(barrier, old._replace(lanes=lanes), origins, moments_ms, same_groups=True, same_joins=True)
 
-    readers = (each for each in (stored.checkpoint, stored.progress) if each and arming.is_basis(state, each))
+    readers = (each for each in (stored.checkpoint, stored.progress) if each and current.goes_on_from(state, each))
     jobs = next((each.arming.jobs for each in readers if each.arming and each.arming.jobs), state.arming.jobs)
     old_keys = {job_key: key for key, job_key in jobs.items()}
     origins = {}
@@ -48,45 +46,37 @@ def edit_of(stored: Stored, present: Evaluation, moments_ms: Sequence[int]) -> E
         by_filter = (keys.target_key(each) for spelling in spellings for each in _with_fewer_options(spelling))
         if origin := next((key for key in (target.key, *(by_job if jobs else by_filter)) if key in old.lanes), None):
             origins[target.key] = origin
-    if not (origins or (old.periods and not jobs)):
+    # State from before format 3 may not show which jobs are the same. Where open periods are read again, that is safe.
+    if not origins and (jobs or engine_of(old).rereads_from_ms(old) is None):
         return None
     same = [
-        codec.fingerprint_of(old.lanes, joins, barrier.group_by) == state.arming.fingerprint for joins in (False, True)
+        hashes.fingerprint_of(old.lanes, joins, barrier.group_by) == state.arming.fingerprint for joins in (False, True)
     ]
     return Edit(barrier, old, origins, moments_ms, same_groups=any(same), same_joins=same[barrier.joins])
 
 
 def needs_receipts(stored: Stored) -> bool:
     """Whether an earlier firing may have a run that the edit reads again."""
-    periods = arming.last_cursor(stored).periods
-    if not (periods and periods.awaited):
+    old = current.last_cursor(stored)
+    if (from_ms := engine_of(old).rereads_from_ms(old)) is None:
         return False
-    return not stored.receipts or stored.receipts[0].claim.firing.closed_ms >= periods.awaited[0][0] - _SLACK_MS
-
-
-def draft(edit: Edit) -> Cursor:
-    """A cursor from which to read what `keep_place` has to know."""
-    return period_edits.draft(edit) if edit.barrier.periods else edits.draft(edit)
+    return not stored.receipts or stored.receipts[0].claim.firing.closed_ms >= from_ms
 
 
 def keep_place(stored: Stored, edit: Edit, seen: Evaluation) -> tuple[State, str]:
     """The state under the new arguments, and the warning to log. `seen` is an evaluation of the draft."""
-    barrier, old = edit.barrier, arming.state_in_force(stored)
+    barrier, old = edit.barrier, current.state_in_force(stored)
     assert old is not None
-    if barrier.periods:
-        fired = [claim.firing for claim in stored.claims]
-        cursor = period_edits.edited(edit, seen.verdict.unsettled, seen.snapshots, fired)
-    else:
-        cursor = edits.edited(edit, seen.snapshots)
-    cursor, ended = ordering.after_edit(barrier, cursor, stored.orders, same_groups=edit.same_groups)
-    armed = arming.arming_for(barrier, seen, old.arming.id, arming.next_generation(stored))._replace(keeps_place=True)
-    notice = "The barrier's jobs or filters changed. It keeps its place, and goes on with the new arguments."
-    notices = [*([arming.LOSS_NOTICE] if stored.is_recovered else []), *([notice] if old.cursor.lanes else []), *ended]
-    return replace(old, arming=armed, cursor=cursor.with_notices(*ended)), " ".join(notices)
-
-
-def _unit(cursor: Cursor) -> str | None:
-    return cursor.periods.unit if cursor.periods else None
+    cursor = engine_of(barrier).edited(edit, seen, [claim.firing for claim in stored.claims])
+    cursor, ended = effect.after_edit(barrier, cursor, stored.orders, same_groups=edit.same_groups)
+    armed = arming.arming_for(barrier, seen, old.arming.id, current.next_generation(stored))._replace(keeps_place=True)
+    notices = [arming.LOSS_NOTICE] if stored.is_recovered else []
+    if old.cursor.lanes:
+        notices.append("The barrier's jobs or filters changed. It keeps its place, and goes on with the new arguments.")
+    if left_out := engine_of(barrier).edit_note(edit):
+        notices.append(left_out)
+    notices += [order.notice("edited") for order in ended]
+    return replace(old, arming=armed, cursor=cursor), " ".join(notices)
 
 
 def _spellings(target: Target, job: Job | None) -> Iterator[Target]:
@@ -106,5 +96,5 @@ def _with_fewer_options(target: Target) -> Iterator[Target]:
 
 def has_same_jobs(barrier: Barrier, state: State) -> bool:
     """Whatever their filters."""
-    job_keys = {keys.job_key(target) for target in arming.located(barrier, state.arming).targets}
-    return job_keys == set(state.arming.jobs.values()) or arming.fits(barrier, replace(state, successor=""))
+    job_keys = {keys.job_key(target) for target in current.located(barrier, state.arming).targets}
+    return job_keys == set(state.arming.jobs.values()) or current.fits(barrier, replace(state, successor=""))

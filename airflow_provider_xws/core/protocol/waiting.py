@@ -13,20 +13,18 @@ WAIT     What an evaluation shows
 from dataclasses import replace
 from typing import Literal
 
-from airflow_provider_xws.core import codec
-from airflow_provider_xws.core.barrier import Evaluation
-from airflow_provider_xws.core.cursor import Cursor, Firing, window_cursor
-from airflow_provider_xws.core.errors import AccessError, MismatchError
-from airflow_provider_xws.core.periods import cursors
-from airflow_provider_xws.core.periods.report import why_not_expected
-from airflow_provider_xws.core.protocol.arming import Claimant, fits, state_in_force
-from airflow_provider_xws.core.protocol.claiming import Check, decide_claim, reconsidered
-from airflow_provider_xws.core.records import (
-    Progress,
-    Stored,
-    Wait,
-)
-from airflow_provider_xws.core.spec import Barrier
+from airflow_provider_xws.core.engine.evaluation import Evaluation
+from airflow_provider_xws.core.engine.interface import engine_of
+from airflow_provider_xws.core.explain.report import report_of
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.errors import AccessError, MismatchError
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.orders.effect import reconsidered
+from airflow_provider_xws.core.protocol.arming import Claimant
+from airflow_provider_xws.core.protocol.claiming import Check, decide_claim
+from airflow_provider_xws.core.stored import hashes
+from airflow_provider_xws.core.stored.current import fits, state_in_force
+from airflow_provider_xws.core.stored.records import Progress, Stored, Wait
 from airflow_provider_xws.core.times import DAY, MINUTE, SECOND, span_text
 
 # With nothing happening, a barrier is still evaluated this often, which moves its cursor on.
@@ -39,19 +37,8 @@ SHORT_WAIT_MS = 5 * MINUTE
 
 def new_wait(barrier: Barrier, now_ms: int, deadline_ms: int | None = None, *, fail_on_mismatch: bool = False) -> Wait:
     """A window needs no arming, so its progress begins at once."""
-    progress = None
-    if window := barrier.window:
-        progress = Progress(
-            cursor=cursors.for_date(barrier, window.period) if window.period else window_cursor(barrier)
-        )
+    progress = Progress(cursor=engine_of(barrier).window_cursor(barrier)) if barrier.window else None
     return Wait(started_ms=now_ms, deadline_ms=deadline_ms, fail_on_mismatch=fail_on_mismatch, progress=progress)
-
-
-def why_skipped(barrier: Barrier) -> str | None:
-    """A wait for a period that is not expected never begins."""
-    period = barrier.window.period if barrier.window else None
-    why = period and why_not_expected(barrier, period)
-    return f"Nothing is expected for {period.label}: {why}." if period and why else None
 
 
 def is_short(wait: Wait) -> bool:
@@ -74,7 +61,8 @@ def taken_over(wait: Wait, now_ms: int) -> Wait:
 def refuse_waiting(wait: Wait, evaluation: Evaluation, grace_ms: int) -> None:
     """An optional job can keep a barrier from arming, but never fails one that is armed."""
     verdict, refusal = evaluation.verdict, evaluation.required_refusal if wait.progress else evaluation.refusal
-    if refusal and not wait.checked and not (verdict.firing and verdict.firing.period):
+    is_for_other_periods = verdict.firing and verdict.firing.period  # the one that fires does not need that job
+    if refusal and not wait.checked and not is_for_other_periods:
         raise AccessError(refusal)
     if verdict.firing:
         return
@@ -85,14 +73,14 @@ def refuse_waiting(wait: Wait, evaluation: Evaluation, grace_ms: int) -> None:
     if wait.fail_on_mismatch and wait.progress and any(r.cause == "mismatch" and not t.optional for t, r in pairs):
         raise MismatchError(
             "A job's latest run does not match, none is active, and fail_on_mismatch is set. "
-            f"Repair it or run it again, then clear this task. {evaluation.report()}"
+            f"Repair it or run it again, then clear this task. {report_of(evaluation)}"
         )
 
 
 def observe(wait: Wait, evaluation: Evaluation) -> Wait:
     verdict, progress = evaluation.verdict, wait.progress
     if progress:
-        terms = codec.terms(evaluation.barrier) if verdict.firing else ""
+        terms = hashes.terms(evaluation.barrier) if verdict.firing else ""
         progress = replace(
             progress, cursor=verdict.unsettled, firing=verdict.firing, backlog=verdict.backlog, terms=terms
         )
@@ -117,20 +105,10 @@ def decide_trigger(wait: Wait, evaluation: Evaluation, began_ms: int) -> Literal
 
 
 def must_be_stored(began: Wait, wait: Wait, evaluation: Evaluation) -> bool:
-    """Whether a trigger has learnt something of its periods that a later read might not show.
-
-    That is what was skipped at arming, a day off that has passed, or the slot of a failure whose repair may move it.
-    """
+    """Whether a trigger has learnt something that a later read might not show."""
     if not (began.progress and wait.progress and wait.progress.arming):
         return False
-    old, new = began.progress.cursor, wait.progress.cursor
-    if not (old.periods and new.periods):
-        return False
-    for (key, lane), snapshot in zip(new.lanes.items(), evaluation.snapshots, strict=True):
-        filed = dict(lane.filed).keys() - dict(old.lanes[key].filed).keys()
-        if any(run.repairable and run.run_id in filed for run in snapshot.ended_from(old.lanes[key].floor_ms)):
-            return True
-    return (old.periods.fired, old.periods.is_skipping) != (new.periods.fired, new.periods.is_skipping)
+    return engine_of(evaluation.barrier).needs_state(began.progress.cursor, wait.progress.cursor, evaluation.snapshots)
 
 
 def is_perishable(barrier: Barrier, status: str | None) -> bool:
@@ -142,7 +120,7 @@ def unwarned(wait: Wait, evaluation: Evaluation) -> list[int]:
     """Those of `waiting_since` that have not been reported as stuck."""
     if wait.progress is None:
         return []
-    return [since_ms for since_ms in evaluation.waiting_since if since_ms > (wait.progress.warned_ms or 0)]
+    return [since_ms for since_ms in evaluation.verdict.waiting_since if since_ms > (wait.progress.warned_ms or 0)]
 
 
 def wake_ms(wait: Wait, evaluation: Evaluation) -> int:
@@ -153,9 +131,9 @@ def wake_ms(wait: Wait, evaluation: Evaluation) -> int:
     return min(moments if wait.deadline_ms is None else [*moments, wait.deadline_ms])
 
 
-def unclaimed_stuck_ms(firing: Firing, ringing_since_ms: int, stuck_after_ms: int) -> int:
-    """A firing from a backlog is old when it is first rung, and still gets a little time to be claimed."""
-    return max(firing.closed_ms + stuck_after_ms, ringing_since_ms + min(stuck_after_ms, MINUTE))
+def unclaimed_stuck_ms(firing: Firing, announced_ms: int, stuck_after_ms: int) -> int:
+    """A firing from a backlog is old when it is first announced, and still gets a little time to be claimed."""
+    return max(firing.closed_ms + stuck_after_ms, announced_ms + min(stuck_after_ms, MINUTE))
 
 
 def is_worth_saving(progress: Progress, saved: Progress) -> bool:
@@ -165,26 +143,17 @@ def is_worth_saving(progress: Progress, saved: Progress) -> bool:
         cursor = record.cursor
         held = {name: group.held.keys() for name, group in cursor.groups.items()}
         remembered = {key: (lane.follow, lane.filed, lane.waived) for key, lane in cursor.lanes.items()}
-        return record.firing, record.warned_ms, held, remembered, cursor.notices, cursor.orders, _settled(cursor)
+        return record.firing, record.warned_ms, held, remembered, cursor.notices, cursor.orders
 
-    return _has_moved_far(progress, saved) or essentials(progress) != essentials(saved)
+    has_changed = engine_of(saved.cursor).needs_saving(saved.cursor, progress.cursor)
+    return has_changed or _has_moved_far(progress, saved) or essentials(progress) != essentials(saved)
 
 
 def needs_checkpoint(progress: Progress, kept: Progress) -> bool:
     """Whether an edit, or a recovery, that went on from `kept` would fire differently."""
-
-    def essentials(cursor: Cursor) -> object:
-        refused = {key for key, lane in cursor.lanes.items() if lane.refused}
-        return _settled(cursor) if cursor.periods else (cursor.passed_ms, refused)
-
     if progress.firing or progress.arming is None:
         return False
-    return _has_moved_far(progress, kept) or essentials(progress.cursor) != essentials(kept.cursor)
-
-
-def _settled(cursor: Cursor) -> object:
-    periods = cursor.periods
-    return periods and (periods.awaited, periods.outdated.keys(), periods.is_skipping)
+    return _has_moved_far(progress, kept) or engine_of(kept.cursor).needs_checkpoint(kept.cursor, progress.cursor)
 
 
 def _has_moved_far(progress: Progress, earlier: Progress) -> bool:

@@ -5,11 +5,12 @@ import json
 from contextlib import suppress
 from functools import partial
 
-from airflow_provider_xws.core import codec, keys, receipts
-from airflow_provider_xws.core.arguments import BarrierArguments
-from airflow_provider_xws.core.errors import StateError
-from airflow_provider_xws.core.protocol import arming, ordering, planning
-from airflow_provider_xws.core.records import (
+from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.orders import effect, planning
+from airflow_provider_xws.core.stored import codec, current, keys, receipts
+from airflow_provider_xws.core.stored.records import (
     ALERTS,
     ARMING,
     CHECKPOINT,
@@ -29,9 +30,8 @@ from airflow_provider_xws.core.records import (
     State,
     Stored,
 )
-from airflow_provider_xws.core.values import parse
 from airflow_provider_xws.jobs_api.errors import LoginError
-from airflow_provider_xws.runtime.orders import Inbox
+from airflow_provider_xws.runtime.inbox import Inbox
 from tests.simulation.cluster import BARRIER_NAME, Cluster, Log
 from tests.simulation.periods.trace import Alert, Arming, Claimed, Edit, Given
 from tests.simulation.world import MemoryStore, World
@@ -180,9 +180,9 @@ class Deployment(Cluster):
             store, planned_ms = self.store, self.world.now_ms()
             kinds = {STATE: State, ARMING: State, PROGRESS: Progress, MARKER: State, CHECKPOINT: Progress}
             stored = Stored(*map(store.record, kinds, kinds.values()), store.record(ORDERS, Orders) or Orders())
-            stored = arming.recovered(stored)
+            stored = current.recovered(stored)
             stored = stored._replace(receipts=tuple(reversed(store.receipts(stored.sequence))))
-            published, last_claim = store.record(REPORT, Published), partial(ordering.last_claim, stored.claims)
+            published, last_claim = store.record(REPORT, Published), partial(effect.last_claim, stored.claims)
             report = published and published.report
             plan = planning.plan_order(self.arguments.barrier(), stored, report, request, planned_ms, last_claim)
             if plan.is_repeat:
@@ -234,7 +234,7 @@ class Deployment(Cluster):
             return
         record = codec.decode(State, value)
         trace.notices.update(record.cursor.notices)
-        if self._fingerprints[-1:] != [record.arming.fingerprint] and arming.fits(self.arguments.barrier(), record):
+        if self._fingerprints[-1:] != [record.arming.fingerprint] and current.fits(self.arguments.barrier(), record):
             self._fingerprints.append(record.arming.fingerprint)
             lanes = zip(arguments["jobs"], record.cursor.lanes.values(), strict=True)
             trace.armings.append(Arming(now_ms, {job.get("job_id"): lane.armed_ms for job, lane in lanes}, arguments))

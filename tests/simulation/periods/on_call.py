@@ -3,8 +3,8 @@
 import asyncio
 from random import Random
 
-from airflow_provider_xws.core.errors import XwsError
-from airflow_provider_xws.core.order_request import OrderRequest
+from airflow_provider_xws.core.model.errors import XwsError
+from airflow_provider_xws.core.orders.request import OrderRequest
 from airflow_provider_xws.testing import Fault
 from tests.simulation.periods import dates
 

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from random import Random
 
-from airflow_provider_xws.core.records import MARKER, STATE, State
+from airflow_provider_xws.core.stored.records import MARKER, STATE, State
 from tests.simulation.periods import judge
 from tests.simulation.periods.deployment import Deployment, TracedWorld
 from tests.simulation.periods.on_call import OnCall

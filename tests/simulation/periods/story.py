@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from airflow_provider_xws.core.order_request import OrderRequest
+from airflow_provider_xws.core.orders.request import OrderRequest
 from tests.simulation.periods.deployment import Deployment
 from tests.simulation.periods.trace import Edit, Trace
 from tests.simulation.stage import HOUR, MINUTE, Stage

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_xws.core.errors import StoreDownError
-from airflow_provider_xws.core.records import ARMING, ORDERS, PROGRESS, STATE
+from airflow_provider_xws.core.model.errors import StoreDownError
+from airflow_provider_xws.core.stored.records import ARMING, ORDERS, PROGRESS, STATE
 from airflow_provider_xws.testing import Fault
 from tests.simulation.periods.story import DAILY, Story, both_forms
 from tests.simulation.stage import HOUR, MINUTE

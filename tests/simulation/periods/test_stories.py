@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_xws.core.errors import ArgumentError
-from airflow_provider_xws.core.protocol import arming
+from airflow_provider_xws.core.model.errors import ArgumentError
+from airflow_provider_xws.core.stored import current
 from airflow_provider_xws.testing import Fault, Quirks
 from tests.core.dated import Close
 from tests.simulation.periods.story import DAILY, Story, both_forms
@@ -59,7 +59,7 @@ def test_an_empty_page_that_hands_back_its_token_is_no_outage():
 def test_a_firing_that_an_edit_takes_back_keeps_the_runs_that_it_did_not_need():
     close = Close({"A": {}, "B": {"holidays": "2026-12-14"}}).run("B1", "12-14 01:00").run("A1", "12-14 03:00")
     close.read("12-14 02:00")
-    barrier = arming.located(close.arguments.barrier(), close.state.arming)
+    barrier = current.located(close.arguments.barrier(), close.state.arming)
     verdict = close.evaluation(barrier, close.state.cursor, close.ms("12-14 04:00")).verdict
     close.state = replace(close.state, cursor=verdict.unsettled)
     close.jobs["B"] = {}

@@ -185,7 +185,7 @@ def test_job_settings(workspace):
     first, second = call(workspace, "get", job_id=1), call(workspace, "get", job_id=2)["settings"]
     assert (first["run_as_user_name"], first["settings"]["tasks"]) == ("etl", tasks)
     assert first["settings"]["schedule"]["pause_status"] == "PAUSED"
-    assert second["continuous"] == {"pause_status": "UNPAUSED"}
+    assert second["continuous"] == {"pause_status": "UNPAUSED", "task_retry_mode": "NEVER"}
     assert second["trigger"] == {"periodic": {"interval": 1}, "pause_status": "UNPAUSED"}
 
 

@@ -1,0 +1,1 @@
+"""Where state lives: in Airflow's state stores, or in Variables."""

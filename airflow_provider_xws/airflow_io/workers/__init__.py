@@ -1,0 +1,1 @@
+"""What the sensor and the launch do on a worker."""

@@ -1,0 +1,1 @@
+"""From what a DAG author writes to a `Barrier`."""

@@ -1,0 +1,1 @@
+"""Why a barrier waits, in words. The engine has the facts."""

@@ -1,0 +1,76 @@
+"""What will follow from an order, in sentences for the one who is about to give it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
+
+from airflow_provider_xws.core.explain.grid import Cell
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.cursor import Cursor
+from airflow_provider_xws.core.model.order import Order
+from airflow_provider_xws.core.model.report import JobReport
+from airflow_provider_xws.core.model.runs import TroubleKind
+from airflow_provider_xws.core.text import listed
+from airflow_provider_xws.core.view.subjects import View
+
+
+def what_follows(
+    barrier: Barrier, view: View, cursor: Cursor, order: Order, jobs: Sequence[JobReport]
+) -> Iterator[str]:
+    subject = order.subject_name
+    if order.verb == "drop":
+        closes = "does not fire again" if view.has_fired(order.subject) else "closes without firing"
+        yield f"{subject} {closes}. No later run opens it, and this cannot be undone."
+        return
+
+    names, cells = _names(barrier, jobs), _cells(barrier, view, order)
+    if order.verb == "redo":
+        yield f"{subject} fires again, with the newest completion of each job."
+    elif cells.get(order.target) == "done":
+        yield f"{subject} has a run of {names[order.target]} already. It keeps that, and waits for no later one."
+    else:
+        slot = order.slot and f" for {order.slot}"
+        yield f"{subject} goes without {names[order.target]}{slot}, unless that completes first."
+    if order.verb == "waive" and not barrier.joins:
+        yield "Its runs still fire, even those that have ended and could not be read."
+    elif not order.subject:
+        yield "The waiver also stands for its run that is active now, or has just failed. A later run counts as usual."
+
+    orders = *cursor.orders.about(order.subject), order
+    waived = {each.target for each in orders if each.verb == "waive" and not each.slot}
+    if not cells:
+        yield "It fires once its other jobs have completed."
+    elif holders := list(_holders(barrier, view, order, cells, waived, names)):
+        yield f"It still waits for {listed(holders)}."
+    else:
+        yield "Nothing else holds it."
+
+
+def _names(barrier: Barrier, jobs: Sequence[JobReport]) -> dict[str, str]:
+    """By key, each job's label, with its name where a report has that."""
+    named = {job.label: f"{job.label} ({job.name})" for job in jobs if job.name}
+    return {target.key: named.get(target.label, target.label) for target in barrier.targets}
+
+
+def _cells(barrier: Barrier, view: View, order: Order) -> dict[str, Cell]:
+    """How each job stands, by its key. Empty if the report does not say."""
+    keys, cells = [target.key for target in barrier.targets], view.reported_cells(order.subject)
+    if order.verb == "redo" and view.report.jobs and not (barrier.periods and cells):
+        return dict.fromkeys(keys, "done")
+    return dict(zip(keys, cells, strict=True)) if cells else {}
+
+
+def _holders(
+    barrier: Barrier, view: View, order: Order, cells: Mapping[str, Cell], waived: set[str], names: Mapping[str, str]
+) -> Iterator[str]:
+    """The jobs that it still waits for."""
+    is_past_due = order.at_ms > (barrier.due_ms(order.subject) or 0)
+    for target, job in zip(barrier.targets, view.report.jobs, strict=True):
+        cell = cells[target.key]
+        if target.key in waived or (target.optional and is_past_due) or cell in ("not expected", "waived"):
+            continue
+        if target.key == order.target:
+            yield "any other slot of that job which has no run"
+        elif job.cause in get_args(TroubleKind):
+            yield f"{names[target.key]}, which cannot be read"
+        elif order.verb != "redo" and cell in ("failed", "missing", "running"):
+            yield names[target.key]

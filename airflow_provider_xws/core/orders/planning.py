@@ -1,0 +1,130 @@
+"""Whether an order can be given, and what will follow. It reads no workspace, since one may be down.
+
+PLAN     the barrier keeps no state, or is not armed     refuse
+         an unknown period, group, job or slot           refuse, with the nearest
+         the same order stands, or has just been used    repeat it: nothing is stored
+         its subject's state does not allow it           refuse: see `checks`
+         anything else                                   the next order
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from airflow_provider_xws.core.explain.periods import why_not_expected
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.cursor import Cursor
+from airflow_provider_xws.core.model.errors import ArgumentError, StateError
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.model.order import Order
+from airflow_provider_xws.core.model.report import JobReport, Report
+from airflow_provider_xws.core.orders import checks, effect, forecast
+from airflow_provider_xws.core.orders.request import OrderRequest
+from airflow_provider_xws.core.stored import current
+from airflow_provider_xws.core.stored.records import Claim, Orders, State, Stored
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import HOUR
+from airflow_provider_xws.core.view.subjects import View
+
+MOST_ORDERS = 200
+# A waiver "for the next firing" that comes again this soon, word for word, was meant for the firing that used it.
+REPEAT_MS = HOUR
+
+LastClaim = Callable[[str], Claim | None]  # of a period or a group, from the receipts
+
+
+class OrderPlan(NamedTuple):
+    order: Order
+    is_repeat: bool  # `order` was given before
+    follows: list[str]
+
+
+def plan_order(
+    barrier: Barrier,
+    stored: Stored,
+    report: Report | None,
+    request: OrderRequest,
+    now_ms: int,
+    last_claim: LastClaim,
+    named: Sequence[JobReport] = (),
+) -> OrderPlan:
+    """`named` has the jobs' names and ids from earlier reports, in case this one lacks them."""
+    state = _armed_state(barrier, stored)
+    barrier = current.located(barrier, state.arming)
+    found = effect.reconsidered(barrier, state, stored.progress, stored)
+    view, cursor = View(barrier, found, report, now_ms), found.cursor
+    if request.group and request.group not in cursor.groups:
+        request = request._replace(group=request.group.strip())
+    jobs = [*(report.jobs if report else ()), *named]
+    order = _order(barrier, state, view, request, now_ms, jobs)
+    claim = last_claim(order.subject) or effect.last_claim(state.kept_claims, order.subject)
+    number = max(cursor.orders.last, stored.orders.last) + 1
+    order = order._replace(number=number, after=claim.firing_id if claim else "")
+    last = claim.firing if claim else None
+
+    if earlier := _repeated(order, view, cursor, stored.orders, last):
+        return OrderPlan(earlier, True, list(_given_before(earlier, last)))
+    checks.refuse(barrier, view, order, has_receipt=last is not None)
+    if len(effect.new_orders(current.progress_from(state, stored.progress), stored.orders)) >= MOST_ORDERS:
+        raise StateError(
+            f"{MOST_ORDERS} orders wait for the barrier's next claim, which is the limit. Let its DAG run."
+        )
+    return OrderPlan(order, False, list(forecast.what_follows(barrier, view, cursor, order, jobs)))
+
+
+def with_order(orders: Orders, order: Order) -> Orders:
+    return Orders(orders=(*orders.orders, order)[-MOST_ORDERS:])
+
+
+def _armed_state(barrier: Barrier, stored: Stored) -> State:
+    if barrier.window:
+        raise ArgumentError("With `since` or `for_date` it keeps no state, so it takes no orders. Clear its task.")
+    state = current.state_in_force(stored)
+    if state is None or not current.fits(barrier, state):
+        raise StateError("The barrier is not armed for its jobs yet, so it takes no orders. `xws status` says why.")
+    return state
+
+
+def _order(
+    barrier: Barrier, state: State, view: View, request: OrderRequest, now_ms: int, jobs: Sequence[JobReport]
+) -> Order:
+    period = request.period_in(barrier) if barrier.periods else None
+    subject = period.label if period else request.group_in(barrier)
+    if period and (why := why_not_expected(barrier, period)):
+        raise ArgumentError(f"Nothing is expected for {subject}: {why}.{checks.nearest_period(barrier, view, period)}")
+    order = Order(
+        number=0,
+        verb=request.verb,
+        subject=subject,
+        at_ms=now_ms,
+        by=one_line(request.by, 80),
+        reason=request.checked_reason(),
+        scope=barrier.scope,
+        arming_id=state.arming.id,
+        sequence=state.sequence,
+        after="",
+    )
+    if request.verb != "waive":
+        return order
+    position = request.position_in(barrier, jobs)
+    target, slot = barrier.targets[position], request.slot_in(barrier, period, position) if period else ""
+    return order._replace(target=target.key, job=target.label, slot=slot)
+
+
+def _repeated(order: Order, view: View, cursor: Cursor, given: Orders, last: Firing | None) -> Order | None:
+    def is_same(other: Order) -> bool:
+        return other.verb == order.verb and (order.verb != "waive" or other.waives(order.target, order.slot))
+
+    ready = view.ready(order.subject)
+    earlier = [*cursor.orders.about(order.subject), *(ready.orders if ready else ())]
+    if order.verb == "drop" and view.is_dropped(order.subject):
+        earlier += [each for each in given.orders if each.subject == order.subject]
+    if order.verb == "waive" and last and not earlier:
+        recent = [each for each in last.orders if order.at_ms - each.at_ms < REPEAT_MS]
+        earlier += [each for each in recent if each.reason == order.reason]
+    return next(filter(is_same, earlier), None)
+
+
+def _given_before(earlier: Order, last: Firing | None) -> Iterator[str]:
+    yield f"The {earlier.title} was given before, {earlier.signature}"
+    if last and earlier in last.orders:
+        yield "A firing has used it." + ("" if last.period else " To waive the job once more, give another reason.")

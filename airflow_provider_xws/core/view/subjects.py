@@ -1,0 +1,276 @@
+"""The state of each of a barrier's periods or groups, and of each job in it. The first row that applies decides.
+
+The stored state says what has fired or was dropped. The report, which can lag behind it, says what the rest lack.
+
+PERIOD   it has not fired, and needs no run              not expected
+         it was dropped                                  dropped
+         a firing for it waits for its claim             ready
+         a redo stands for it                            redo ordered
+         it has fired, and has had a rerun               outdated
+         its last firing's launch has failed             launch failed
+         it was complete at the arming                   skipped at arming
+         it has fired                                    fired
+         it is neither awaited nor opened                not watched
+         it is past its `due`                            late
+         anything else                                   open, or ahead if it has not begun
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from airflow_provider_xws.core.calendar import ranges
+from airflow_provider_xws.core.calendar.periods import Period, labelled
+from airflow_provider_xws.core.engine.interface import engine_of
+from airflow_provider_xws.core.engine.periods.needs import needs_of
+from airflow_provider_xws.core.explain.grid import Cell, cells_of
+from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.cursor import Cursor, Periods
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.stored.records import Claim, Progress
+from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.times import FAR_FUTURE_MS
+from airflow_provider_xws.core.view.receipts import FullReceipt
+from airflow_provider_xws.core.view.status import is_late
+
+PeriodState = Literal[
+    "not expected",
+    "dropped",
+    "ready",
+    "redo ordered",
+    "outdated",
+    "launch failed",
+    "skipped at arming",
+    "fired",
+    "not watched",
+    "late",
+    "open",
+    "ahead",
+]
+JobState = Cell | Literal["done late", "late", "dropped"]
+GroupState = Literal["dropped", "ready", "open", "may be open", "not open"]
+
+
+class PeriodView(NamedTuple):
+    period: Period
+    state: PeriodState
+    cells: Sequence[JobState]  # one for each job
+    due_ms: int | None
+    receipts: Sequence[FullReceipt]  # newest first
+    was_skipped: bool  # at the arming
+    has_reruns: bool  # that it could fire again with
+    has_forgotten_reruns: bool
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("late", "open", "ahead")
+
+    @property
+    def has_fired(self) -> bool:
+        """Or counts as if it had."""
+        return self.state in ("redo ordered", "outdated", "launch failed", "skipped at arming", "fired")
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state in ("late", "outdated", "launch failed")
+
+
+class View:
+    """`progress` has the orders applied. It is None for a barrier that is not armed, or that stores no state."""
+
+    def __init__(self, barrier: Barrier, progress: Progress | None, report: Report | None, now_ms: int) -> None:
+        self._barrier, self._now_ms = barrier, now_ms
+        if progress and not _is_for(barrier, progress.cursor):
+            progress = None
+        empty = Cursor({}, {}, periods=barrier.periods and Periods(barrier.periods.unit, barrier.periods.zone, ()))
+        self._cursor = progress.cursor if progress else empty
+        self._ready = progress.firing if progress else None
+        is_current = report and [job.label for job in report.jobs] == [target.label for target in barrier.targets]
+        self.report = report if report and is_current else Report(report.at_ms if report else now_ms, "", ())
+
+    def ready(self, subject: str) -> Firing | None:
+        """Its firing, if one waits for a claim."""
+        return self._ready if self._ready and self._ready.subject == subject else None
+
+    def is_dropped(self, subject: str) -> bool:
+        return engine_of(self._barrier).is_dropped(self._cursor, subject)
+
+    def has_fired(self, subject: str) -> bool:
+        """Only a period remembers that."""
+        periods = self._cursor.periods
+        return periods is not None and ranges.has(periods.fired, labelled(periods.zone, subject))
+
+    def reported_cells(self, subject: str) -> Sequence[Cell]:
+        """How each job stands in an open period or group. Empty if the report does not say."""
+        if self._barrier.periods:
+            return cells_of(self.report.grid.get(subject, ""))
+        oldest = self.report.groups[0].name if self.report.groups else ""
+        cells: dict[str, Cell] = {"satisfied": "done", "waived": "waived"}
+        return [cells.get(job.cause, "missing") for job in self.report.jobs] if subject == oldest else []
+
+    # Groups
+
+    @property
+    def group_names(self) -> set[str]:
+        """Those that are known to be open. The report cuts a long one short."""
+        return {*self._cursor.groups, *(group.name for group in self.report.groups)}
+
+    def group(self, name: str) -> GroupState:
+        if self.is_dropped(name):
+            return "dropped"
+        if self.ready(name):
+            return "ready"
+        if self._cursor.orders.about(name) or self.group_names & {name, one_line(name, 60)}:
+            return "open"
+        # A deferred sensor stores no groups, and its report lists only the oldest.
+        return "may be open" if self.report.open_groups > len(self.report.groups) else "not open"
+
+    # Periods
+
+    @property
+    def reported_periods(self) -> list[Period]:
+        """Those that are open or outdated."""
+        rules = self._barrier.period_rules
+        periods = (labelled(rules.zone, label) for label in self.report.grid)
+        return sorted(period for period in periods if period.unit == rules.unit)
+
+    @property
+    def first_ms(self) -> int:
+        """Nothing is known of earlier periods."""
+        if self._barrier.window:
+            return -FAR_FUTURE_MS
+        periods = self._cursor.period_states
+        starts_ms = [start_ms for start_ms, _ in (*periods.awaited, *periods.fired, *periods.dropped)]
+        return min([self._now_ms, *starts_ms, *(period.start_ms for period in self.reported_periods)])
+
+    def period(self, period: Period, receipts: Sequence[FullReceipt] = ()) -> PeriodView:
+        """`receipts` are its own, newest first."""
+        periods, last = self._cursor.period_states, receipts[0] if receipts else None
+        needs = [] if ranges.has(periods.days_off, period) else needs_of(self._barrier, period)
+        due_ms = self._barrier.period_rules.due_ms(period) if needs else None
+        needed = {need.position for need in needs}
+        cells = self._cells_of_firing(last) if last else self._cells(period, needed)
+        state = self._state(period, last, cells, due_ms) if needs or last else "not expected"
+        return PeriodView(
+            period=period,
+            state=state,
+            cells=self._as_shown(period, state, cells, last),
+            due_ms=due_ms,
+            receipts=receipts,
+            was_skipped=self._was_skipped(period),
+            has_reruns=self._has_reruns(period.label),
+            has_forgotten_reruns=ranges.has(periods.reruns_forgotten, period),
+        )
+
+    def is_outdated(self, claim: Claim) -> bool:
+        """For the last claim of its period. A deferred sensor says so only in its report."""
+        label, periods = claim.firing.period, self._cursor.periods
+        if not (label and periods):
+            return False
+        is_reported_since = self.report.at_ms > max(claim.run_after_ms, claim.firing.closed_ms)
+        if label in periods.outdated or (is_reported_since and "outdated" in self.reported_cells(label)):
+            return True
+        return ranges.has(periods.reruns_forgotten, labelled(periods.zone, label))
+
+    def outdated_since_ms(self, label: str) -> int | None:
+        outdated = self._cursor.periods.outdated.get(label) if self._cursor.periods else None
+        return outdated.since_ms if outdated else None
+
+    def _state(
+        self, period: Period, last: FullReceipt | None, cells: Sequence[JobState], due_ms: int | None
+    ) -> PeriodState:
+        label, periods = period.label, self._cursor.period_states
+        orders = self._cursor.orders.about(label)
+        if self.is_dropped(label):
+            return "dropped"
+        if self.ready(label):
+            return "ready"
+        if any(order.verb == "redo" for order in orders):
+            return "redo ordered"
+        if last.is_outdated if last else self._has_reruns(label):
+            return "outdated"
+        if last:
+            return "launch failed" if last.has_failed_launch else "fired"
+        if self._was_skipped(period):
+            return "skipped at arming"
+        if ranges.has(periods.fired, period):
+            return "fired"
+        if not (label in self.report.grid or orders or ranges.has(periods.awaited, period)):
+            return "not watched"
+        is_reported_late = any(each.label == label and is_late(each, self._now_ms) for each in self.report.periods)
+        if is_reported_late or (due_ms is not None and due_ms < self._now_ms and any(self._lacking(cells))):
+            return "late"
+        return "ahead" if period.start_ms > self._now_ms else "open"
+
+    def _has_reruns(self, label: str) -> bool:
+        return label in self._cursor.period_states.outdated or "outdated" in self.reported_cells(label)
+
+    def _was_skipped(self, period: Period) -> bool:
+        periods, report = self._cursor.period_states, self.report
+        if any(firing.period == period.label for firing in periods.skipped):
+            return True
+        if any(each.label == period.label and each.state == "skipped at arming" for each in report.periods):
+            return True
+        # A deferred sensor has stored only its arming. What its report does not list as open was complete by then.
+        is_unlisted = bool(report.periods) and period.label not in report.grid and ranges.has(periods.awaited, period)
+        return periods.is_skipping and is_unlisted and period.start_ms <= self._cursor.armed_ms
+
+    # Each job in a period
+
+    def _cells_of_firing(self, receipt: FullReceipt) -> list[JobState]:
+        cells: list[JobState] = ["not expected"] * len(self._barrier.targets)
+        for run in receipt.runs:
+            if run.position is not None and cells[run.position] != "done late":
+                is_after_due = receipt.late_ms and run.completion.end_ms > (receipt.due_ms or 0)
+                cells[run.position] = "done late" if is_after_due else "done"
+        for each in receipt.missing:
+            if each.position is not None:
+                cells[each.position] = "waived" if each.reason == "waived" else "missing"
+        return cells
+
+    def _cells(self, period: Period, needed: set[int]) -> list[JobState]:
+        """For a period with no receipt. Without a report, what the cursor holds is all that is known."""
+        targets, reported = self._barrier.targets, self.reported_cells(period.label)
+        empty: Mapping[str, JobState] = {}
+        if ready := self.ready(period.label):
+            empty = {each.target: "waived" if each.reason == "waived" else "missing" for each in ready.missing}
+        elif needed and "outdated" in reported:
+            return list(reported)
+        elif ranges.has(self._cursor.period_states.fired, period) or self._was_skipped(period):
+            empty = {}
+        elif needed and reported:
+            return list(reported)
+        else:
+            held = {(slot, key) for slot, group in self._cursor.groups.items() for key in group.held}
+            wanted = ((slot.label, targets[position].key) for position, slot in needs_of(self._barrier, period))
+            empty = {key: "missing" for slot, key in wanted if (slot, key) not in held}
+        return [
+            empty.get(each.key, "done") if index in needed else "not expected" for index, each in enumerate(targets)
+        ]
+
+    def _as_shown(
+        self, period: Period, state: PeriodState, cells: Sequence[JobState], last: FullReceipt | None
+    ) -> Sequence[JobState]:
+        """The period's state colours some of its cells."""
+        if state == "not watched":
+            return ["not expected"] * len(cells)
+        if state == "dropped" and last is None:
+            return [cell if cell == "not expected" else "dropped" for cell in cells]
+        if state == "late":
+            pairs = zip(cells, self._lacking(cells), strict=True)
+            return ["late" if lacks and cell == "missing" else cell for cell, lacks in pairs]
+        reported = self.reported_cells(period.label)
+        if last and last.is_outdated and reported and state in ("outdated", "redo ordered"):
+            return ["outdated" if now == "outdated" else cell for cell, now in zip(cells, reported, strict=True)]
+        return cells
+
+    def _lacking(self, cells: Sequence[JobState]) -> list[bool]:
+        pairs = zip(self._barrier.targets, cells, strict=True)
+        return [cell in ("failed", "missing", "running") and not target.optional for target, cell in pairs]
+
+
+def _is_for(barrier: Barrier, cursor: Cursor) -> bool:
+    """After an edit, the stored cursor may be for other periods until the barrier has run again."""
+    if cursor.periods and barrier.periods:
+        return (cursor.periods.unit, cursor.periods.zone) == (barrier.periods.unit, barrier.periods.zone)
+    return cursor.periods is None and barrier.periods is None
