@@ -27,7 +27,7 @@ _MODULES = {
     "JobCompletionSensor": "sensors",
     "JobCompletionTrigger": "triggers",
     "LaunchJobOperator": "operators",
-    "Upstream": "core.arguments",
+    "Upstream": "core.arguments.barrier",
     "job_completion_asset": "assets",
 }
 

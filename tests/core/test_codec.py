@@ -8,7 +8,7 @@ import pytest
 
 from airflow_provider_xws.core.model.barrier import Filter
 from airflow_provider_xws.core.model.errors import NewerFormatError
-from airflow_provider_xws.core.stored import codec, keys
+from airflow_provider_xws.core.stored import codec, hashes, keys
 from airflow_provider_xws.core.stored.records import State
 from tests.core.timeline import barrier_of
 
@@ -29,7 +29,7 @@ def test_a_new_filter_option_changes_a_hash_only_where_it_is_set(monkeypatch):
 
     before = hashes.fingerprint(barrier), hashes.window_id(barrier)
     monkeypatch.setattr(keys, "Filter", later)
-    assert hashes() == before
+    assert hashes_of() == before
     assert not set(hashes_of(new=5)) & set(before)
 
 

@@ -117,7 +117,7 @@ import airflow
 before = set(sys.modules)
 from airflow_provider_xws import {", ".join(airflow_provider_xws.__all__)}
 heavy = {{"aiohttp", "databricks.sdk", "airflow.providers.databricks.hooks.databricks_base", "holidays"}}
-heavy |= {{f"airflow_provider_xws.{{name}}" for name in ("runtime", "polling", "jobs_api", "core.codec")}}
+heavy |= {{f"airflow_provider_xws.{{name}}" for name in ("runtime", "polling", "jobs_api", "core.stored.codec")}}
 assert not heavy & (set(sys.modules) - before)
 from airflow.providers_manager import ProvidersManager
 assert "airflow-provider-xws" in ProvidersManager().providers

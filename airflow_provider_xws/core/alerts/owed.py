@@ -168,7 +168,7 @@ class _Decision:
         ]
 
     def _stuck_periods(self) -> None:
-        waiting = [each for each in self._untold("stuck") if each.lacking]
+        waiting = [each for each in self._untold("stuck") if deadlines.required_slots(self._evaluation, each)]
         if stuck := [each for each in waiting if self._has_come(each.deadline_ms + self._evaluation.stuck_after_ms)]:
             self._owe(self._words.stuck_periods(self._evaluation, stuck))
 

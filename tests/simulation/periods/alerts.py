@@ -163,10 +163,10 @@ class AlertOracle:
         filled_ms = max((slot.filled_ms for slot in slots), default=0)
         if not moment_ms < min(filled_ms, owed_by_ms):
             return None
-        by_ms = min(
-            trace.calm_until_ms(moment_ms, SEEN_MS, arguments["jobs"]),
-            trace.calm_until_ms(moment_ms, UNREADABLE_MS + SEEN_MS),
-        )
+        by_ms = trace.calm_until_ms(moment_ms, SEEN_MS, arguments["jobs"])
+        # Only a read shows that a rerun is active. A slot with no run at all is late even if its job cannot be read.
+        if not all(any(run.succeeded and run.end_ms <= moment_ms for run in slot.runs) for slot in slots):
+            by_ms = min(by_ms, trace.calm_until_ms(moment_ms, UNREADABLE_MS + SEEN_MS))
         return by_ms if by_ms < filled_ms else kind == "late" and self._is_asset and FOREVER
 
     def _outage_faults(self):

@@ -134,7 +134,7 @@ class Course:
         if self.held is None and self._stays_off(claim.at_ms, surely=True):
             return
         readings = self.readings(claim.arguments, claim.arming)
-        for slots in readings:
+        for slots in [*readings, *self._slot_by_slot(readings, claim)]:
             first, last = self._first_cuts(slots, claim) if self.held is None else self._later_cuts(slots, claim)
             last = self._as_seen(last, claim)
             closed, armed = Closed(first[0], last[0]), after(min(claim.arming.from_ms.values()) - 1)
@@ -188,6 +188,15 @@ class Course:
         is_recent, is_later = self._oracle.is_recent(self.period), arming != self._trace.armings[0]
         choices = [True] if is_recent else [False, *["where edited"] * is_later, *[True] * (is_later or self.turn > 0)]
         return [self._oracle.slots(self.period, arguments, arming, counts_earlier_runs=each) for each in choices]
+
+    def _slot_by_slot(self, readings, claim):
+        """In those two cases, the barrier may have read some of an older period's earlier runs, and not others."""
+        taken = {run_id for *_, run_id in claim.runs}
+        if len(readings) > 1:
+            pairs = zip(readings[0], readings[-1], strict=True)
+            yield [
+                early if taken & {end[2] for end in set(early.ends) - set(new.ends)} else new for new, early in pairs
+            ]
 
     def close(self, slots, arguments, waivers=(), edited_ms=0):
         """P3 and P4. After an edit, it may count as complete only from then on."""
@@ -333,7 +342,8 @@ class Course:
             ends += [end[::2] for end in slot.ends if end > cut and end[2] == taken]
         is_free = self.held is not None and self._needs_changed([slot])
         was_awaited = claim.arming == self._trace.armings[0] and self._oracle.is_recent(self.period)
-        if ends and self.held is not None and not was_awaited:  # runs from before the arming need not have been read
+        # Runs from before the arming need not have been read, or may have been read only after the firing.
+        if ends and self.held is not None and (not was_awaited or self._was_waived([slot])):
             is_free = is_free or ends[-1][0] < claim.arming.from_ms[slot.key[0]]
         if ends and (is_free or self._goes_unread(slot, ends[-1][0], claim)):
             return next((end for end in ends if end[1] == taken), kept)

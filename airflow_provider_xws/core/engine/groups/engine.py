@@ -117,8 +117,8 @@ def _moved(
     completions = [arrival for arrival in choice.taken if not arrival.is_order]
     moved: dict[str, Lane] = lanes.advanced(barrier, cursor, snapshots, completions, rest, passed=passed)
     if barrier.joins:  # a run that fires alone keeps its firing, whatever was waived
-        for _, firing in choice.replayed.firings:
-            moved |= waivers.after(firing, moved)
+        for closer, firing in choice.replayed.firings:
+            moved |= waivers.after(closer, firing, moved)
     return cursor._replace(
         lanes=moved,
         groups=choice.replayed.groups,

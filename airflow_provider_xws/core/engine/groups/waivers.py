@@ -5,6 +5,7 @@ The late run of a waived job would otherwise count for the next firing, and the 
 
 from collections.abc import Sequence
 
+from airflow_provider_xws.core.engine.arrival import Arrival
 from airflow_provider_xws.core.model.barrier import Barrier, Target
 from airflow_provider_xws.core.model.cursor import Cursor, Lane, Seen, Waived
 from airflow_provider_xws.core.model.firing import Firing
@@ -49,17 +50,16 @@ def _stood_for(barrier: Barrier, target: Target, snapshot: Snapshot, waived: Wai
     return oldest + [run for run in ended[-1:] if not target.filter.takes_code(run.code)]
 
 
-def after(firing: Firing, lanes: dict[str, Lane]) -> dict[str, Lane]:
-    """The lanes of the jobs that the firing went without.
+def after(closer: Arrival, firing: Firing, lanes: dict[str, Lane]) -> dict[str, Lane]:
+    """The lanes of the jobs that the firing went without. `lanes` are in the order of the jobs.
 
     A run that ended before the firing, and is read only later, must not count for the next one either.
     """
-    all_earlier, numbers = (
-        Seen(firing.closed_ms, FAR_FUTURE_MS, firing.group),
-        {order.number for order in firing.orders},
-    )
-    changed = {}
+    numbers, changed = {order.number for order in firing.orders}, {}
     for key in (each.target for each in firing.missing if each.reason == "waived"):
+        # Of two runs that end together, that of the later job comes after the firing.
+        loses_a_tie = closer.end_ms == firing.closed_ms and closer.position < list(lanes).index(key)
+        all_earlier = Seen(firing.closed_ms - 1 if loses_a_tie else firing.closed_ms, FAR_FUTURE_MS, firing.group)
         lane = lanes[key]
         waived = (each._replace(used_ms=firing.closed_ms) if each.number in numbers else each for each in lane.waived)
         changed[key] = lane._replace(seen=(*lane.seen, all_earlier), waived=tuple(waived))

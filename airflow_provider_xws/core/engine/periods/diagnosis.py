@@ -86,11 +86,16 @@ def _resting(
 
 def _attempts(barrier: Barrier, target: Target, snapshot: Snapshot) -> dict[str | None, Reason]:
     """By slot, the run that comes nearest to filling it."""
-    rule = target.filter
-    others = [Reason("other_parameters", run) for run in snapshot.ended if not rule.takes_parameters(run)]
-    failed = [Reason("mismatch", r) for r in snapshot.ended if rule.takes_parameters(r) and not rule.takes_code(r.code)]
-    active = [Reason("running", run) for run in snapshot.active if rule.takes_parameters(run)]
-    return {barrier.group_of(target, each.run): each for each in (*others, *failed, *active) if each.run}
+    rule, others, failed = target.filter, {}, {}
+    for run in snapshot.ended:
+        if not rule.takes_parameters(run):
+            others[barrier.group_of(target, run)] = Reason("other_parameters", run)
+        elif not rule.takes_code(run.code):
+            failed[barrier.group_of(target, run)] = Reason("mismatch", run)
+        elif failed:  # a failure that was made good is no reason, even if that success came too early to count
+            failed.pop(barrier.group_of(target, run), None)
+    active = (run for run in snapshot.active if rule.takes_parameters(run))
+    return others | failed | {barrier.group_of(target, run): Reason("running", run) for run in active}
 
 
 def _held(barrier: Barrier, closing: Closing) -> Group:
