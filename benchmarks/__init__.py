@@ -1,1 +1,1 @@
-"""`make bench`. docs/background/performance.md has the method and the latest figures."""
+"""`make bench`. README.md has the method and the latest figures."""

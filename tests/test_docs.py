@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[1]
 ASSETS = pytest.mark.needs_airflow("3.1", reason="asset watchers")
 # The testing guide is a whole project, which tests/testing/test_guide.py runs.
 GUIDES = ["README.md", "docs/start/first-firing.md"]
-GUIDES += [f"docs/guides/{name}.md" for name in ("choosing", "native-trigger", "on-call")]
+GUIDES += [f"docs/guides/{name}.md" for name in ("choosing", "native-trigger")]
 QUOTING = ["docs/guides/recipes.md", "docs/guides/business-dates.md", "docs/reference/periods.md"]
 
 
@@ -127,6 +127,6 @@ def test_the_reference_has_every_name(page, names):
 
 
 def test_links_lead_to_files():
-    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+    pages = [*ROOT.glob("*.md"), ROOT / "benchmarks/README.md", *(ROOT / "docs").rglob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

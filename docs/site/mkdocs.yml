@@ -44,6 +44,7 @@ nav:
       - reference/configuration.md
       - reference/limits.md
       - reference/metrics.md
+      - reference/lineage.md
       - reference/status.md
       - reference/cli.md
       - reference/emulator.md

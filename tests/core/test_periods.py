@@ -245,8 +245,9 @@ def test_a_refire_waits_for_a_success_after_a_rerun_that_failed_meanwhile(fired)
     assert fired(close)[1:] == ["2026-12-15: A2 B3"]
 
 
-def test_for_date_waits_for_a_rerun_too():
-    close = rerun_of_a("02:00", "04:00")
+@pytest.mark.parametrize("start", ["02:00", "02:45"], ids=["before the last job's end", "after it"])
+def test_for_date_waits_for_a_rerun_too(start):
+    close = rerun_of_a(start, "04:00")
     assert [close.for_date("2026-12-15", f"12-16 {time}") for time in ("03:00", "05:00")] == [None, "2026-12-15: A2 B1"]
 
 

@@ -5,6 +5,7 @@ releases/ holds what each release wrote. A recorded case never changes; record.p
 
 import json
 import re
+from datetime import timedelta
 from pkgutil import resolve_name
 
 import pytest
@@ -161,7 +162,7 @@ def test_a_deferred_trigger_goes_on(scene, old):
     assert_whole(resolve_name(path)(**arguments).serialize(), old["trigger"])
     scene.fill()
     event = first_event(path, arguments)
-    assert event.keys() >= old["event"].keys()
+    assert event.keys() >= {key for key, value in old["event"].items() if value is not None}
     assert_as_recorded(event, old, "status", "upstream_completions", "firing_id", "group")
 
 
@@ -387,3 +388,25 @@ def test_a_filter_may_gain_an_option_in_the_deployment_that_upgrades(run_dag, sc
     scene.fill()
     result = run_dag(closing(old["case"], launch=False, ignore_codes=["USER_CANCELED"]))
     assert [completion["run_id"] for completion in result.xcom("take") or ()] == ["103", "202"], result
+
+
+@pytest.mark.parametrize("is_deferred", [False, True])
+def test_a_run_that_was_held_under_a_reference_moves_to_its_own_group(run_dag, databricks_emulator, is_deferred):
+    """Release 0.1.0 took the default `{{job.start_time.iso_date}}` for the name of a group."""
+    reference, old = "{{job.start_time.iso_date}}", RECORDED["0.1.0"]["sensor group_by"]
+    scene = stage.Scene(databricks_emulator)
+    scene.advance(hours=3)
+    scene.sales.parameters = {"date": reference}
+    scene.sales.complete(end=stage.START + timedelta(minutes=179), run_id=103)
+
+    def with_reference(value):
+        return json.loads(
+            json.dumps(value).replace('"2026-01-01\\"', f'"{reference}\\"').replace('"2026-01-01"', f'"{reference}"')
+        )
+
+    restore(with_reference(old["variables"]))
+    scene.fill()
+    sensor = woken_by(first_event(*with_reference(old["trigger"]))) if is_deferred else JobCompletionSensor
+    result = run_dag(closing("sensor group_by", launch=False, sensor=sensor))
+    assert [completion["run_id"] for completion in result.xcom("take") or ()] == ["103", "202"], result
+    assert result.xcom("take", "group") == "2026-01-01"

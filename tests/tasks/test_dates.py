@@ -116,8 +116,13 @@ def test_a_stored_watchers_arguments_open_whatever_their_due(run_dag, company, d
         ("2026-12-01T00:30-05:00", {"for_date": timedelta(days=1), "period": "month"}, "2026-11"),
         ("2026-11-01T01:05-05:00", {"for_date": timedelta(hours=1), "period": "hour"}, "2026-11-01T01:00-04:00"),
         ("2026-12-15T21:00-05:00", {"for_date": "{{ params.date or macros.timedelta(days=1) }}"}, MONDAY),
+        ("2026-12-14T19:00-05:00", {"for_date": "{{ logical_date }}"}, MONDAY),
+        ("2026-12-15T21:00-05:00", {"for_date": "2026-12-14T00:00:00Z"}, MONDAY),
     ],
-    ids=["yesterday", "today", "seconds", "25 hours", "23 hours", "month", "repeated hour", "native template"],
+    ids=[
+        *("yesterday", "today", "seconds", "25 hours", "23 hours", "month", "repeated hour", "native template"),
+        *("a DAG run at midnight in UTC", "a date as its midnight"),
+    ],
 )
 def test_a_duration_as_for_date_counts_back_on_the_barriers_clock(run_dag, company, run_at, options, label):
     run_at = pendulum.parse(run_at).in_timezone("UTC")

@@ -1,7 +1,7 @@
 """What a launch with default arguments sends, refuses and retries."""
 
 import json
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 from airflow import DAG
@@ -59,6 +59,34 @@ def test_a_job_that_would_not_get_the_period_is_not_started(run_dag, company, de
 def test_a_job_that_gets_its_date_or_needs_none_is_started(run_dag, company, declared, options):
     company.close.parameters = declared
     assert (run_dag(dated(company, **options)[0]).state, len(company.close.launched)) == ("success", 1)
+
+
+@pytest.mark.parametrize("spelling", ["2020-01-01", "%F", "%Y%m%d"])
+def test_conf_stands_in_for_the_period_only_if_it_names_it(run_dag, company, spelling):
+    company.close.parameters = {"business_date": TODAY}
+    dag, day = dated(company, dag_params={"business_date": "2020-01-01"})
+    result = run_dag(dag, run_conf={"business_date": date.fromisoformat(day).strftime(spelling)})
+    assert (result.state, len(company.close.launched)) == (("success", 1) if "%" in spelling else ("failed", 0))
+
+
+@pytest.mark.parametrize(
+    ("declared", "options", "is_started"),
+    [
+        ({"day": TODAY}, {}, False),
+        ({"day": TODAY}, {"job_parameters": {"day": "{{ ti.xcom_pull(task_ids='wait', key='group') }}"}}, True),
+        ({"day": TODAY}, {"period_parameter": None}, True),
+        ({"other": TODAY}, {}, True),
+    ],
+)
+def test_a_job_that_would_not_get_the_group_is_not_started(run_dag, company, declared, options, is_started):
+    company.close.parameters = declared
+    company.complete_both(parameters={"day": "2026-01-01"})
+    with DAG("grouped", schedule=None) as dag:
+        sensor = JobCompletionSensor(task_id="wait", jobs=[EU, US], group_by="day", since=timedelta(hours=1), timeout=0)
+        sensor >> launch(**options)
+    result = run_dag(dag)
+    assert len(company.close.launched) == is_started
+    assert is_started or "Send the XCom 'group'" in str(result.error("launch"))
 
 
 def test_conf_and_params_that_the_job_declares_are_sent(run_dag, company):

@@ -66,6 +66,20 @@ def test_no_other_run_is_taken_for_the_lost_one(run_dag, company, forgetful):
     assert [run.run_id for run in company.close.launched] == [first.xcom("launch"), second.xcom("launch")]
 
 
+def test_somebody_elses_run_with_a_further_parameter_is_not_taken_for_the_lost_one(run_dag, company, forgetful):
+    company.close.parameters = {"dag_run": "", "dry_run": "false"}
+    forgetful.inject(Fault.SERVER_ERROR, path="run-now")
+    dag = alone(job_parameters={"dag_run": "{{ run_id }}"})
+    moment = dict.fromkeys(("logical_date", "run_after"), datetime(2026, 1, 1, tzinfo=UTC))
+
+    def somebody_tries(_trigger):
+        company.close.complete(parameters={"dag_run": "manual__2026-01-01T00:00:00+00:00", "dry_run": "true"})
+
+    result = run_dag(dag, on_defer=somebody_tries, **moment)
+    assert [run.run_id for run in company.close.launched] == [result.xcom("launch")]
+    assert len({run.parameters["dag_run"] for run in company.close.runs}) == 1
+
+
 def test_a_run_that_may_be_the_lost_one_is_named_and_only_a_clear_starts_another(run_dag, company, forgetful):
     forgetful.inject(Fault.SERVER_ERROR, path="run-now", applied=True)
     result = run_dag(alone(retries=2), on_defer=lambda _: company.advance(601))

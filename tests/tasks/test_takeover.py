@@ -1,5 +1,7 @@
 """A sensor that is renamed, or moved into a group, goes on where it was."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from airflow import DAG
 
@@ -48,3 +50,21 @@ def test_it_takes_nothing_from_a_sensor_that_is_still_there_or_had_other_jobs(ru
     assert (run_ids(both.xcom("wait")), both.states["second"]) == (firing, "failed")
     company.complete_both()
     assert taken(run_dag, "third", jobs=[EU]) == []
+
+
+def test_it_takes_over_from_the_last_to_leave(run_dag, company):
+    run_dag(waiting("wait_de", "wait_fr"))
+    firing = company.complete_both()
+    assert [taken(run_dag, task_id) for task_id in ("wait_fr", "wait")] == [firing, []]
+
+
+@pytest.mark.parametrize(("task_id", "may_retake"), [("renamed", True), ("group.wait", False)])
+def test_a_claim_from_another_task_group_is_not_taken_again(run_dag, company, task_id, may_retake):
+    """Its launch has moved too, and would start a second run."""
+    run_dag(waiting("wait"))
+    firing = company.complete_both()
+    moment = dict.fromkeys(("logical_date", "run_after"), datetime.now(UTC).replace(microsecond=0) + timedelta(hours=1))
+    run_dag(waiting("wait"), **moment)
+    again = run_dag(waiting(task_id), **moment)
+    assert run_ids(again.xcom(task_id) or ()) == (firing if may_retake else [])
+    assert may_retake or "moved to another task group" in str(again.error(task_id))

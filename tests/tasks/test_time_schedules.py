@@ -142,6 +142,7 @@ def test_until_has_no_default_where_templates_tell_each_jobs_runs_apart(run_dag,
         "a_time": ({"jobs": [EU, US], "since": "{{ ds }}"}, None),
         "only_one": ({"jobs": [EU | OWN_DAY, US]}, "2026-12-15T00:00"),
         "fixed": ({"jobs": [EU, US], "match_parameters": {"mode": "final"}}, "2026-12-15T00:00"),
+        "unvarying": ({"jobs": [EU, US], "match_parameters": {"mode": "{{ params.get('m', 1) }}"}}, "2026-12-15T00:00"),
         "given": ({"jobs": [EU, US], "until": timedelta(days=2)}, "2026-12-16T06:00"),
     }
     with DAG("close", schedule=DAILY, start_date=START) as dag:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.real.on_call import OnCall
 from tests.support.local_airflow import LocalAirflow
 
 pytestmark = pytest.mark.real_airflow
@@ -36,6 +37,14 @@ with DAG("with_asset", schedule=[inputs], max_active_runs=1):
 with DAG("mid_run", schedule=None):
     jobs = [{"databricks_conn_id": "eu", "job_id": 33}]
     JobCompletionSensor(task_id="wait", jobs=jobs, poke_interval=1, retries=0) >> launch(99)
+"""
+
+# Periods and orders came with 0.2.0.
+DATED_DAG = """
+jobs = [{"databricks_conn_id": "eu", "job_id": job_id, "date_from": "date"} for job_id in (44, 55, 66)]
+dates = job_completion_asset("dates", jobs=jobs, period="day", timezone="UTC", poke_interval=1)
+with DAG("with_period", schedule=[dates], max_active_runs=1):
+    ClaimCompletionsOperator(task_id="claim", asset=dates, retries=0) >> launch(96)
 """
 
 # Each component says which package it has loaded. The scheduler's imports spare its tasks, which are forks, seconds.
@@ -94,18 +103,55 @@ def received(job):
     return [[int(e["run_id"]) for e in json.loads(run.parameters["upstream_completions"])] for run in job.launched]
 
 
+class HalfFilledPeriod:
+    """At the upgrade one job has completed, one is waived, and one has yet to run."""
+
+    def __init__(self, workspace):
+        self._jobs = [workspace.job(job_id) for job_id in (44, 55, 66)]
+        self._close = workspace.job(96, run_duration=0)
+        self._day = (workspace.now() - timedelta(days=1)).date().isoformat()
+        self._run_ids = []
+
+    def begin(self, airflow):
+        api, self._on_call = airflow.api, OnCall(airflow)
+        api.wait_until(lambda: "dates" in armings(api), "the dated watcher to arm")
+        self._complete(0)
+        self._on_call.xws("waive", "dates", "--job", "55", "--period", self._day, "--reason", "It is down.", "--yes")
+
+        def is_stored():
+            progress = json.dumps(barrier_states(api)["dates"].get("progress"))
+            return str(self._run_ids[0]) in progress and "It is down." in progress
+
+        api.wait_until(is_stored, "the watcher to store the run and the waiver")
+
+    def finish(self, api):
+        assert self._close.launched == []
+        self._complete(2)
+        claiming = api.wait_until(lambda: api.runs("with_period"), "the period to fire")[0]["dag_run_id"]
+        api.wait_for_task("with_period", claiming, "launch", "success")
+        api.wait_for_task("with_period", api.trigger("with_period"), "claim", "skipped")
+        [receipt] = self._on_call.xws("history", "dates")["receipts"]
+        assert (receipt["period"], receipt["missing"][0]["waiver"]["reason"]) == (self._day, "It is down.")
+        assert received(self._close) == [self._run_ids]
+
+    def _complete(self, position):
+        self._run_ids.append(self._jobs[position].complete(parameters={"date": self._day}).run_id)
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_nothing_arms_again_and_each_firing_launches_once(databricks_emulator, tmp_path, release):
     released, installed = tmp_path / "released", tmp_path / "installed"
     extract_release(RELEASES[release], released)
     installed.symlink_to(released)
-    for folder, text in (("dags", DAG_FILE), ("plugins", PLUGIN)):
+    has_periods = release != "0.1.0"
+    for folder, text in (("dags", DAG_FILE + DATED_DAG * has_periods), ("plugins", PLUGIN)):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / f"upgrade_{folder}.py").write_text(text)
 
     eu, us = databricks_emulator.workspace(111), databricks_emulator.workspace(222)
     sales, rates, orders = eu.job(11), us.job(22), eu.job(33)
     by_sensor, by_asset, long_job = eu.job(97, run_duration=0), eu.job(98, run_duration=0), eu.job(99)
+    period = HalfFilledPeriod(eu)
     rates.complete(end=timedelta(hours=-1))
     env = {
         "PYTHONPATH": os.pathsep.join([str(installed), os.environ["PYTHONPATH"]]),
@@ -135,9 +181,11 @@ def test_nothing_arms_again_and_each_firing_launches_once(databricks_emulator, t
             "the sensor's trigger to report it",
         )
         api.wait_for_task("mid_run", launching, "launch", "deferred")
+        if has_periods:
+            period.begin(airflow)
         assert_runs(airflow, released)
         armed = armings(api)
-        assert [len(ids) for ids in armed.values()] == [1, 1, 1]
+        assert [len(ids) for ids in armed.values()] == [1] * (3 + has_periods)
 
         for name in airflow.components:
             airflow.kill(name)
@@ -165,4 +213,6 @@ def test_nothing_arms_again_and_each_firing_launches_once(databricks_emulator, t
         api.wait_for_task("mid_run", further["mid_run"], "wait", "deferred")
         assert received(by_sensor) == received(by_asset) == [firing]
         assert received(long_job) == [[order.run_id]]
+        if has_periods:
+            period.finish(api)
         assert armings(api) == armed
