@@ -20,7 +20,7 @@ DEFERRAL_SLACK = timedelta(seconds=60)
 
 
 class FiringSource:
-    """SeenRuns the tasks that a launch takes its completions from."""
+    """Marks the tasks that a launch takes its completions from."""
 
     def known_arguments(self) -> BarrierArguments | None:
         """Its barrier's arguments. None if they have to be rendered first."""

@@ -1,1 +1,1 @@
-"""The drivers. Each reads, asks `core.protocol` what follows, and writes. None knows of Airflow."""
+"""The drivers. Each reads, asks `core` what follows, and writes. None knows of Airflow."""

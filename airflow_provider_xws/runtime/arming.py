@@ -88,4 +88,5 @@ async def _read_for(waiter: Waiter, edit: Edit) -> Evaluation:
 
 async def _save(waiter: Waiter, records: BarrierRecords, state: State, claimant: Claimant | None, notice: str) -> None:
     await (records.save(state) if claimant else records.save_arming(state))
-    waiter.reporter.log.warning("%s", notice)
+    if notice:
+        waiter.reporter.log.warning("%s", notice)

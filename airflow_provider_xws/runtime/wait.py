@@ -123,6 +123,6 @@ class Waiter:
 
 
 def timeout_of(evaluation: Evaluation) -> Timeout:
-    closed = evaluation.verdict.closed
+    closed = evaluation.verdict.is_window_over
     why = "The window has closed" if closed else "Timed out"
     return Timeout(f"{why} with no firing. {report_of(evaluation)}", closed)

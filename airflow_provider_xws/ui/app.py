@@ -27,7 +27,7 @@ from airflow_provider_xws.ui.logins import timeline_pollers
 from airflow_provider_xws.ui.rendering import render
 from airflow_provider_xws.ui.search import search
 from airflow_provider_xws.ui.stored import details_of
-from airflow_provider_xws.ui.timeline import MAX_BARS, SPANS, Axis, fitting_span, read_tracks
+from airflow_provider_xws.ui.timeline import MAX_FIRINGS, SPANS, Axis, fitting_span, read_rows
 
 PAGE_SIZE = 50
 
@@ -108,16 +108,16 @@ def timeline(request: Request, chosen: Chosen, span: str = "", period: str = "",
         pollers = timeline_pollers()
         with database() as session:
             spec, armed_ms = history_of(session, entry)
-            firings = receipts_of(session, entry, size=MAX_BARS).receipts
+            firings = receipts_of(session, entry, size=MAX_FIRINGS).receipts
         began_ms = firings[0].closed_ms if firings and not spec.window else armed_ms
         span = span if span in SPANS else fitting_span(entry.at_ms, entry.opened_ms, began_ms)
         clock = Clock(zone_of(request, spec), entry.at_ms)
         axis = Axis(entry.at_ms - SPANS[span].length_ms, entry.at_ms, SPANS[span].tick_ms, clock.zone)
-        lanes = asyncio.run(read_tracks(pollers, spec, axis.from_ms))
+        rows = asyncio.run(read_rows(pollers, spec, axis.from_ms))
     except XwsError as error:
         return render("timeline.html", error=error)
     window = spec.window if spec.window and not spec.window.period else None
-    shown = {"lanes": lanes, "axis": axis, "window": window, "firings": firings, "clock": clock, "spans": SPANS}
+    shown = {"rows": rows, "axis": axis, "window": window, "firings": firings, "clock": clock, "spans": SPANS}
     view = {"span": span, "period": period, "to": to}
     armed_ms = None if spec.window and not window else armed_ms
     return render("timeline.html", error=None, entry=entry, view=view, armed_ms=armed_ms, **shown)

@@ -1,4 +1,4 @@
-"""A barrier's recent runs, one lane per job, and where a moment falls on the axis."""
+"""A barrier's recent runs, one row per job, and where a moment falls on the axis."""
 
 import asyncio
 from dataclasses import replace
@@ -16,8 +16,8 @@ from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 
 PATIENCE_SECONDS = 20
-MAX_BARS = 500  # in a lane; more could not be told apart
-MAX_BARS = 200
+MAX_BARS = 500  # in a row; more could not be told apart
+MAX_FIRINGS = 200
 
 
 class Span(NamedTuple):
@@ -56,7 +56,7 @@ class Axis(NamedTuple):
         return [(ms, pattern) for ms, pattern in labelled.items() if self.shows(ms)]
 
 
-class Track(NamedTuple):
+class JobRow(NamedTuple):
     target: Target
     name: str
     runs: list[Run]
@@ -73,13 +73,13 @@ def outcome(run: Run) -> str:
     return "running" if run.active else "succeeded" if run.code in SUCCESS_CODES else "failed"
 
 
-async def read_tracks(pollers: Pollers, barrier: Barrier, from_ms: int) -> list[Track]:
-    """Each job is read on its own, so a workspace that is down costs only its lanes."""
+async def read_rows(pollers: Pollers, barrier: Barrier, from_ms: int) -> list[JobRow]:
+    """Each job is read on its own, so a workspace that is down costs only its rows."""
     async with pollers:
-        return await asyncio.gather(*(_read_lane(pollers, barrier, target, from_ms) for target in barrier.targets))
+        return await asyncio.gather(*(_read_row(pollers, barrier, target, from_ms) for target in barrier.targets))
 
 
-async def _read_lane(pollers: Pollers, barrier: Barrier, target: Target, from_ms: int) -> Track:
+async def _read_row(pollers: Pollers, barrier: Barrier, target: Target, from_ms: int) -> JobRow:
     lookback_ms = min(barrier.lookback_ms, pollers.now_ms() - from_ms)
     plain = replace(target, filter=Filter(), dating=None, optional=False)
     alone = replace(barrier, targets=(plain,), window=None, periods=None, lookback_ms=lookback_ms)
@@ -88,10 +88,10 @@ async def _read_lane(pollers: Pollers, barrier: Barrier, target: Target, from_ms
             subscription.start(alone, cursor_from(alone, [from_ms]))
             [snapshot] = (await subscription.evaluate()).snapshots
     except TimeoutError:
-        return Track(
+        return JobRow(
             target, "", [], f"Not read within {PATIENCE_SECONDS} s: the workspace is down, or the span too long."
         )
     runs = [*snapshot.ended_from(from_ms), *snapshot.active]
     crowded = f"The latest {MAX_BARS} of {len(runs)} runs." if len(runs) > MAX_BARS else ""
     note = f"Not read: {snapshot.trouble.message}" if snapshot.trouble else crowded
-    return Track(target, one_line(snapshot.job.name, 60) if snapshot.job else "", runs[-MAX_BARS:], note)
+    return JobRow(target, one_line(snapshot.job.name, 60) if snapshot.job else "", runs[-MAX_BARS:], note)

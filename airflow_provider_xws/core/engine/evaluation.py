@@ -16,7 +16,7 @@ class Verdict(NamedTuple):
     cursor: Cursor  # after the firing, if there is one
     backlog: int  # further firings that are ready, as far as the jobs have been listed
     diagnosis: Diagnosis  # what the next firing waits for
-    closed: bool  # the window has passed without a firing
+    is_window_over: bool  # it has passed without a firing
     notices: tuple[str, ...]  # those that the cursor did not have yet
     waiting_since: Sequence[int]  # what `stuck_after` counts from, oldest first: one for each open group or period
     unsettled: Cursor  # the same as `cursor`, but with a period that fires still open: only its claim closes it

@@ -44,7 +44,7 @@ class Run(NamedTuple):
     defaulted: tuple[str, ...] = ()  # the parameters that show a default in plain text
     resolved: tuple[str, ...] = ()  # those in which we filled in a reference to the time of day
     skipped: bool = False  # it ended without having started
-    slot: str = ""  # where its own date does not say which it fills: see `periods.filing`
+    slot: str = ""  # where its own date does not say which it fills: see `engine.filing`
 
     @property
     def active(self) -> bool:

@@ -33,7 +33,7 @@ def refuse(barrier: Barrier, view: View, order: Order, *, has_receipt: bool) -> 
 
 def _refuse_period(barrier: Barrier, view: View, order: Order, has_receipt: bool) -> None:
     label = order.subject
-    seen = view.period(labelled(barrier.period_rules.zone, label))
+    seen = view.period(labelled(barrier.period_rules.zone, label), may_guess=False)
     if seen.state == "dropped":
         raise ArgumentError(f"{label} was dropped, and stays so. {_USE_FOR_DATE}")
     if seen.state == "not expected":  # today's calendar expects it, or there would be no order

@@ -10,14 +10,14 @@ ORDER    about groups or periods that it no longer has   ends
          any other                                       stands
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import engine_of
 from airflow_provider_xws.core.model.barrier import Barrier, Filter, Target
-from airflow_provider_xws.core.model.cursor import Edit, Lane
+from airflow_provider_xws.core.model.cursor import Cursor, Edit, Lane
 from airflow_provider_xws.core.model.runs import Job
 from airflow_provider_xws.core.orders import effect
 from airflow_provider_xws.core.protocol import arming
@@ -36,23 +36,38 @@ def edit_of(stored: Stored, present: Evaluation, moments_ms: Sequence[int]) -> E
         lanes = dict.fromkeys(origins.values(), Lane(old.fired_ms + 1, old.fired_ms + 1))
         return Edit(barrier, old._replace(lanes=lanes), origins, moments_ms, same_groups=True, same_joins=True)
 
+    job_keys = _job_keys(stored, state)
+    origins = _origins(barrier, present, old, job_keys)
+    # An older format may not show which jobs are the same. Where open periods are read again, going on is safe.
+    if not origins and (job_keys or engine_of(old).rereads_from_ms(old) is None):
+        return None
+
+    def had(*, joins: bool) -> bool:
+        """Whether the old arguments had that, and the same `group_by`."""
+        return hashes.fingerprint_of(old.lanes, joins, barrier.group_by) == state.arming.fingerprint
+
+    same_groups = had(joins=True) or had(joins=False)
+    return Edit(barrier, old, origins, moments_ms, same_groups=same_groups, same_joins=had(joins=barrier.joins))
+
+
+def _job_keys(stored: Stored, state: State) -> Mapping[str, str]:
+    """Those of the old arming. A reader adds them to state of an older format, which has none."""
     readers = (each for each in (stored.checkpoint, stored.progress) if each and current.goes_on_from(state, each))
-    jobs = next((each.arming.jobs for each in readers if each.arming and each.arming.jobs), state.arming.jobs)
-    old_keys = {job_key: key for key, job_key in jobs.items()}
-    origins = {}
+    return next((each.arming.jobs for each in readers if each.arming and each.arming.jobs), state.arming.jobs)
+
+
+def _origins(barrier: Barrier, present: Evaluation, old: Cursor, job_keys: Mapping[str, str]) -> dict[str, str]:
+    """By key, the key that each job had before."""
+    by_job, origins = {job_key: key for key, job_key in job_keys.items()}, {}
     for target, snapshot in zip(barrier.targets, present.snapshots, strict=True):
         spellings = list(_spellings(target, snapshot.job))
-        by_job = (old_keys.get(keys.job_key(each), "") for each in spellings)
-        by_filter = (keys.target_key(each) for spelling in spellings for each in _with_fewer_options(spelling))
-        if origin := next((key for key in (target.key, *(by_job if jobs else by_filter)) if key in old.lanes), None):
+        if job_keys:
+            former = (by_job.get(keys.job_key(each), "") for each in spellings)
+        else:
+            former = (keys.target_key(each) for spelling in spellings for each in _with_fewer_options(spelling))
+        if origin := next((key for key in (target.key, *former) if key in old.lanes), None):
             origins[target.key] = origin
-    # State from before format 3 may not show which jobs are the same. Where open periods are read again, that is safe.
-    if not origins and (jobs or engine_of(old).rereads_from_ms(old) is None):
-        return None
-    same = [
-        hashes.fingerprint_of(old.lanes, joins, barrier.group_by) == state.arming.fingerprint for joins in (False, True)
-    ]
-    return Edit(barrier, old, origins, moments_ms, same_groups=any(same), same_joins=same[barrier.joins])
+    return origins
 
 
 def needs_receipts(stored: Stored) -> bool:
@@ -71,7 +86,7 @@ def keep_place(stored: Stored, edit: Edit, seen: Evaluation) -> tuple[State, str
     cursor, ended = effect.after_edit(barrier, cursor, stored.orders, same_groups=edit.same_groups)
     armed = arming.arming_for(barrier, seen, old.arming.id, current.next_generation(stored))._replace(keeps_place=True)
     notices = [arming.LOSS_NOTICE] if stored.is_recovered else []
-    if old.cursor.lanes:
+    if old.arming.fingerprint:  # otherwise the edit only completes a migration
         notices.append("The barrier's jobs or filters changed. It keeps its place, and goes on with the new arguments.")
     if left_out := engine_of(barrier).edit_note(edit):
         notices.append(left_out)

@@ -89,7 +89,7 @@ def observe(wait: Wait, evaluation: Evaluation) -> Wait:
 
 
 def has_timed_out(wait: Wait, evaluation: Evaluation) -> bool:
-    return evaluation.verdict.closed or (wait.deadline_ms is not None and evaluation.at_ms >= wait.deadline_ms)
+    return evaluation.verdict.is_window_over or (wait.deadline_ms is not None and evaluation.at_ms >= wait.deadline_ms)
 
 
 def decide_trigger(wait: Wait, evaluation: Evaluation, began_ms: int) -> Literal["fired", "pending", "timeout"] | None:

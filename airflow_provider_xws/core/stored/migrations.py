@@ -34,11 +34,11 @@ def _from_format_1(record: Any) -> Any:
     """Release 0.1.0 took a reference such as `{{job.start_time.iso_date}}` for the name of a group.
 
     Only the runs can say which groups those are. So such state fits no arguments, and goes through an edit that reads
-    them again. What a reader had found from it no longer counts.
+    them again, which any DAG run may make. What a reader had found from it no longer counts.
     """
     match record:
         case State(arming=armed) | Progress(arming=Arming() as armed) if _has_reference_groups(record.cursor):
-            return replace(record, arming=armed._replace(fingerprint=""))
+            return replace(record, arming=armed._replace(fingerprint="", at_ms=0))
         case Wait(progress=Progress(firing=None) as progress) if _has_reference_groups(progress.cursor):
             return replace(record, progress=None if progress.arming else Progress(cursor=_at_start(progress.cursor)))
     return record

@@ -15,7 +15,7 @@ PERIOD   it has not fired, and needs no run              not expected
          anything else                                   open, or ahead if it has not begun
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.calendar import ranges
@@ -143,21 +143,22 @@ class View:
         starts_ms = [start_ms for start_ms, _ in (*periods.awaited, *periods.fired, *periods.dropped)]
         return min([self._now_ms, *starts_ms, *(period.start_ms for period in self.reported_periods)])
 
-    def period(self, period: Period, receipts: Sequence[FullReceipt] = ()) -> PeriodView:
-        """`receipts` are its own, newest first."""
+    def period(self, period: Period, receipts: Sequence[FullReceipt] = (), *, may_guess: bool = True) -> PeriodView:
+        """`receipts` are its own, newest first. A guess is good enough to show, but not to decide on."""
         periods, last = self._cursor.period_states, receipts[0] if receipts else None
         needs = [] if ranges.has(periods.days_off, period) else needs_of(self._barrier, period)
         due_ms = self._barrier.period_rules.due_ms(period) if needs else None
         needed = {need.position for need in needs}
-        cells = self._cells_of_firing(last) if last else self._cells(period, needed)
-        state = self._state(period, last, cells, due_ms) if needs or last else "not expected"
+        was_skipped = self._was_skipped(period) or (may_guess and self._seems_skipped(period))
+        cells = self._cells_of_firing(last) if last else self._cells(period, needed, was_skipped=was_skipped)
+        state = self._state(period, last, cells, due_ms, was_skipped=was_skipped) if needs or last else "not expected"
         return PeriodView(
             period=period,
             state=state,
             cells=self._as_shown(period, state, cells, last),
             due_ms=due_ms,
             receipts=receipts,
-            was_skipped=self._was_skipped(period),
+            was_skipped=was_skipped,
             has_reruns=self._has_reruns(period.label),
             has_forgotten_reruns=ranges.has(periods.reruns_forgotten, period),
         )
@@ -177,7 +178,13 @@ class View:
         return outdated.since_ms if outdated else None
 
     def _state(
-        self, period: Period, last: FullReceipt | None, cells: Sequence[JobState], due_ms: int | None
+        self,
+        period: Period,
+        last: FullReceipt | None,
+        cells: Sequence[JobState],
+        due_ms: int | None,
+        *,
+        was_skipped: bool,
     ) -> PeriodState:
         label, periods = period.label, self._cursor.period_states
         orders = self._cursor.orders.about(label)
@@ -191,7 +198,7 @@ class View:
             return "outdated"
         if last:
             return "launch failed" if last.has_failed_launch else "fired"
-        if self._was_skipped(period):
+        if was_skipped:
             return "skipped at arming"
         if ranges.has(periods.fired, period):
             return "fired"
@@ -206,12 +213,13 @@ class View:
         return label in self._cursor.period_states.outdated or "outdated" in self.reported_cells(label)
 
     def _was_skipped(self, period: Period) -> bool:
+        if any(firing.period == period.label for firing in self._cursor.period_states.skipped):
+            return True
+        return any(each.label == period.label and each.state == "skipped at arming" for each in self.report.periods)
+
+    def _seems_skipped(self, period: Period) -> bool:
+        """A deferred sensor has stored only its arming. What its report does not list as open was complete by then."""
         periods, report = self._cursor.period_states, self.report
-        if any(firing.period == period.label for firing in periods.skipped):
-            return True
-        if any(each.label == period.label and each.state == "skipped at arming" for each in report.periods):
-            return True
-        # A deferred sensor has stored only its arming. What its report does not list as open was complete by then.
         is_unlisted = bool(report.periods) and period.label not in report.grid and ranges.has(periods.awaited, period)
         return periods.is_skipping and is_unlisted and period.start_ms <= self._cursor.armed_ms
 
@@ -228,25 +236,29 @@ class View:
                 cells[each.position] = "waived" if each.reason == "waived" else "missing"
         return cells
 
-    def _cells(self, period: Period, needed: set[int]) -> list[JobState]:
-        """For a period with no receipt. Without a report, what the cursor holds is all that is known."""
-        targets, reported = self._barrier.targets, self.reported_cells(period.label)
-        empty: Mapping[str, JobState] = {}
-        if ready := self.ready(period.label):
-            empty = {each.target: "waived" if each.reason == "waived" else "missing" for each in ready.missing}
-        elif needed and "outdated" in reported:
+    def _cells(self, period: Period, needed: set[int], *, was_skipped: bool) -> list[JobState]:
+        """For a period with no receipt."""
+        reported, ready = self.reported_cells(period.label), self.ready(period.label)
+        has_fired = was_skipped or self.has_fired(period.label)
+        if needed and not ready and reported and ("outdated" in reported or not has_fired):
             return list(reported)
-        elif ranges.has(self._cursor.period_states.fired, period) or self._was_skipped(period):
-            empty = {}
-        elif needed and reported:
-            return list(reported)
-        else:
-            held = {(slot, key) for slot, group in self._cursor.groups.items() for key in group.held}
-            wanted = ((slot.label, targets[position].key) for position, slot in needs_of(self._barrier, period))
-            empty = {key: "missing" for slot, key in wanted if (slot, key) not in held}
+
+        lacking: Mapping[str, JobState] = {}
+        if ready:
+            lacking = {each.target: "waived" if each.reason == "waived" else "missing" for each in ready.missing}
+        elif not has_fired:
+            lacking = dict.fromkeys(self._not_held(period), "missing")
         return [
-            empty.get(each.key, "done") if index in needed else "not expected" for index, each in enumerate(targets)
+            lacking.get(target.key, "done") if position in needed else "not expected"
+            for position, target in enumerate(self._barrier.targets)
         ]
+
+    def _not_held(self, period: Period) -> Iterator[str]:
+        """The keys of the jobs that lack a run. Without a report, what the cursor holds is all that is known."""
+        for position, slot in needs_of(self._barrier, period):
+            key, group = self._barrier.targets[position].key, self._cursor.groups.get(slot.label)
+            if group is None or key not in group.held:
+                yield key
 
     def _as_shown(
         self, period: Period, state: PeriodState, cells: Sequence[JobState], last: FullReceipt | None

@@ -46,7 +46,7 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ho
         cursor=cursor,
         backlog=choice.backlog,
         diagnosis=diagnosis,
-        closed=choice.firing is None and choice.until_ms >= barrier.until_ms,
+        is_window_over=choice.firing is None and choice.until_ms >= barrier.until_ms,
         notices=choice.replayed.notices,
         waiting_since=_waiting_since(barrier, cursor, diagnosis.groups),
         unsettled=cursor,

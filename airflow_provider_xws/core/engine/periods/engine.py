@@ -44,7 +44,7 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ho
         cursor=cursor,
         backlog=found.backlog,
         diagnosis=diagnosis,
-        closed=False,
+        is_window_over=False,
         notices=found.notices,
         waiting_since=sorted(moment_ms for moment_ms in deadlines_ms if moment_ms > cursor.armed_ms),
         unsettled=unsettled,

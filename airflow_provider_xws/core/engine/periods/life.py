@@ -26,7 +26,7 @@ def is_settled(periods: Periods, period: Period) -> bool:
 
 
 def fired(periods: Periods, period: Period) -> Periods:
-    return outdated(_closed(periods, period), period, None)._replace(
+    return outdated(_not_awaited(periods, period), period, None)._replace(
         fired=ranges.plus(periods.fired, period),
         reruns_forgotten=ranges.minus(periods.reruns_forgotten, period),
         skipped=tuple(firing for firing in periods.skipped if firing.period != period.label),
@@ -35,18 +35,18 @@ def fired(periods: Periods, period: Period) -> Periods:
 
 def skipped(periods: Periods, period: Period, firing: Firing) -> Periods:
     """The firing is kept for a redo."""
-    periods = _closed(periods, period)
+    periods = _not_awaited(periods, period)
     return periods._replace(fired=ranges.plus(periods.fired, period), skipped=(*periods.skipped, firing))
 
 
 def passed_as_day_off(periods: Periods, period: Period) -> Periods:
     """It stays a day off, whatever the calendar says later."""
     days_off = ranges.plus(periods.days_off, period)[-MAX_RANGES_OFF:]
-    return _closed(periods, period)._replace(fired=ranges.plus(periods.fired, period), days_off=days_off)
+    return _not_awaited(periods, period)._replace(fired=ranges.plus(periods.fired, period), days_off=days_off)
 
 
 def expired(periods: Periods, period: Period) -> Periods:
-    return _closed(periods, period)
+    return _not_awaited(periods, period)
 
 
 def outdated(periods: Periods, period: Period, reruns: Outdated | None) -> Periods:
@@ -68,10 +68,10 @@ def all_reruns_forgotten(periods: Periods) -> Periods:
 def dropped(periods: Periods, period: Period) -> Periods:
     if period.label in periods.outdated:
         periods = reruns_forgotten(periods, period)
-    return _closed(periods, period)._replace(dropped=ranges.plus(periods.dropped, period))
+    return _not_awaited(periods, period)._replace(dropped=ranges.plus(periods.dropped, period))
 
 
-def _closed(periods: Periods, period: Period) -> Periods:
+def _not_awaited(periods: Periods, period: Period) -> Periods:
     complete_ms = {label: moment_ms for label, moment_ms in periods.complete_ms.items() if label != period.label}
     return periods._replace(awaited=ranges.minus(periods.awaited, period), complete_ms=complete_ms)
 

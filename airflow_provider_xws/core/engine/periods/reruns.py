@@ -57,21 +57,24 @@ class Reruns:
             for run in self._of(period, need, arrivals)
             if self._has_failed(need, run) and run.end_ms >= since_ms
         ]
-        while True:
-            quiet_ms, is_busy = self._quiet(slots, from_ms)
-            waits = {
-                (need, run.run_id): (min(self._over(need, run, slots[need]), self._release(period, need, waived)), run)
-                for need, run in failures
-                if run.end_ms <= quiet_ms
-            }
-            held_by = {need: run for (need, _), (over, run) in waits.items() if over == NEVER}
-            from_ms = max((over[0] for over, _ in waits.values()), default=0)
-            if is_busy or held_by:
-                if not is_busy:  # a success that ends before these jobs' next read would have been seen
-                    quiet_ms = max(quiet_ms, min(self._read_ms[need.position] for need in held_by) - 1)
+        not_before_ms = from_ms
+        while True:  # waiting for a failure to be made good may run into further runs
+            quiet_ms, is_busy = self._quiet(slots, not_before_ms)
+            held_by, made_good_ms = {}, 0
+            for need, run in (each for each in failures if each[1].end_ms <= quiet_ms):
+                over = min(self._over(need, run, slots[need]), self._release(period, need, waived))
+                made_good_ms = max(made_good_ms, over[0])
+                if over == NEVER:
+                    held_by[need] = run
+
+            if is_busy:
                 return Closing(period, slots, NEVER, end_of(quiet_ms), again=True, held_by=held_by)
-            if from_ms <= quiet_ms:
+            if held_by:  # a success that ended before these jobs' last read would have been seen
+                earliest_ms = max(quiet_ms, min(self._read_ms[need.position] for need in held_by) - 1)
+                return Closing(period, slots, NEVER, end_of(earliest_ms), again=True, held_by=held_by)
+            if made_good_ms <= quiet_ms:
                 return Closing(period, slots, end_of(quiet_ms), end_of(quiet_ms), again=True)
+            not_before_ms = made_good_ms
 
     def _quiet(self, slots: Slots, from_ms: int) -> tuple[int, bool]:
         """The first moment from then on with no run active, or else how far they are known to go on; and which."""

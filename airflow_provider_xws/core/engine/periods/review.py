@@ -110,16 +110,25 @@ def _first_closing(
     """Once it has all its runs, and the reruns that had begun by then are over."""
     waived = reading.waived(slots, orders)
     complete = first_closing(reading.barrier, period, slots, reading.read_ms, waived)._replace(orders=orders)
-    # The cursor holds only each slot's latest run, which would not show when the period was first complete.
-    noted_ms = periods.complete_ms.get(period.label) if complete.is_in_sight else None
-    if reading.barrier.window and complete.is_in_sight and min(reading.read_ms):
-        # A wait for one date takes the newest runs, so what matters is when it first found them all.
-        complete_ms = noted_ms = noted_ms or max(complete.at_ms, min(reading.read_ms))
-    else:
-        complete_ms = complete.at_ms if noted_ms is None else min(noted_ms, complete.at_ms)
+    if not complete.is_in_sight:
+        return reading.reruns.first_firing(complete, FAR_FUTURE_MS, waived)
+
+    complete_ms, is_certain = _when_complete(reading, complete, periods.complete_ms.get(period.label))
     closing = reading.reruns.first_firing(complete, complete_ms, waived)
-    is_certain = noted_ms is not None or complete_ms <= complete.earliest_ms or reading.is_final(closing)
-    return closing._replace(complete_ms=complete_ms) if is_certain else closing
+    return closing._replace(complete_ms=complete_ms) if is_certain or reading.is_final(closing) else closing
+
+
+def _when_complete(reading: Reading, complete: Closing, noted_ms: int | None) -> tuple[int, bool]:
+    """When the period first had all its runs, and whether no later read can change that.
+
+    The cursor notes the moment, since it holds only each slot's latest run.
+    """
+    if reading.barrier.window and min(reading.read_ms):
+        # A wait for one date takes the newest runs, so what matters is when it first found them all.
+        return noted_ms or max(complete.at_ms, min(reading.read_ms)), True
+    if noted_ms is not None:
+        return min(noted_ms, complete.at_ms), True
+    return complete.at_ms, complete.at_ms <= complete.earliest_ms
 
 
 def _expiry_ms(reading: Reading, periods: Periods, period: Period, orders: tuple[Order, ...]) -> int | None:
