@@ -15,10 +15,12 @@ from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import engine_of, evaluate
 from airflow_provider_xws.core.explain.report import report_of
 from airflow_provider_xws.core.model.cursor import cursor_from
+from airflow_provider_xws.core.model.order import Order
 from airflow_provider_xws.core.model.runs import LATE_MS, Job, Run, Snapshot, Trouble, ended_and_active
+from airflow_provider_xws.core.orders import effect
 from airflow_provider_xws.core.protocol import arming, claiming, editing, waiting
 from airflow_provider_xws.core.stored import codec, current
-from airflow_provider_xws.core.stored.records import Progress, State, Stored, Wait
+from airflow_provider_xws.core.stored.records import Orders, Progress, State, Stored, Wait
 from airflow_provider_xws.core.times import DAY, MINUTE, to_ms
 
 DATED = {"date_from": "date"}
@@ -33,7 +35,8 @@ class Close:
         self.jobs = jobs if isinstance(jobs, dict) else {letter: {} for letter in jobs}
         self.runs, self.names = [], {}
         self.down = {}  # by job: since when its workspace is unreachable
-        self.state, self.last = None, None
+        self.state, self.last, self.orders = None, None, Orders()
+        self.paused = set()  # the jobs whose schedule is
         self.firings, self.receipts, self.history, self.notices = [], {}, [], []
         self._armed, self._numbers = armed, itertools.count(1)
 
@@ -74,7 +77,7 @@ class Close:
             begun = (run for run in self.runs if run.job_id == job_id and run.start_ms <= read_ms)
             shown = (run if run.end_ms <= read_ms else run._replace(end_ms=0, code=None) for run in begun)
             trouble = Trouble("unreachable", "no answer.", read_ms) if read_ms < now_ms else None
-            job = Job(job_id, chr(job_id), "schedule")
+            job = Job(job_id, chr(job_id), "schedule", paused=chr(job_id) in self.paused)
             return Snapshot("1", job, *ended_and_active(shown), read_ms, read_ms - LATE_MS, trouble)
 
         return [snapshot(target.job) for target in barrier.targets]
@@ -82,6 +85,22 @@ class Close:
     def evaluation(self, barrier, cursor, now_ms):
         snapshots = self.snapshots(barrier, now_ms)
         return Evaluation(barrier, evaluate(barrier, cursor, snapshots), snapshots, now_ms, DAY)
+
+    @property
+    def stored(self):
+        return Stored(self.state, orders=self.orders, receipts=tuple(self.history))
+
+    def order(self, verb, time, subject="", job=None):
+        """As it is stored, with none of the checks."""
+        self.read(time)
+        barrier = current.located(self.arguments.barrier(), self.state.arming)
+        target = next((target for target in barrier.targets if job and target.job == ord(job)), None)
+        last, armed = self.receipts.get(subject), self.state.arming
+        how = barrier.scope, armed.id, self.state.sequence, last.firing_id if last else ""
+        about = (target.key, target.label) if target else ()
+        order = Order(self.orders.last + 1, verb, subject, self.ms(time), "on call", "why", *how, *about)
+        self.orders = Orders(orders=(*self.orders.orders, order))
+        return self
 
     def edit(self, time, jobs=None, **options):
         self.read(time)
@@ -96,12 +115,12 @@ class Close:
     def _arm(self, time):
         barrier, moments = self.arguments.barrier(), [self.ms(time)] * len(self.jobs)
         present = self.evaluation(barrier, cursor_from(barrier, moments), moments[0])
-        stored = Stored(self.state, receipts=tuple(self.history))
+        stored = self.stored
         if edit := editing.edit_of(stored, present, moments):
             seen = self.evaluation(edit.barrier, engine_of(edit.barrier).draft(edit), moments[0])
-            self.state, _ = editing.keep_place(stored, edit, seen)
+            self.state, self.warning = editing.keep_place(stored, edit, seen)
         else:
-            self.state, _ = arming.arm(stored, present, moments, f"arming at {time}")
+            self.state, self.warning = arming.arm(stored, present, moments, f"arming at {time}")
 
     def read(self, time):
         """Claims every firing that is ready, and returns all so far as "period: runs -missing"."""
@@ -110,9 +129,10 @@ class Close:
         barrier = current.located(self.arguments.barrier(), self.state.arming)
         while True:
             self.state = codec.decode(State, json.loads(json.dumps(codec.encode(self.state))))
-            self.last = self.evaluation(barrier, self.state.cursor, self.ms(time))
+            progress = effect.reconsidered(barrier, self.state, None, self.stored)
+            self.last = self.evaluation(barrier, progress.cursor, self.ms(time))
             self.notices += self.last.verdict.notices
-            wait = Wait(started_ms=0, progress=current.progress_from(self.state))
+            wait = Wait(started_ms=0, progress=progress)
             found = waiting.observe(wait, self.last).progress
             if not found.firing:
                 self.state = replace(self.state, cursor=found.cursor)
@@ -120,7 +140,7 @@ class Close:
             self._claim(barrier, found)
 
     def _claim(self, barrier, found):
-        period = found.firing.period
+        period = found.firing.subject
         earlier = claiming.earlier_firing(found, self.receipts.get(period))
         whole = claiming.completed(barrier, found, earlier) if found.firing.again else found
         if whole is None:
@@ -154,12 +174,32 @@ class Close:
 
     def text_of(self, firing):
         runs = [self.names[completion.run_id] for completion in firing.completions]
-        return " ".join([f"{firing.period}:", *runs, *(f"-{chr(int(slot.job_id))}" for slot in firing.missing)])
+        return " ".join([f"{firing.subject}:", *runs, *(f"-{chr(int(slot.job_id))}" for slot in firing.missing)])
 
     @property
     def report(self):
         return str(report_of(self.last))
 
     @property
+    def causes(self):
+        return [reason.cause for reason in self.last.verdict.diagnosis.reasons]
+
+    @property
     def size(self):
         return len(json.dumps(codec.encode(self.state)))
+
+
+class Plain(Close):
+    """A barrier with no `period`, whose runs are given by their end on December 14."""
+
+    @property
+    def arguments(self):
+        jobs = [{"databricks_conn_id": "c", "job_id": ord(letter), **own} for letter, own in self.jobs.items()]
+        options = {name: value for name, value in self.options.items() if name not in ("period", "timezone")}
+        return parse(BarrierArguments, {"jobs": jobs, **options})
+
+    def ms(self, time):
+        return super().ms(f"12-14 {time}" if isinstance(time, str) and time[2] == ":" else time)
+
+    def ends(self, name, end, code="SUCCESS", *, start=None, **parameters):
+        return self.run(name, start or self.ms(end) - MINUTE, end, code, **parameters)

@@ -64,8 +64,8 @@ def test_a_window_includes_its_start_and_not_its_end(on_backlog, first):
 
 def test_a_window_closes_once_every_job_is_read_past_it():
     observer = Observer(barrier_of("AB", Window(at(0), at(20))))
-    assert not observer.read([run("A1", 5)], [25, 19]).closed
-    assert observer.read([run("A1", 5)], [25, 20]).closed
+    assert not observer.read([run("A1", 5)], [25, 19]).is_window_over
+    assert observer.read([run("A1", 5)], [25, 20]).is_window_over
 
 
 def test_a_cursor_older_than_the_history_is_an_error():

@@ -1,12 +1,14 @@
 """Faults with waivers, redos and drops, each cut down to a script."""
 
-from asyncio import Future, sleep
+from asyncio import Future, create_task, sleep
 from datetime import timedelta
 
 import pytest
 
 from airflow_provider_xws.core.model.errors import StoreDownError
+from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.stored.records import ARMING, ORDERS, PROGRESS, STATE
+from airflow_provider_xws.runtime.claim import NotFired
 from airflow_provider_xws.testing import Fault
 from tests.simulation.periods.story import DAILY, Story, both_forms
 from tests.simulation.stage import HOUR, MINUTE
@@ -250,3 +252,20 @@ def test_a_waiver_frees_a_ready_firing_that_an_order_took_back_during_an_outage(
 
     story.play("asset", script)
     assert story.launched == [runs]
+
+
+def test_a_drop_that_is_stored_while_the_claim_reads_its_jobs_still_wins():
+    story = Story(1, **DAILY)
+
+    async def script():
+        story.cluster.kill_triggerer(down_seconds=HOUR)
+        await sleep(MINUTE)
+        story.jobs[0].complete()
+        await sleep(MINUTE)
+        story.jobs[0].workspace.inject(Fault.HANG, path="runs/list", hang_seconds=10)
+        claim = create_task(story.cluster.claim_from_asset(Claimant("close", "by hand", story.world.now_ms(), False)))
+        await sleep(5)
+        await story.order("drop", period="2027-01-15")
+        assert isinstance(await claim, NotFired)
+
+    story.play("asset", script)
