@@ -11,6 +11,8 @@ from airflow_provider_xws.core.engine.periods.slots import LIFE_MS
 from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS
 from airflow_provider_xws.core.model.errors import HistoryError
 from airflow_provider_xws.core.model.runs import HISTORY_MS
+from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.stored.records import Orders
 from airflow_provider_xws.core.times import DAY as DAY_MS
 from airflow_provider_xws.core.times import HOUR
 from tests.core.dated import DATED, Close, Plain
@@ -197,3 +199,43 @@ def test_the_slot_of_a_failure_has_to_be_stored_before_a_repair_moves_its_start(
     old = close.state.cursor
     close.run("A1", "12-14 01:00", code=code).read("12-14 05:00")
     assert engine_of(old).needs_state(old, close.state.cursor, close.last.snapshots) == is_needed
+
+
+def test_a_second_firing_that_nobody_has_claimed_leaves_its_period_outdated():
+    close = pair().order("redo", "12-16 06:00", DAY).run("A2", "12-16 06:10", date=DAY)
+    close.orders = Orders(orders=(close.orders.orders[0]._replace(at_ms=close.ms("12-16 07:00")),))
+    progress = effect.reconsidered(close.last.barrier, close.state, None, close.stored)
+    verdict = close.evaluation(close.last.barrier, progress.cursor, close.ms("12-16 08:00")).verdict
+    assert verdict.unsettled.periods.outdated == {DAY: (close.ms("12-16 06:40"), 0)}
+    assert verdict.cursor.periods.outdated == {}
+
+
+def test_a_weekly_run_that_ends_between_two_days_closes_counts_only_for_the_second():
+    close = Close({"A": DATED, "B": DATED | {"every": "week"}}).run("B1", "12-14 01:00", date=DAY)
+    close.run("A1", "12-16 01:00", date=DAY).run("B2", "12-16 02:00", date=DAY).run(
+        "A2", "12-16 03:00", date="2026-12-16"
+    )
+    assert close.read("12-17 00:00") == [f"{DAY}: A1 B1", "2026-12-16: A2 B2"]
+
+
+def test_an_optional_jobs_rerun_holds_only_until_due_and_a_required_ones_beyond():
+    for options, count in [({"optional": True}, 1), ({}, 0)]:
+        close = Close({"A": DATED | options, "B": DATED}, due="D+1 07:00").run("A1", "12-16 01:00", date=DAY)
+        close.run("A2", "12-16 01:45", "12-16 12:00", date=DAY).run("B1", "12-16 02:00", date=DAY)
+        assert len(close.read("12-16 08:00")) == count
+
+
+@pytest.mark.parametrize(
+    ("job", "earliest"),
+    [
+        (DATED, "12-14 23:00"),
+        (DATED | {"date_offset": timedelta(days=-1)}, "12-14 23:00"),
+        (DATED | {"date_offset": timedelta(days=1)}, "12-13 23:00"),
+        ({}, "12-14 06:00"),
+    ],
+    ids=["by a parameter", "for the day before", "for the day after", "by its start"],
+)
+def test_how_far_back_a_wait_for_one_date_reads(job, earliest):
+    close = Close({"A": job}, lookback=3600)
+    barrier = close.arguments.barrier(close.arguments.window({"for_date": DAY}))
+    assert engine_of(barrier).window_cursor(barrier).floor_ms == close.ms(earliest)

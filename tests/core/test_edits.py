@@ -1,9 +1,11 @@
 """What an edit keeps, without `period` and with it. tests/runtime has the same as whole stories."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from airflow_provider_xws.core.protocol import editing
 from tests.core.dated import DATED, Close, Plain
 
 FAILED = "RUN_EXECUTION_ERROR"
@@ -149,3 +151,24 @@ def test_a_redo_whose_earlier_run_the_new_filter_refuses_has_no_effect():
     assert close.order("redo", "12-20 01:00", "2026-12-15").read("12-20 02:00") == ["2026-12-15: A1"]
     assert "use a sensor with for_date" in close.notices[-1]
     assert close.state.cursor.orders.void == ((1, "no runs"),)
+
+
+def test_a_job_is_the_same_by_its_name():
+    plain = Plain("AB").ends("A1", "01:00").ends("B1", "09:00")
+    plain.read("05:00")
+    barrier = plain.last.barrier
+    named = replace(barrier, targets=tuple(replace(target, job=chr(target.job)) for target in barrier.targets))
+    edit = editing.edit_of(plain.stored, plain.last._replace(barrier=named), [0, 0])
+    assert list(edit.origins.values()) == list(plain.state.cursor.lanes)
+
+
+def test_an_hours_order_ends_with_a_timezone_that_has_no_such_hour():
+    close = Close("AB", period="hour", lookback=60).order("waive", "12-14 00:10", "2026-12-14T05:00+01:00", "B")
+    close.edit("12-14 00:20", timezone="Asia/Kolkata")
+    assert close.state.cursor.orders.void == ((1, "edited"),)
+
+
+def test_a_run_that_fired_a_day_can_fill_an_hour_after_an_edit():
+    close = Close("A", lookback=60).run("A1", "12-14 01:00")
+    close.edit("12-14 05:00", {"A": {"every": "hour"}})
+    assert [lane.filed for lane in close.state.cursor.lanes.values()] == [()]

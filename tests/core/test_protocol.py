@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from airflow_provider_xws.core.engine.interface import evaluate
 from airflow_provider_xws.core.model.barrier import Window
 from airflow_provider_xws.core.model.errors import AccessError, StateError, StoreDownError
 from airflow_provider_xws.core.model.firing import Firing
@@ -15,7 +16,7 @@ from airflow_provider_xws.core.stored import current
 from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
 from airflow_provider_xws.core.stored.records import Stored, Wait
 from airflow_provider_xws.core.times import DAY, HOUR, MINUTE
-from tests.core.dated import Plain
+from tests.core.dated import Close, Plain
 from tests.core.timeline import barrier_of
 
 FRESH = Wait(started_ms=0)
@@ -47,6 +48,7 @@ def claimant_of(plain, number):
 def test_what_a_reader_found_counts_only_for_the_state_that_it_began_with(plain):
     assert decide(plain, wait=found(plain)) is Commit
     assert decide(plain, wait=found(plain), sequence=3) is Check
+    assert claiming.decide_claim(Plain("B").arguments.barrier(), plain.stored, found(plain), NEWCOMER) == Check(None)
 
 
 def test_another_dag_is_refused(plain):
@@ -200,3 +202,35 @@ def test_a_recovery_takes_a_checkpoint_that_is_no_older_than_the_marker(plain, g
 def test_an_assets_state_is_deleted_only_if_its_marker_has_a_claim_that_its_arming_lacks(plain):
     armings = replace(plain.state, sequence=1), plain.state
     assert [current.is_deleted(Stored(arming=each, marker=plain.state)) for each in armings] == [True, False]
+
+
+def test_only_a_required_job_that_is_not_waived_refuses_a_wait():
+    close = Close({"A": {}, "B": {"optional": True}, "C": {}}, due="23:00").order(
+        "waive", "12-14 01:00", "2026-12-14", "C"
+    )
+    close.read("12-14 02:00")
+    refused = [each._replace(trouble=Trouble("forbidden", "no.", 0)) for each in close.last.snapshots]
+    evaluation = close.last._replace(snapshots=refused)
+    assert (evaluation.required_refusal, evaluation.read_moments) == (
+        "Cannot wait for job 65 on connection 'c': no.",
+        None,
+    )
+
+
+@pytest.mark.parametrize(("listed_until", "is_cut_short"), [("00:45", True), ("01:30", True), ("02:30", False)])
+def test_behind_a_backlog_it_lists_on_until_it_has_two_firings(listed_until, is_cut_short):
+    plain = Plain("AB", require="any").ends("A1", "01:00").ends("A2", "02:00")
+    plain.read("00:30")
+    first, second = plain.snapshots(plain.last.barrier, plain.ms("05:00"))
+    snapshots = [first, second._replace(listed_until_ms=plain.ms(listed_until))]
+    verdict = evaluate(plain.last.barrier, plain.state.cursor, snapshots)
+    assert plain.last._replace(verdict=verdict, snapshots=snapshots).is_cut_short == is_cut_short
+
+
+def test_an_edit_reads_the_receipts_that_may_have_a_run_which_it_reads_again(plain):
+    close = Close("A", lookback=60).run("A1", "12-14 01:00")
+    close.read("12-14 02:00")
+    early = close.history[0]._replace(claim=close.history[0].claim._replace(firing=Firing((), at_ms=1)))
+    receipts = (), close.history, [early]
+    assert [editing.needs_receipts(Stored(close.state, receipts=each)) for each in receipts] == [True, True, False]
+    assert not editing.needs_receipts(Stored(plain.state))

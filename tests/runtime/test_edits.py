@@ -287,6 +287,23 @@ def test_the_runs_to_fire_again_with_are_judged_by_the_new_parameters(form, stag
     story.play(form, script)
 
 
+def test_a_redo_is_not_given_up_because_its_earlier_runs_cannot_be_read_just_now():
+    story = dated(1, match_parameters={"city": "Bern"}, lookback=HOUR)
+
+    async def script():
+        runs = await story.run(0, day="2027-01-10", city="Bern")
+        await story.change(ignore_codes=["USER_CANCELED"])
+        story.jobs[0].workspace.inject(Fault.UNAVAILABLE, times=None)
+        await story.order("redo", period="2027-01-10")
+        await story.order("waive", period="2027-01-10", job="1")
+        await sleep(10 * MINUTE)
+        story.jobs[0].workspace.heal()
+        await sleep(10 * MINUTE)
+        assert story.launched == [runs, runs]
+
+    story.play("asset", script)
+
+
 @both_forms
 def test_an_added_job_brings_its_run_for_a_date_that_lies_ahead(form):
     story = dated(2, watching=1, lookback=4 * HOUR)

@@ -258,6 +258,7 @@ def test_a_drop_that_is_stored_while_the_claim_reads_its_jobs_still_wins():
     story = Story(1, **DAILY)
 
     async def script():
+        await sleep(MINUTE)
         story.cluster.kill_triggerer(down_seconds=HOUR)
         await sleep(MINUTE)
         story.jobs[0].complete()
