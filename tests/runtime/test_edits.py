@@ -288,17 +288,18 @@ def test_the_runs_to_fire_again_with_are_judged_by_the_new_parameters(form, stag
 
 
 def test_a_redo_is_not_given_up_because_its_earlier_runs_cannot_be_read_just_now():
-    story = dated(1, match_parameters={"city": "Bern"}, lookback=HOUR)
+    story = dated(1, match_parameters={"city": "Bern"}, lookback=HOUR, poke_interval=5 * MINUTE)
 
     async def script():
-        runs = await story.run(0, day="2027-01-10", city="Bern")
+        runs = await story.run(0, day="2027-01-15", city="Bern")
+        await sleep(2 * DAY)
         await story.change(ignore_codes=["USER_CANCELED"])
         story.jobs[0].workspace.inject(Fault.UNAVAILABLE, times=None)
-        await story.order("redo", period="2027-01-10")
-        await story.order("waive", period="2027-01-10", job="1")
+        await story.order("redo", period="2027-01-15")
+        await story.order("waive", period="2027-01-15", job="1")
         await sleep(10 * MINUTE)
         story.jobs[0].workspace.heal()
-        await sleep(10 * MINUTE)
+        await sleep(20 * MINUTE)
         assert story.launched == [runs, runs]
 
     story.play("asset", script)

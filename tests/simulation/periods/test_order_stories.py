@@ -259,13 +259,11 @@ def test_a_drop_that_is_stored_while_the_claim_reads_its_jobs_still_wins():
 
     async def script():
         await sleep(MINUTE)
-        story.cluster.kill_triggerer(down_seconds=HOUR)
-        await sleep(MINUTE)
         story.jobs[0].complete()
-        await sleep(MINUTE)
-        story.jobs[0].workspace.inject(Fault.HANG, path="runs/list", hang_seconds=10)
+        await sleep(MINUTE)  # the watcher's next poll is still minutes away
+        story.jobs[0].workspace.inject(Fault.UNAVAILABLE, path="runs/list")  # the claim waits a moment to try again
         claim = create_task(story.cluster.claim_from_asset(Claimant("close", "by hand", story.world.now_ms(), False)))
-        await sleep(5)
+        await sleep(0.4)
         await story.order("drop", period="2027-01-15")
         assert isinstance(await claim, NotFired)
 
