@@ -1,7 +1,6 @@
 """All that a trigger does. It claims nothing, and hands what it has found to the worker."""
 
 import asyncio
-from dataclasses import replace
 from typing import Any
 
 from airflow_provider_xws.core.engine.evaluation import Evaluation
@@ -59,8 +58,7 @@ async def trigger_event(
         listening(pollers, inbox, waiter.subscription.wake),
     ):
         event = await _Trigger(waiter, began_ms, records, inbox, handed_over=handed_over).wait()
-        if alerter:
-            waiter.wait = replace(waiter.wait, alerts=await alerter.leave_behind())
+        await waiter.leave_alerts_behind()
 
     if event["status"] == "fired" and (fired := claiming.fired_in(barrier, waiter.wait.progress)):
         event |= fired.outputs()

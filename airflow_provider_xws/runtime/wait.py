@@ -94,6 +94,11 @@ class Waiter:
             self.subscription.read_after(self._outlook.read_after_ms)
             self.reporter.show_alert_failure(failure_shown(self.alerter.record, evaluation.at_ms))
 
+    async def leave_alerts_behind(self) -> None:
+        """Into the wait, for whoever goes on with it."""
+        if self.alerter:
+            self.wait = replace(self.wait, alerts=await self.alerter.leave_behind())
+
     def subscribe(self) -> None:
         """Has the subscription go on from the wait's progress."""
         if progress := self.wait.progress:

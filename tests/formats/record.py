@@ -15,7 +15,7 @@ from airflow.models.variable import Variable
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
-from airflow_provider_xws import JobCompletionTrigger
+from airflow_provider_xws import JobCompletionTrigger, LaunchJobOperator
 from tests.formats import internals, surface
 from tests.formats import scene as stage
 from tests.formats.scene import CASES, CENTURY_SECONDS, FIRST_RUN, LAUNCHED, SECOND_RUN, closing, first_event, xcoms
@@ -83,7 +83,7 @@ def test_case(run_dag, scene, case):
         run_dag(closing(case, launch=False))  # arms
         scene.fire()
     scene.close.run_duration = None
-    first = run_dag(closing(case, launch=case in LAUNCHED), on_defer=while_launched, **FIRST_RUN)
+    first = run_dag(closing(case, launch=case in LAUNCHED and LaunchJobOperator), on_defer=while_launched, **FIRST_RUN)
     assert first.state == "success", first
     found |= {f"{task_id}_xcoms": xcoms(first, task_id) for task_id in sorted(first.states, reverse=True)}
     found["inlets"] = stage.inlets(first.dag)

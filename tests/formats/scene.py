@@ -66,7 +66,7 @@ def asset_of(case):
     return job_completion_asset("close inputs", **barrier_of(case), poke_interval=0.2)
 
 
-def closing(case, *, timeout=0, launch=True, before=(None, None), sensor=JobCompletionSensor, **options):
+def closing(case, *, timeout=0, launch=LaunchJobOperator, before=(None, None), sensor=JobCompletionSensor, **options):
     """The case's DAG. `before` has a `pre_execute` for the task that takes the firing, and one for the launch."""
     with DAG("close", schedule=None) as dag:
         take = {"task_id": "take", "retries": 0, "pre_execute": before[0]}
@@ -75,7 +75,7 @@ def closing(case, *, timeout=0, launch=True, before=(None, None), sensor=JobComp
         else:
             source = sensor(**barrier_of(case), poke_interval=0.2, timeout=timeout, **take, **options)
         if launch:
-            source >> LaunchJobOperator(
+            source >> launch(
                 task_id="launch", databricks_conn_id="finance", job_id=99, poke_interval=0.2, pre_execute=before[1]
             )
     return dag

@@ -12,7 +12,7 @@ import pytest
 from airflow.models.variable import Variable
 from airflow.utils.session import create_session
 
-from airflow_provider_xws import JobCompletionSensor
+from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
 from tests.formats import internals
 from tests.formats import scene as stage
 from tests.formats.scene import CENTURY_SECONDS, FIRST_RUN, SECOND_RUN, closing, first_event, xcoms
@@ -276,18 +276,16 @@ def died_before_recording(context):
         raise OSError("the worker died")
 
 
-@each(cases=["sensor window"])
+@each(cases=["sensor window"], releases=RECORDED.keys() - {"0.1.0"})  # that one handed nothing to its trigger
 def test_a_windows_launch_that_was_deferred_with_no_run_sends_the_same_token(run_dag, scene, old):
-    wait = json.loads(old["launch_trigger"][1]["resume"]) if "resume" in old["launch_trigger"][1] else None
-    if wait is None:
-        pytest.skip("That release handed nothing to its trigger.")
+    wait = json.loads(old["launch_trigger"][1]["resume"])
     wait["attempt"]["run_id"] = None
 
-    def resume(context):
-        task = context["task"]
-        task.execute = lambda context, **_: task.execute_complete(context, {"resume": json.dumps(wait)})
+    class Resumed(LaunchJobOperator):
+        def execute(self, context):
+            return self.execute_complete(context, {"resume": json.dumps(wait)})
 
-    run_dag(closing(old["case"], before=(None, resume)), **FIRST_RUN)
+    run_dag(closing(old["case"], launch=Resumed), **FIRST_RUN)
     assert scene.tokens() == old["tokens"]
 
 
