@@ -80,12 +80,15 @@ class Starter:
             return run
         if not intents.has_outlived_token(intent, self._now_ms()):
             return None
-        await self._record(intents.in_doubt(attempt, launch.clears))
-        raise UnknownRunError(
+        doubt = (
             f"Run {run.run_id} of {launch.label} may be this task's: a request to start the job got no reply, and "
             f"the parameters do not show whether it started this run. {run.url}\nNothing more was started. If the run "
             "is this task's, mark the task as the run ends. If not, clear the task, which starts the job."
         )
+        # Once the doubt is recorded a clear starts the job, so a worker that dies then must have named the run.
+        self._log.warning("%s", doubt)
+        await self._record(intents.in_doubt(attempt, launch.clears))
+        raise UnknownRunError(doubt)
 
     async def _send(self, attempt: Attempt, job_id: int) -> tuple[Attempt, int]:
         client = self._client

@@ -2,7 +2,7 @@
 
     python -m tests.simulation.repairs --first 0 --count 5000
 
-The judge sees only what the emulator did and how each try ended, never the task's record.
+The judge sees only what the emulator did, how each try ended and what it logged, never the task's record.
 """
 
 import argparse
@@ -39,11 +39,16 @@ class Died(BaseException):
     pass
 
 
-class Quiet:
+class TaskLog:
+    def __init__(self):
+        self.doubt = None
+
     def info(self, *_):
         pass
 
-    warning = info
+    def warning(self, text, *values):
+        if "may be this task's" in text % values:
+            self.doubt = text % values
 
 
 class Judge:
@@ -161,6 +166,7 @@ class Story:
         self._failures_left = rng.randint(1, 5)
         self._store = MemoryStore()
         self._launcher = None
+        self._log = TaskLog()
 
     def play(self):
         async def both():
@@ -220,6 +226,8 @@ class Story:
                 if await self._try():
                     self.judge.on_outcome(None)
                     return None
+                if self._log.doubt:  # whoever clears a task has read its log
+                    return self.judge.on_doubt(self._log.doubt, sends_firing=self.sends_firing)
                 continue  # a cleared task starts again at once
             except UnknownRunError as error:  # somebody looks at the run, and marks the task
                 return self.judge.on_doubt(error, sends_firing=self.sends_firing)
@@ -254,9 +262,9 @@ class Story:
         if self.policy.cancel_on_kill and is_clear:  # by the trigger, which can write no record
             self.judge.on_task_cancelling()
             with suppress(Died):
-                await cancel_attempt(attempt, cancel, Quiet())
+                await cancel_attempt(attempt, cancel, self._log)
         elif self.policy.cancel_on_kill:
-            await cancel_and_record(attempt, self, cancel, self.world.now_ms(), Quiet(), self.policy)
+            await cancel_and_record(attempt, self, cancel, self.world.now_ms(), self._log, self.policy)
         is_known = is_clear or self._store.writes.total() > writes
         # A task that never heard that its repair was taken cannot tell what it cancelled, and errs towards stopping.
         if any(took_effect) and is_known and not (attempt and attempt.repair_due):
@@ -278,12 +286,12 @@ class Story:
         launch, wait = launch._replace(is_first_try=self.tries == 1), LaunchWait()
         async with self.world.pollers() as pollers:
             while True:
-                self._launcher = Launcher(launch, wait, self, self._run_now, Quiet(), self._repair)
+                self._launcher = Launcher(launch, wait, self, self._run_now, self._log, self._repair)
                 step = await self._launcher.advance(pollers, lambda _: None)
                 self.may_die()
                 if not isinstance(step, NotDone):
                     return True
-                wait = await follow(pollers, "finance", step, POKE_SECONDS, Quiet())
+                wait = await follow(pollers, "finance", step, POKE_SECONDS, self._log)
                 wait = codec.from_text(LaunchWait, codec.to_text(wait))
 
     async def _run_now(self, _conn_id, request):

@@ -7,3 +7,8 @@ def test_crashes_and_lost_replies_make_no_second_repair_and_no_second_run():
     assert sum(judge.repairs for judge in judges) > 300
     assert sum(judge.cancels for judge in judges) > 30
     assert sum(judge.doubts for judge in judges) > 0
+
+
+def test_a_worker_that_dies_as_it_records_a_doubt_has_named_the_run():
+    judge = Story(2883).play()
+    assert (judge.faults, judge.doubts, judge.starts) == ([], 1, 1)

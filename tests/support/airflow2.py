@@ -2,6 +2,7 @@
 
 from unittest.mock import patch
 
+import airflow.providers.fab.auth_manager.models  # noqa: F401  deleting a DAG run needs the table of users
 from airflow.exceptions import AirflowTaskTimeout, TaskDeferred
 from airflow.models import dag as dag_module
 from airflow.models.dag import DagContext
