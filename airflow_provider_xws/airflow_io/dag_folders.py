@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from airflow.configuration import conf
 from airflow.utils.file import might_contain_dag
@@ -18,4 +19,5 @@ def dag_files_in(folder: Path) -> list[Path]:
     found = walker.find_path_from_directory(folder, ".airflowignore", conf.get("core", "dag_ignore_file_syntax"))
     is_safe = conf.getboolean("core", "dag_discovery_safe_mode")  # so that a script among the DAGs is not run
     paths = (path for path in map(Path, found) if path.suffix in (".py", ".zip"))
-    return sorted(path for path in paths if might_contain_dag(str(path), is_safe))
+    settings: dict[str, Any] = {"conf": conf} if AIRFLOW >= (3, 4) else {}
+    return sorted(path for path in paths if might_contain_dag(str(path), is_safe, **settings))

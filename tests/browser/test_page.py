@@ -96,11 +96,12 @@ def test_ended_sensors_say_what_happened_and_are_found(site, night, open_as):
 def test_each_cause_has_a_next_step_and_the_page_follows_changes(night, open_as):
     page = open_as("admin", "/xws/barrier?name=troubled")
     page.set_viewport_size({"width": 1000, "height": 400})
+    # In this order, since a job has "No schedule" too until its own cause has been noticed.
     for cause, step in {
+        "Unreachable": "Check Databricks' status page",
         "Did not match": "Repair that run",
         "No schedule": "ask its owner",
         "Running": "open it to see what is slow",
-        "Unreachable": "Check Databricks' status page",
     }.items():
         expect(page.locator(".jobs tr", has_text=cause).locator(".advice")).to_contain_text(step)
 
