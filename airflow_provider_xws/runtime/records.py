@@ -4,7 +4,7 @@ From 3.3 on, Airflow deletes a barrier's keys once no DAG refers to it. So the s
 among the Variables, and the state's is called its marker.
 """
 
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import NamedTuple, TypeVar
 
 from airflow_provider_xws.core.model.errors import NewerFormatError, StateError, StoreDownError
@@ -62,7 +62,7 @@ class BarrierRecords:
         if self._store.is_reliable or (stored.state and self.watched):
             return stored
         if stored.state:  # a sensor's marker also says if another has taken over
-            return current.recovered(stored._replace(marker=await self._unless_corrupt(MARKER, State)))
+            return current.recovered(stored._replace(marker=await _unless_corrupt(self._peek(MARKER, State))))
         stored = stored._replace(marker=await self._peek(MARKER, State))
         if current.is_deleted(stored):
             stored = stored._replace(checkpoint=await self.checkpoint())
@@ -78,7 +78,7 @@ class BarrierRecords:
         await self.write(STATE if self._store.is_reliable else MARKER, state)
 
     async def checkpoint(self) -> Progress | None:
-        return await self._unless_corrupt(CHECKPOINT, Progress)
+        return await _unless_corrupt(self._peek(CHECKPOINT, Progress))
 
     def is_saved(self, stored: Stored) -> bool:
         """Whether a sensor's state is stored in the current format, and its marker is no claim behind."""
@@ -170,8 +170,7 @@ class BarrierRecords:
         return receipts.up_to(copy or await self._peek(receipts.key_of(sequence), Receipts), sequence)
 
     async def _receipts_up_to(self, sequence: int) -> tuple[Receipt, ...]:
-        key = receipts.key_of(sequence)
-        page = (await read(self._store, {key: Receipts}))[key]
+        page = await self._confirmed(receipts.key_of(sequence), Receipts)
         if page is None and not self._store.is_reliable:
             page = await self._peek(receipts.copy_of(sequence), Receipts)
         return receipts.up_to(page, sequence)
@@ -188,13 +187,7 @@ class BarrierRecords:
 
     async def alerts(self) -> Alerts | None:
         """A corrupt record counts as none. That may repeat an alert, where an error would stop every firing."""
-        try:
-            record: Alerts | None = (await read(self._store, {ALERTS: Alerts}))[ALERTS]
-        except (StoreDownError, NewerFormatError):
-            raise
-        except StateError:
-            return None
-        return record
+        return await _unless_corrupt(self._confirmed(ALERTS, Alerts))
 
     # Single keys
 
@@ -206,11 +199,16 @@ class BarrierRecords:
         value = await in_time(self._store.get(key))
         return None if value is None else codec.decode(kind, value)
 
-    async def _unless_corrupt(self, key: str, kind: type[R]) -> R | None:
-        """For a copy, which the next write replaces."""
-        try:
-            return await self._peek(key, kind)
-        except (StoreDownError, NewerFormatError):
-            raise
-        except StateError:
-            return None
+    async def _confirmed(self, key: str, kind: type[R]) -> R | None:
+        record: R | None = (await read(self._store, {key: kind}))[key]
+        return record
+
+
+async def _unless_corrupt(reading: Awaitable[R | None]) -> R | None:
+    """For a record that the next write replaces."""
+    try:
+        return await reading
+    except (StoreDownError, NewerFormatError):
+        raise
+    except StateError:
+        return None

@@ -203,7 +203,7 @@ class Intent(NamedTuple):
 
     at_ms: int  # on the workspace's clock
     job_id: int
-    parameters: Mapping[str, str]  # a digest of each value that tells this firing from others, by name
+    parameters: Mapping[str, str]  # by name, a digest of each plain value that all sendings had in common
     names: tuple[str, ...] = ()  # of all the job parameters that were sent
 
 
