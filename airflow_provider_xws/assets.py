@@ -27,7 +27,7 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], queue: str | No
     :param queue: the triggerer queue that runs the watcher. Needs Airflow 3.4.
     :param options: as for `JobCompletionSensor`: if_status, workspaces, poke_interval, on_backlog, lookback, run_as,
         require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, on_alert,
-        period, timezone, days, holidays, due and on_rerun.
+        period, timezone, days, holidays, due, on_rerun, finish_by and in_order.
     """
     on_alert = importable_callback(options.pop("on_alert", None))  # its templates are for the notifier
     given = {"jobs": jobs, **options}

@@ -16,6 +16,7 @@ from airflow_provider_xws.airflow_io.compat import (
 )
 from airflow_provider_xws.airflow_io.run_templates import gives_run_time, refuse_utc_date, varies_by_run
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
+from airflow_provider_xws.airflow_io.sources import refuse_unfollowed_launch
 from airflow_provider_xws.airflow_io.state_assets import sensor_inlets
 from airflow_provider_xws.airflow_io.tasks import (
     FiringSource,
@@ -73,14 +74,16 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     :param group_by: a job parameter, such as a date. Only runs with the same value are paired.
     :param ignore_codes: termination codes that never count.
     :param stuck_after: warn once it has waited this long.
-    :param on_alert: whom to tell if it is at risk, late, outdated, stuck or blocked: an `AsyncCallback`, or a notifier
-        class, a function or its dotted path, alone or in a pair with keyword arguments.
+    :param on_alert: whom to tell if it is late, stuck or blocked, has failed, and so on: an `AsyncCallback`, or a
+        notifier class, a function or its dotted path, alone or in a pair with keyword arguments.
     :param period: "hour", "day", "week" or "month". It then pairs runs by their dates, and fires once for each.
     :param timezone: the IANA name of the zone in which periods begin and end. `period` needs it.
     :param days: the working days of the week, as in "MON-FRI". No hour or day is expected on another.
     :param holidays: days off: dates, and codes of the `holidays` package such as "DE-HE" or "XECB".
     :param due: when a period should have fired: "18:00", "D+1 07:00", "B+3 12:00", or a duration after its end.
     :param on_rerun: when a job runs again for a period that has fired, "report" (the default) that, or "refire".
+    :param finish_by: when a period should have succeeded, in the forms of `due`.
+    :param in_order: a period waits until each earlier one has succeeded, or has been dropped.
     :param for_date: wait for one period, and keep no cursor: that of this label, date or time, or of this long before
         the DAG run. (templated)
     :param fail_on_mismatch: fail once a missing job's latest run does not match, and none is active. Under
@@ -128,6 +131,8 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         holidays: Holidays | None = None,
         due: str | Duration | None = None,
         on_rerun: str | None = None,
+        finish_by: str | Duration | None = None,
+        in_order: bool | None = None,
         for_date: date | str | None = None,
         fail_on_mismatch: bool = False,
         timeout: Duration | None = None,
@@ -136,6 +141,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         **kwargs: Any,
     ) -> None:
         dated = {"timezone": timezone, "days": days, "holidays": holidays, "due": due, "on_rerun": on_rerun}
+        dated |= {"finish_by": finish_by, "in_order": in_order}
         if period is None:  # these are common names in `default_args`, where they are meant for other tasks
             dated = without_defaults(dated, kwargs)
             for_date = without_defaults({"for_date": for_date}, kwargs).get("for_date")
@@ -205,6 +211,11 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         if self._keeps_cursor and self.get_dag():
             missing = [asset for asset in sensor_inlets(self.dag_id, self.task_id) if asset not in self.inlets]
             self.inlets = [*self.inlets, *missing]
+
+    def prepare_template(self) -> None:
+        """Airflow calls this as it parses the DAG, once all the tasks are linked."""
+        super().prepare_template()
+        refuse_unfollowed_launch(self)
 
     def given_arguments(self) -> dict[str, Any]:
         """Its barrier's arguments, less those of the window."""
@@ -307,6 +318,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
                 raise ArgumentError(f"{name} rendered as None. Correct its template.")
             arguments = parse(BarrierArguments, self.given_arguments())
             self._refuse_blind_pairing()  # `jobs` may have been a template
+            refuse_unfollowed_launch(self)
             self._worker = SensorWorker(self, context, arguments, self._times())
             try:
                 yield self._worker

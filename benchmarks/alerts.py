@@ -15,6 +15,7 @@ from unittest.mock import patch
 from airflow_provider_xws.cli.replay.periods import replay_periods
 from airflow_provider_xws.cli.subjects import BarrierTask, Name
 from airflow_provider_xws.core.alerts.words import Words
+from airflow_provider_xws.core.explain import durations
 from airflow_provider_xws.core.model.barrier import Window
 from airflow_provider_xws.core.stored.records import ALERTS
 from airflow_provider_xws.core.times import SECOND, to_ms
@@ -30,8 +31,15 @@ from tests.simulation.world import MemoryStore
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 FIRST_DAY = datetime(2027, 1, 16, tzinfo=UTC)  # the day after the virtual clock starts
 DUE = 7 * HOUR
-# When each job starts, and the median of its durations.
-JOBS = ((1 * HOUR, 60 * MINUTE), (2 * HOUR, 90 * MINUTE), (3 * HOUR, 120 * MINUTE), (4.5 * HOUR, 75 * MINUTE))
+# When each job starts, the median of its durations, and the standard deviation of their logarithms.
+JOBS = (
+    (1 * HOUR, 60 * MINUTE, 0.3),
+    (2 * HOUR, 90 * MINUTE, 0.3),
+    (3 * HOUR, 120 * MINUTE, 0.3),
+    (4.5 * HOUR, 75 * MINUTE, 0.3),
+)
+CHANCES = (durations.LEAST_CHANCE, 0.2, 0.5)
+FIRST_SEED = 100  # the estimate was chosen on lower ones
 DELIVERY_SECONDS = 0.2
 
 
@@ -99,26 +107,28 @@ def _passes_of(loop: asyncio.AbstractEventLoop) -> Iterator[list[float]]:
 
 
 class Nights(Stage):
-    """Four nightly jobs that are due at 07:00, with a week behind them. Their barrier is an asset."""
+    """Nightly jobs that are due at 07:00, with three weeks behind them. Their barrier is an asset."""
 
-    def __init__(self, days: int, seed: int, failure_rate: float = 0.03, **arguments: object) -> None:
-        super().__init__(len(JOBS), period="day", timezone="UTC", due="07:00", lookback=12 * HOUR, **arguments)
+    def __init__(
+        self, days: int, seed: int, failure_rate: float = 0.03, jobs: Sequence[tuple] = JOBS, **arguments: object
+    ) -> None:
+        super().__init__(len(jobs), period="day", timezone="UTC", due="07:00", lookback=12 * HOUR, **arguments)
         self.workspace.requests.counters_only = True
         self.days = [FIRST_DAY + number * DAY for number in range(days)]
         self.alerts: list[tuple[str, str, datetime]] = []  # the kind, the period and when it was sent
         self.cluster.on_alert = self._receive
         self._rng, self._failure_rate = Random(seed), failure_rate
-        nights = [FIRST_DAY + number * DAY for number in range(-7, days)]
-        self.complete = {day.date(): max(map(partial(self._plan, day), self.jobs, JOBS)) for day in nights}
+        nights = [FIRST_DAY + number * DAY for number in range(-21, days)]
+        self.complete = {day.date(): max(map(partial(self._plan, day), self.jobs, jobs)) for day in nights}
 
-    def _plan(self, day: datetime, job: object, plan: tuple[timedelta, timedelta]) -> datetime:
+    def _plan(self, day: datetime, job: object, plan: tuple[timedelta, timedelta, float]) -> datetime:
         """Returns when the job has succeeded."""
-        rng, (start, usual) = self._rng, plan
+        rng, (start, usual, sigma) = self._rng, plan
         at = day + start + (rng.uniform(0, 2) * HOUR if rng.random() < 0.05 else rng.uniform(0, 5) * MINUTE)
         if rng.random() < self._failure_rate:
             job.complete("RUN_EXECUTION_ERROR", start=at, end=(at := at + rng.random() * usual))
             at += rng.uniform(15, 120) * MINUTE
-        job.complete(start=at, end=(at := at + rng.lognormvariate(0, 0.3) * usual))
+        job.complete(start=at, end=(at := at + rng.lognormvariate(0, sigma) * usual))
         return at
 
     async def _receive(self, alert: dict) -> None:
@@ -139,14 +149,22 @@ class Nights(Stage):
         ]
 
 
-def quarter(seed: int) -> dict:
-    """It is replayed in halves, since Databricks keeps 60 days."""
-    nights = Nights(91, seed)
+def drawn_jobs(seed: int) -> list[tuple]:
+    """Two to eight jobs of 15 minutes to 3 hours, which usually end from 45 minutes to 3 hours before `due`."""
+    rng = Random(f"{seed}/jobs")
+    medians = [rng.uniform(15, 180) * MINUTE for _ in range(rng.randint(2, 8))]
+    return [(DUE - rng.uniform(45, 180) * MINUTE - usual, usual, rng.uniform(0.05, 0.3)) for usual in medians]
 
-    async def replay_halves() -> list:
-        return [*await nights.replayed(nights.days[:45]), *await nights.replayed(nights.days[45:])]
 
-    found = nights.world.run(replay_halves())
+def quarter(seed: int, jobs: Sequence[tuple]) -> dict:
+    """It is replayed month by month, since Databricks keeps 60 days, and the estimates need some of those."""
+    nights = Nights(91, seed, jobs=jobs)
+
+    async def replay_months() -> list:
+        months = nights.days[:30], nights.days[30:60], nights.days[60:]
+        return [alert for month in months for alert in await nights.replayed(month)]
+
+    found = nights.world.run(replay_months())
     risks, late = ({date.fromisoformat(p): at for k, p, at in found if k == kind} for kind in ("at_risk", "late"))
     due = {day.date(): day + DUE for day in nights.days}
     missed = {day for day in due if nights.complete[day] > due[day]}
@@ -159,13 +177,18 @@ def quarter(seed: int) -> dict:
     }
 
 
-def quarters(count: int = 10) -> dict:
+def quarters(*, are_drawn: bool, chance: float, count: int = 20, first: int = FIRST_SEED) -> dict:
     """One has too few misses to go by."""
-    each = [quarter(seed) for seed in range(count)]
+    with patch.object(durations, "LEAST_CHANCE", chance):
+        each = [quarter(seed, drawn_jobs(seed) if are_drawn else JOBS) for seed in range(first, first + count)]
     early = [minutes for figures in each for minutes in figures["minutes_early"]]
     totals = {name: sum(figures[name] for figures in each) for name in ("days", "missed", "false")}
-    return totals | {"foretold": len(early), "median": median(early), "least": min(early), "most": max(early)}
+    return totals | {"chance": chance, "foretold": len(early), "median": median(early)}
 
 
 def alerts() -> dict:
-    return {"with": outage(), "without": outage(alerting=False), "quarters": quarters()}
+    curves = {
+        name: [quarters(are_drawn=name == "drawn", chance=chance) for chance in CHANCES]
+        for name in ("nightly", "drawn")
+    }
+    return {"with": outage(), "without": outage(alerting=False), "quarters": curves}

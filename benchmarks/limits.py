@@ -18,7 +18,7 @@ from airflow_provider_xws.testing import Emulator, Reply, Request, Workspace
 from benchmarks.contenders import Stopwatch
 from benchmarks.rush import Night
 from tests.simulation.cluster import Log
-from tests.simulation.world import MemoryStore
+from tests.simulation.world import MemoryStore, succeeded
 from tests.support.isolation import isolate
 
 # What each page holds, by its number, in a listing that never ends.
@@ -152,7 +152,7 @@ def many_slots(runs: int = 4100) -> dict:
     jobs, log = [night.job(1), night.job(1)], Log(night.world)
     dated = [{"job_id": job.job_id, "date_from": "hour"} for job in jobs]
     barrier = night.barrier(dated, period="hour", timezone="UTC")
-    records = BarrierRecords(store, "close/wait", watched=False)
+    records = BarrierRecords(store, "close/wait", watched=False, dag_runs=succeeded)
 
     async def scenario() -> None:
         await night.claim(barrier, records)
@@ -169,7 +169,10 @@ def many_slots(runs: int = 4100) -> dict:
 def huge_value() -> dict:
     night = Night()
     jobs, store = [night.job(), night.job()], MemoryStore()
-    barrier, records = night.barrier(jobs, group_by="day"), BarrierRecords(store, "close/wait", watched=False)
+    barrier, records = (
+        night.barrier(jobs, group_by="day"),
+        BarrierRecords(store, "close/wait", watched=False, dag_runs=succeeded),
+    )
 
     async def scenario() -> None:
         await night.claim(barrier, records)

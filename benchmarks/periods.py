@@ -19,7 +19,7 @@ from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.records import BarrierRecords
 from tests.simulation.cluster import BARRIER_NAME, DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID, Cluster
-from tests.simulation.world import World
+from tests.simulation.world import World, succeeded
 
 BERLIN = ZoneInfo("Europe/Berlin")
 FIRST_DAY = date(2027, 1, 18)
@@ -75,7 +75,10 @@ class Close:
     async def claim_all(self) -> None:
         """As a sensor's DAG runs do on their workers. The first arms."""
         world, cluster = self.world, self.cluster
-        barrier, records = cluster.arguments.barrier(), BarrierRecords(cluster.store, BARRIER_NAME, watched=False)
+        barrier, records = (
+            cluster.arguments.barrier(),
+            BarrierRecords(cluster.store, BARRIER_NAME, watched=False, dag_runs=succeeded),
+        )
         async with world.pollers() as pollers, Subscription(pollers, barrier) as keeping_the_caches:
             await keeping_the_caches.evaluate_present()
             while True:

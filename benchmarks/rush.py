@@ -30,7 +30,7 @@ from airflow_provider_xws.runtime.watcher import watch
 from airflow_provider_xws.testing import Job, Quirks
 from benchmarks.scaling import at_both_sizes
 from benchmarks.virtual import log
-from tests.simulation.world import EPOCH, MemoryStore, World
+from tests.simulation.world import EPOCH, MemoryStore, World, succeeded
 
 TASK_START_SECONDS = 2
 FAILURE = "RUN_EXECUTION_ERROR"
@@ -94,7 +94,7 @@ def wave(sensors: int = 200, slots: int = 32) -> dict:
 def wave_of(form: str, sensors: int, slots: int = 32) -> dict:
     night, free, reported = Night(), asyncio.Semaphore(slots), set()
     jobs, all_wait = [night.job() for _ in range(10)], asyncio.Event()
-    stores = [BarrierRecords(MemoryStore(), "close/wait", watched=False) for _ in range(sensors)]
+    stores = [BarrierRecords(MemoryStore(), "close/wait", watched=False, dag_runs=succeeded) for _ in range(sensors)]
 
     async def sense(records: BarrierRecords) -> None:
         async def publish(_: object) -> None:
@@ -232,7 +232,10 @@ def backlog() -> dict:
 def drain(firings: int, form: str, claims: int | None = None) -> dict:
     night = Night()
     jobs = [night.job(300, 10) for _ in range(2)]
-    barrier, records = night.barrier(jobs), BarrierRecords(MemoryStore(), "inputs", watched=form == "asset")
+    barrier, records = (
+        night.barrier(jobs),
+        BarrierRecords(MemoryStore(), "inputs", watched=form == "asset", dag_runs=succeeded),
+    )
     claims = claims or firings
 
     async def scenario() -> dict:
@@ -266,8 +269,10 @@ def store_calls() -> dict:
     barrier = night.barrier([job])
 
     async def listen() -> None:
-        async for _ in watch(night.triggerer, barrier, log, BarrierRecords(counted, "inputs", watched=True)):
-            await night.claim(barrier, BarrierRecords(store, "inputs", watched=True))
+        async for _ in watch(
+            night.triggerer, barrier, log, BarrierRecords(counted, "inputs", watched=True, dag_runs=succeeded)
+        ):
+            await night.claim(barrier, BarrierRecords(store, "inputs", watched=True, dag_runs=succeeded))
 
     async def calls_in(seconds: float) -> int:
         counted.reset_mock()
@@ -292,7 +297,7 @@ def rings(assets: int = 1000, seconds_per_run: float = 2, lost: int = 10) -> dic
     barrier = night.barrier([job])
 
     async def listen(number: int) -> None:
-        records, is_lost = BarrierRecords(MemoryStore(), "inputs", watched=True), number < lost
+        records, is_lost = BarrierRecords(MemoryStore(), "inputs", watched=True, dag_runs=succeeded), number < lost
         async for _ in watch(night.triggerer, barrier, log, records):
             queued.extend([] if is_lost else [records])
             is_lost = False

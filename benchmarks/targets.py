@@ -102,11 +102,15 @@ def alerts(figures: dict) -> Iterator[Row]:
         yield Row(f"Outage: {name.replace('_', ' ')}", "", f"{ours[name]:,} against {plain[name]:,}", None)
     measured = f"{ours['block']:.3f} s against {plain['block']:.3f} s"
     yield Row("Outage: longest block of the loop", "< 0.2 s", measured, ours["block"] < 0.2)
-    measured = "{foretold} of {missed} in {days} days".format(**quarters)
-    yield Row("Quarters: misses that at_risk foretold", "", measured, None)
-    measured = "{median:.0f}, from {least:.0f} to {most:.0f}".format(**quarters)
-    yield Row("Quarters: minutes before due", "", measured, None)
-    yield Row("Quarters: false alerts", "", str(quarters["false"]), None)
+    for jobs, (own, *others) in quarters.items():
+        foretold, false = own["foretold"] / own["missed"], own["false"] / (own["false"] + own["foretold"])
+        measured = "{foretold} of {missed} in {days:,} days".format(**own)
+        yield Row(f"Quarters, {jobs} jobs: misses that at_risk foretold", "85%", measured, foretold >= 0.85)
+        yield Row(f"Quarters, {jobs} jobs: minutes ahead", "30", f"{own['median']:.0f}", own["median"] >= 30)
+        yield Row(f"Quarters, {jobs} jobs: false alerts", "25%", f"{own['false']}, or {false:.0%}", false <= 0.25)
+        for each in others:
+            measured = "{foretold} foretold, {median:.0f} minutes ahead, {false} false".format(**each)
+            yield Row(f"Quarters, {jobs} jobs: at a chance of {each['chance']}", "", measured, None)
 
 
 def triggerer(figures: dict) -> Iterator[Row]:

@@ -5,15 +5,19 @@ import time
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from airflow_provider_xws.airflow_io import sources
 from airflow_provider_xws.airflow_io.compat import AirflowSkipException, Context, run_after_ms
 from airflow_provider_xws.airflow_io.connections import worker_pollers
+from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores.access import is_task_test, task_records
-from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM
+from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FOLLOWED_XCOM
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
+from airflow_provider_xws.core.stored import codec
+from airflow_provider_xws.core.stored.records import Launched
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.reporter import Log
@@ -35,7 +39,15 @@ def claimant_of(context: Context) -> Claimant:
             "A mapped task cannot keep a cursor. Use a sensor with `since` or `for_date`, or do not map it."
         )
     refuse_loop(context)
-    return Claimant(ti.dag_id, ti.run_id, run_after_ms(context["dag_run"]), ti.try_number > 1)
+    return Claimant(
+        dag_id=ti.dag_id,
+        run_id=ti.run_id,
+        run_after_ms=run_after_ms(context["dag_run"]),
+        tried_before=ti.try_number > 1,
+        task_id=ti.task_id,
+        launch_ids=tuple(launch.task_id for launch in sources.launches_of(context["dag"], ti.task_id)),
+        is_scheduled=is_on_a_clock(context["dag"]),
+    )
 
 
 def refuse_loop(context: Context) -> None:
@@ -55,9 +67,11 @@ def warn_of_task_test(log: Log) -> None:
         )
 
 
-def push_firing(context: Context, fired: Fired, log: Log) -> list[dict[str, str]]:
-    """Pushes the firing's XComs, and returns its completions."""
+def push_firing(context: Context, name: str, fired: Fired, log: Log) -> list[dict[str, str]]:
+    """Pushes the XComs of that barrier's firing, and returns its completions."""
     outputs, firing = fired.outputs(), fired.firing
+    if fired.followed:
+        outputs[FOLLOWED_XCOM] = codec.encode(Launched(barrier=name, firing=fired.followed))
     for key, value in outputs.items():
         context["ti"].xcom_push(key=key, value=value)
     runs = ", ".join(f"run {c.run_id} of job {c.job_id}" for c in firing.completions)
@@ -77,8 +91,9 @@ def claim_from_asset(context: Context, name: str, arguments: BarrierArguments, l
         log.warning("%s", doubt)
     warn_of_task_test(log)
     pollers, barrier, claimant = worker_pollers(), arguments.barrier(), claimant_of(context)
+    claimant = claimant._replace(is_scheduled=False)  # its watcher starts a DAG run for each firing
     wait, records = waiting.new_wait(barrier, pollers.now_ms()), task_records(context, name, watched=True)
     outcome = asyncio.run(claim_firing(pollers, barrier, wait, log, records, claimant))
     if not isinstance(outcome, Fired):
         raise AirflowSkipException("No firing is ready, so this DAG run has nothing to do.")
-    return push_firing(context, outcome, log)
+    return push_firing(context, name, outcome, log)

@@ -20,6 +20,10 @@ def is_on_a_clock(dag: Any) -> bool:
     return bool(timetable.can_be_scheduled) and kinds.isdisjoint(_NOT_ON_A_CLOCK)
 
 
+def is_continuous(dag: Any) -> bool:
+    return type(dag.timetable).__name__ == "ContinuousTimetable"
+
+
 def scheduling_uris(dag: Any) -> list[str]:
     """Of the assets that the DAG is scheduled on."""
     return [str(getattr(asset, "uri", "")) for asset, _ in _assets(dag)]

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 from airflow_provider_xws.airflow_io.compat import Context, XComArg, XComNotFound
 from airflow_provider_xws.airflow_io.schedules import scheduling_uris
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
-from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FIRING_ID_XCOM, FiringSource
+from airflow_provider_xws.airflow_io.tasks import (
+    COMPLETIONS_XCOM,
+    FIRING_ID_XCOM,
+    FOLLOWED_XCOM,
+    FiringLaunch,
+    FiringSource,
+)
+from airflow_provider_xws.core.arguments.periods import PeriodArguments
+from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.launch.draft import DateTerms
 from airflow_provider_xws.core.launch.request import size_doubt
 from airflow_provider_xws.core.model.errors import ArgumentError, StoreDownError
@@ -22,6 +30,7 @@ class Taken(NamedTuple):
     completions: list[dict[str, Any]] | None  # None if there is no firing
     id: str  # with no firing, or several, the DAG run's id stands in
     is_window: bool = False
+    followed: object = None  # what a sensor with a cursor, or a claim, pushes for its launches
 
 
 def link_source(launch: Any, source: Any) -> str | None:
@@ -86,7 +95,44 @@ def firing_of(source: Any, context: Context, *, is_optional: bool) -> Taken:
     firing_id = _from_origin(source, FIRING_ID_XCOM, context)
     if not isinstance(firing_id, str):
         return Taken(completions, context["run_id"])
-    return Taken(completions, firing_id, is_window=given_arguments(source).get("since") is not None)
+    given = given_arguments(source)
+    has_cursor = given.get("since") is None and given.get("for_date") is None
+    followed = _from_origin(source, FOLLOWED_XCOM, context) if has_cursor else None
+    return Taken(completions, firing_id, given.get("since") is not None, followed)
+
+
+def launches_of(dag: Any, source_id: str) -> list[Any]:
+    """Those that take their firing from that sensor or claim."""
+
+    def is_its_launch(task: Any) -> bool:
+        if not (isinstance(task.operator_class, type) and issubclass(task.operator_class, FiringLaunch)):
+            return False
+        named = argument_of(task, "completions_from")
+        named = getattr(getattr(named, "operator", named), "task_id", named)
+        origin = _origin_of(dag.task_dict.get(named, task) if isinstance(named, str) else task)
+        return origin is not None and origin.task_id == source_id
+
+    return [task for _, task in sorted(dag.task_dict.items()) if is_its_launch(task)]
+
+
+def argument_of(task: Any, name: str, default: object = None) -> Any:
+    """Of a mapped task, that of `.partial()`."""
+    return task.partial_kwargs.get(name, default) if _is_mapped(task) else getattr(task, name, default)
+
+
+def refuse_unfollowed_launch(source: Any) -> None:
+    """For a sensor or a claim, once its DAG is whole."""
+    given = given_arguments(source)
+    has_order = parse(PeriodArguments, {"in_order": given.get("in_order")}).in_order
+    if not has_order and given.get("finish_by") is None:
+        return
+    for launch in launches_of(source.dag, source.task_id):
+        if argument_of(launch, "wait_for_termination", True):
+            continue
+        unseen = f"Task {launch.task_id!r} has wait_for_termination=False, so nobody sees whether its run succeeds"
+        if has_order:
+            raise ArgumentError(f"{unseen}, which in_order has to know. Drop one of them.")
+        source.log.warning("%s. finish_by then only says when it has to have started.", unseen)
 
 
 def periods_of(source: Any, context: Context) -> list[str]:

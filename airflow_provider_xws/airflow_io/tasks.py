@@ -14,6 +14,7 @@ from airflow_provider_xws.core.arguments.callback import MOVE_IT, stored_callbac
 from airflow_provider_xws.core.model.errors import ArgumentError, StoreDownError, XwsError
 
 COMPLETIONS_XCOM, FIRING_ID_XCOM = "upstream_completions", "firing_id"
+FOLLOWED_XCOM = "xws_firing"  # for the launches, which store their outcomes under it
 JOB_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM = "job_id", "run_id", "run_page_url"
 # A trigger keeps its deadline, and can say what was missing. Airflow's own is for when no triggerer runs.
 DEFERRAL_SLACK = timedelta(seconds=60)
@@ -25,6 +26,10 @@ class FiringSource:
     def known_arguments(self) -> BarrierArguments | None:
         """Its barrier's arguments. None if they have to be rendered first."""
         raise NotImplementedError
+
+
+class FiringLaunch:
+    """Marks the tasks that start a job for a firing."""
 
 
 class KeepsPlainText:

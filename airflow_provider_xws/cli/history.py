@@ -6,12 +6,26 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, latest_of
-from airflow_provider_xws.cli.output import Exit, add_json_option, print_json, print_table, say, warn, working
+from airflow_provider_xws.airflow_io.database.entries import NAME_HELP
+from airflow_provider_xws.cli.history_rows import COLUMNS, rows_of
+from airflow_provider_xws.cli.output import (
+    Exit,
+    add_json_option,
+    print_csv,
+    print_json,
+    print_table,
+    say,
+    warn,
+    working,
+)
 from airflow_provider_xws.cli.stepping_in import fate_json, order_json
-from airflow_provider_xws.core.calendar.periods import local_text
+from airflow_provider_xws.core.calendar.periods import labelled, local_text
+from airflow_provider_xws.core.explain.results import failure_text
+from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.errors import ArgumentError
-from airflow_provider_xws.core.orders.request import subject_in
+from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.orders.request import range_in, subject_in
+from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
 from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import span_text
 from airflow_provider_xws.core.view.fates import OrderFate
@@ -23,24 +37,33 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("barrier", help=NAME_HELP)
     parser.add_argument("--period", help="only this period, with every run")
+    parser.add_argument("--from", dest="first", metavar="PERIOD", help="only from this period on, with no paging")
+    parser.add_argument("--to", dest="last", metavar="PERIOD", help="only up to this period, with no paging")
     parser.add_argument("--group", help="only this value of `group_by`")
     parser.add_argument("--orders", action="store_true", help="list its waivers, redos and drops instead")
     parser.add_argument("--page", type=int, default=1, metavar="N", help="20 to a page (default: 1, the newest)")
-    add_json_option(parser)
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument(
+        "--csv", action="store_true", help="print all receipts as CSV, with a row for each job in each"
+    )
+    add_json_option(formats)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if (number := arguments.page) < 1:
         raise ArgumentError(f"--page: {number} is not a page. The newest is 1.")
+    is_range = arguments.first is not None or arguments.last is not None
+    if (is_range or arguments.csv) and (arguments.orders or number > 1):
+        raise ArgumentError("--csv, --from and --to give receipts, all on one page. Leave out --orders and --page.")
     with working("Reading Airflow's database"):
         from airflow_provider_xws.airflow_io.database.history import barrier_of
-        from airflow_provider_xws.airflow_io.database.names import find_one
+        from airflow_provider_xws.airflow_io.database.names import find_for_history
         from airflow_provider_xws.airflow_io.database.orders import orders_of
         from airflow_provider_xws.airflow_io.database.receipts import PAGE_SIZE, receipts_of
         from airflow_provider_xws.airflow_io.database.tables import database
 
         with database() as session:
-            entry = latest_of(find_one(session, arguments.barrier))
+            entry = find_for_history(session, arguments.barrier)
             barrier = barrier_of(session, entry)
             subject = subject_in(barrier, arguments.period, arguments.group)
             if arguments.orders:
@@ -48,12 +71,18 @@ def run(arguments: argparse.Namespace) -> int:
                 fates, has_older = fates[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], len(fates) > number * PAGE_SIZE
                 listing = {"orders": [fate_json(each) for each in fates]}
             else:
-                receipts, _, has_older, _ = receipts_of(session, entry, number, subject=subject, former_dags=True)
+                size = MOST_RECEIPTS if is_range or arguments.csv else PAGE_SIZE
+                among = partial(_is_within, barrier, *range_in(barrier, arguments.first, arguments.last))
+                receipts, _, has_older, _ = receipts_of(
+                    session, entry, number, size, subject, among=among, former_dags=True
+                )
                 listing = {"receipts": [_as_json(each) for each in receipts]}
 
     [(kind, items)], zone = listing.items(), barrier.periods.zone if barrier.periods else "UTC"
     if arguments.json:
         print_json({"name": entry.name, "page": number, "has_older": has_older, **listing})
+    elif arguments.csv:
+        print_csv(COLUMNS, (row for each in reversed(receipts) for row in rows_of(entry.name, each)))
     elif not items:
         where = (f" for {one_line(subject)}" if subject else "") + (f" on page {number}" if number > 1 else "")
         say(f"{entry.name} has no {kind}{where}.")
@@ -66,16 +95,32 @@ def run(arguments: argparse.Namespace) -> int:
     return Exit.OK
 
 
+def _is_within(barrier: Barrier, start_ms: int, end_ms: int, firing: Firing) -> bool:
+    is_dated = barrier.periods is not None and firing.period
+    return (
+        start_ms
+        <= (labelled(barrier.period_rules.zone, firing.period).start_ms if is_dated else firing.closed_ms)
+        < end_ms
+    )
+
+
 def _order_row(zone: str, fate: OrderFate) -> Sequence[object]:
     order = fate.order
     return order.number, local_text(zone, order.at_ms), order.title, order.by, order.reason, fate.text
 
 
 def _lines(receipt: "FullReceipt", zone: str, *, every_run: bool) -> Iterator[str]:
-    fired = f"{one_line(receipt.subject, 80)} fired" if receipt.subject else "Fired"
-    late_ms = receipt.late_ms
-    verdict = "" if late_ms is None else f", {span_text(late_ms)} late" if late_ms else ", on time"
-    yield f"{fired}{' again' if receipt.again else ''} at {local_text(zone, receipt.closed_ms)}{verdict}."
+    name = one_line(receipt.subject, 80) or f"Firing {receipt.firing_id}"
+    result = "marked as succeeded" if receipt.is_marked else receipt.result
+    yield f"{name} fired{' again' if receipt.again else ''}" + (f": {result}." if result else ".")
+    times = {"Inputs complete": receipt.closed_ms, "claimed": receipt.claimed_ms}
+    times |= {"launched": receipt.launched_ms, "finished": receipt.finished_ms}
+    yield ", ".join(f"{what} at {local_text(zone, ms)}" for what, ms in times.items() if ms) + "."
+    deadlines = {"due": (receipt.due_ms, receipt.late_ms), "finish_by": (receipt.finish_by_ms, receipt.overdue_ms)}
+    for deadline, (at_ms, missed_ms) in deadlines.items():
+        if at_ms and missed_ms is not None:
+            verdict = f"missed by {span_text(missed_ms)}" if missed_ms else "met"
+            yield f"{deadline}, {local_text(zone, at_ms)}, was {verdict}."
     for _, alike in groupby(receipt.runs, key=lambda run: (run.position, run.job)):
         runs = list(alike)
         for run in runs if every_run else runs[-1:]:
@@ -93,6 +138,10 @@ def _lines(receipt: "FullReceipt", zone: str, *, every_run: bool) -> Iterator[st
             yield f"Redone {order.signature}"
     yield f"DAG run {one_line(receipt.run_id)} of {receipt.dag_id} took it."
     yield from ["Its launch is no longer known."] if receipt.launches is None else map(_launch_line, receipt.launches)
+    if receipt.followed and (failure := receipt.followed.failure) and failure.cause != "run":
+        yield f"It failed: {failure_text(failure)}"
+    if receipt.dropped_by:
+        yield f"Dropped {receipt.dropped_by.signature}"
     if receipt.is_outdated:
         yield (
             f"It is outdated since {local_text(zone, receipt.outdated_ms)}."
@@ -107,12 +156,21 @@ def _launch_line(launch: "LaunchedRun") -> str:
     task = launch.task_id + (f"[{launch.map_index}]" if launch.map_index >= 0 else "")
     no_run = ", and no run of it is known" if launch.outcome == "succeeded" else ""
     run = f", with run {launch.run_id}" if launch.run_id else no_run
-    return f"Task {task}: {launch.outcome}{run}. {one_line(launch.url, 500)}".rstrip()
+    run += f", which ended {one_line(launch.code, 60)}" if launch.code not in ("", "SUCCESS") else ""
+    return f"Task {task}: {'marked as ' * launch.is_marked}{launch.outcome}{run}. {one_line(launch.url, 500)}".rstrip()
 
 
 def _as_json(receipt: "FullReceipt") -> dict[str, object]:
-    return receipt._asdict() | {
-        "late_ms": receipt.late_ms,
+    followed = receipt.followed
+    return {name: value for name, value in receipt._asdict().items() if name != "followed"} | {
+        "result": receipt.result,
+        "is_marked": receipt.is_marked,
+        "dropped_by": receipt.dropped_by and order_json(receipt.dropped_by),
+        "failure": followed and followed.failure and followed.failure._asdict(),
+        "claimed_ms": receipt.claimed_ms,
+        "finished_ms": receipt.finished_ms,
+        "due_met": receipt.due_met,
+        "finish_by_met": receipt.finish_by_met,
         "runs": [run.completion.native() | {"job": run.job, "url": run.url} for run in receipt.runs],
         "missing": [
             {"job": gap.job, "period": gap.slot, "reason": gap.reason, "waiver": gap.waiver and order_json(gap.waiver)}

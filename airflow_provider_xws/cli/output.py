@@ -4,10 +4,12 @@ Whatever is passed in is taken as foreign text: it is never markup, and cannot d
 """
 
 import argparse
+import csv
+import io
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from enum import IntEnum
 from typing import NamedTuple
@@ -37,7 +39,7 @@ class Styled(NamedTuple):
     style: str
 
 
-def add_json_option(parser: argparse.ArgumentParser) -> None:
+def add_json_option(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
 
 
@@ -51,6 +53,19 @@ def warn(text: object, style: str = "yellow") -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))  # in ASCII, so control characters are escaped
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """A spreadsheet would run text that begins like a formula, so that gets an apostrophe."""
+
+    def cell(value: object) -> str:
+        text = _text("" if value is None else value).plain
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    writer = csv.writer(sys.stdout)
+    writer.writerows([columns, *([cell(row.get(column)) for column in columns] for row in rows)])
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

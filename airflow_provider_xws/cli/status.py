@@ -1,4 +1,4 @@
-"""Say why barriers are still waiting: all of them, the longest stuck first, or one in full."""
+"""Say what has failed, and why barriers are still waiting: all of them, the most urgent first, or one in full."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,10 @@ from airflow_provider_xws.cli.firings import firing_json, firing_text
 from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, warn, working
 from airflow_provider_xws.cli.reading import with_pollers
 from airflow_provider_xws.cli.stepping_in import fate_json
+from airflow_provider_xws.core.explain.results import failure_steps, failure_text, title_of
 from airflow_provider_xws.core.model.errors import XwsError
+from airflow_provider_xws.core.model.result import Followed
+from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import iso, span_text
 from airflow_provider_xws.core.view.fates import OrderFate
 from airflow_provider_xws.polling.pollers import Pollers
@@ -85,6 +88,8 @@ def _waiting(entry: Entry) -> Ahead | None:
 def _row(shown: Shown) -> tuple[object, ...]:
     entry, report = shown.entry, shown.entry.report
     orders = [f"Order {each.order.number}, a {each.order.title}, is {each.fate}." for each in shown.orders]
+    failure = [line.strip() for each in entry.facts.failures[:1] for line in _failure_lines(entry, each)]
+    failure += [f"{len(entry.facts.failures)} have failed in all."] if entry.facts.failures[1:] else []
     if len(orders) > 1:
         orders = [f"{len(orders)} orders have yet to take effect."]
     return (
@@ -93,7 +98,12 @@ def _row(shown: Shown) -> tuple[object, ...]:
         f"{entry.satisfied} of {len(entry.jobs)}" if entry.jobs else "",
         span_text(entry.at_ms - entry.opened_ms) if entry.opened_ms else "",
         " ".join(
-            map(str, filter(None, (report and report.alert_failure, entry.view.note, entry.view.holder, *orders)))
+            map(
+                str,
+                filter(
+                    None, (report and report.alert_failure, *(failure or (entry.view.note, entry.view.holder)), *orders)
+                ),
+            )
         ),
     )
 
@@ -103,8 +113,10 @@ def _in_full(shown: Shown) -> Iterator[str]:
     where = f"DAG run {entry.sensor.run_id}" if entry.sensor else f"an asset of {', '.join(entry.dag_ids)}"
     opened = f", open for {span_text(entry.at_ms - entry.opened_ms)}" if entry.opened_ms else ""
     yield f"{entry.name} ({where}): {entry.view.status}{opened}."
-    if entry.view.note and not (report and entry.view.note == report.headline):
+    if entry.view.note and not entry.facts.failures and not (report and entry.view.note == report.headline):
         yield entry.view.note
+    for each in entry.facts.failures:
+        yield from _failure_lines(entry, each)
     if shown.waiting:
         yield from _waiting_lines(shown.waiting)
     if report:
@@ -113,6 +125,24 @@ def _in_full(shown: Shown) -> Iterator[str]:
             yield f"  Open group {group.name}: {group.held} of {len(report.jobs)}, since {iso(group.opened_ms)}."
     for order, fate, *_ in shown.orders:
         yield f"Order {order.number} is {fate}: a {order.title}, given at {iso(order.at_ms)} {order.signature}"
+
+
+def _failure_lines(entry: Entry, firing: Followed) -> Iterator[str]:
+    if failure := firing.failure:
+        yield f"{title_of(firing)} failed: {failure_text(failure)} {one_line(failure.url, 500)}".rstrip()
+        yield f"  {failure_steps(entry.name, firing)}"
+
+
+def _result_json(entry: Entry, firing: Followed) -> dict[str, object]:
+    failure = firing.failure
+    return {
+        "firing_id": firing.firing_id,
+        "subject": firing.subject,
+        "run_id": firing.run_id,
+        "result": firing.result,
+        "is_overdue": firing.is_overdue(entry.at_ms),
+        "failure": failure and failure._asdict() | {"next_step": failure_steps(entry.name, firing)},
+    }
 
 
 def _waiting_lines(waiting: Ahead) -> Iterator[str]:
@@ -138,6 +168,7 @@ def _as_json(shown: Shown) -> dict[str, object]:
         "needs_attention": entry.view.needs_attention,
         "note": entry.view.note,
         "report": entry.report and asdict(entry.report),
+        "outstanding": [_result_json(entry, each) for each in entry.facts.followed if each.is_outstanding],
         "orders": [fate_json(each) for each in shown.orders],
         "waiting": waiting
         and {"firings": [*map(firing_json, waiting.firings)], "total": waiting.total, "unreadable": waiting.unreadable},

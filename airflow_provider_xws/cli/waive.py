@@ -16,4 +16,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return give_order(arguments, "waive", arguments.job, arguments.slot)
+    return give_order(arguments, "waive", job=arguments.job, slot=arguments.slot)

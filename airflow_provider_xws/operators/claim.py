@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow_provider_xws.airflow_io.compat import Asset, BaseOperator, Context
 from airflow_provider_xws.airflow_io.schedules import is_scheduled_with_others
+from airflow_provider_xws.airflow_io.sources import refuse_unfollowed_launch
 from airflow_provider_xws.airflow_io.tasks import (
     FiringSource,
     as_only_writer,
@@ -25,6 +26,11 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
 
     def __init__(self, *, asset: Asset, retries: int = 3, **kwargs: Any) -> None:
         super().__init__(retries=retries, **as_only_writer(kwargs))
+        if self.depends_on_past:
+            raise ArgumentError(
+                "depends_on_past and wait_for_downstream pass in silence on an asset's DAG runs, which have no logical "
+                "date. Give the claim depends_on_past=False, and give job_completion_asset in_order=True."
+            )
         triggers = [watcher.trigger for watcher in getattr(asset, "watchers", ())]
         watcher = next((trigger for trigger in triggers if isinstance(trigger, JobCompletionWatcher)), None)
         if watcher is None:
@@ -38,6 +44,11 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
 
     def known_arguments(self) -> BarrierArguments:
         return parse(BarrierArguments, json.loads(self._barrier_json))
+
+    def prepare_template(self) -> None:
+        """Airflow calls this as it parses the DAG, once all the tasks are linked."""
+        super().prepare_template()
+        refuse_unfollowed_launch(self)
 
     def _refuse_unsound_dag(self) -> None:
         name = self.asset.name
@@ -58,4 +69,5 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
 
         with failing_at_once():
             self._refuse_unsound_dag()
+            refuse_unfollowed_launch(self)
             return claim_from_asset(context, self.asset.name, self.known_arguments(), self.log)

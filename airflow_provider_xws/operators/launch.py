@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_xws.airflow_io.compat import (
     AirflowFailException,
+    Asset,
     BaseOperator,
     BaseOperatorLink,
     Context,
@@ -13,10 +14,13 @@ from airflow_provider_xws.airflow_io.compat import (
     XComArg,
     current_context,
     is_deferral_timeout,
+    require,
 )
 from airflow_provider_xws.airflow_io.sources import link_source, size_doubts
+from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import (
     RUN_PAGE_XCOM,
+    FiringLaunch,
 )
 from airflow_provider_xws.core.arguments.barrier import Duration
 from airflow_provider_xws.core.arguments.values import parse, parse_early
@@ -56,7 +60,7 @@ class DatabricksRunLink(BaseOperatorLink):
         return str(XCom.get_value(key=RUN_PAGE_XCOM, ti_key=ti_key) or "")
 
 
-class LaunchJobOperator(OfficialArguments, DefaultRetries):
+class LaunchJobOperator(OfficialArguments, DefaultRetries, FiringLaunch):
     """Starts a Databricks job once for the firing upstream, with `upstream_completions` as a job parameter.
 
     A retry attaches to the same run. There are three by default, and only with `retries` does one start a failed job
@@ -85,6 +89,8 @@ class LaunchJobOperator(OfficialArguments, DefaultRetries):
     :param retry_cancelled: under `retries`, start the job again even if a person cancelled its run.
     :param cancel_on_kill: cancel the run when the task is killed, or reaches its `execution_timeout`.
     :param fail_on_success_with_failures: with False, a run that ends SUCCESS_WITH_FAILURES is a success.
+    :param publishes: an asset that gets an event once the run has succeeded, with the firing's period as its
+        partition key. Needs Airflow 3.3.
     """
 
     template_fields: Sequence[str] = (
@@ -123,6 +129,7 @@ class LaunchJobOperator(OfficialArguments, DefaultRetries):
         retry_cancelled: bool = False,
         cancel_on_kill: bool = False,
         fail_on_success_with_failures: bool = True,
+        publishes: Asset | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -150,12 +157,30 @@ class LaunchJobOperator(OfficialArguments, DefaultRetries):
         self.retry_cancelled = retry_cancelled
         self.cancel_on_kill = cancel_on_kill
         self.fail_on_success_with_failures = fail_on_success_with_failures
+        self.publishes = publishes
+        if publishes is not None:
+            self._refuse_unsound_asset(publishes)
+            self.outlets = [*self.outlets, publishes]
         self.completions_from = link_source(self, completions_from)
         self._inherited = inherited_names(self._given(), kwargs)
         self._drop_outranked_defaults()
         if job_id is None and job_name is None:  # `xws check` reads these
             self.job_id, self.job_name = map(fields_in(json).get, ("job_id", "job_name"))
         parse_early(LaunchArguments, self._given(), is_rendered_later)
+
+    def _refuse_unsound_asset(self, asset: object) -> None:
+        require((3, 3), "publishes", "Give the asset in `outlets`, whose events have the period in their extra.")
+        if not isinstance(asset, Asset) or asset.uri.startswith(BARRIER_URI):
+            raise ArgumentError(
+                f"publishes: {asset!r} takes no partitions; give a plain Asset, and no alias or barrier"
+            )
+        if asset in self.outlets:
+            raise ArgumentError(
+                f"Asset {asset.name!r} is in both publishes and outlets. An event with a partition key starts no DAG "
+                "with a plain schedule, so give each an asset of its own."
+            )
+        if not self.wait_for_termination:
+            raise ArgumentError("publishes says that the run has succeeded, so drop wait_for_termination=False")
 
     def _defers(self, deferrable: bool | None, kwargs: Mapping[str, Any]) -> bool:
         """A task resumes in `execute_complete`. So neither our default nor `default_args` may cut `execute` short."""
@@ -209,7 +234,7 @@ class LaunchJobOperator(OfficialArguments, DefaultRetries):
             self._worker.on_kill()
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
-        return lineage_of(self._worker.completions if self._worker else [])
+        return lineage_of(self._worker.completions, self._worker.launched) if self._worker else lineage_of([], None)
 
     def _new_worker(self, context: Context) -> "LaunchWorker":
         from airflow_provider_xws.airflow_io.workers.launch import LaunchWorker  # so that a DAG file parses quickly

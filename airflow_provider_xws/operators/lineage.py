@@ -8,11 +8,11 @@ from uuid import NAMESPACE_URL, uuid5
 log = logging.getLogger(__name__)
 
 _IDS = ("workspace_id", "job_id", "run_id")
-_DETAILS = ("task_key", "termination_code", "completion_time")
+_DETAILS = ("task_key", "termination_code", "completion_time", "period")
 
 
-def lineage_of(completions: Sequence[Mapping[str, Any]]) -> Any:
-    """Names the upstream runs in the standard `jobDependencies` facet."""
+def lineage_of(completions: Sequence[Mapping[str, Any]], launched: Mapping[str, str] | None) -> Any:
+    """Names the runs in the standard `jobDependencies` facet. A later barrier names `launched` in the same way."""
     from airflow.providers.openlineage.extractors.base import OperatorLineage
 
     try:
@@ -35,6 +35,8 @@ def lineage_of(completions: Sequence[Mapping[str, Any]]) -> Any:
 
     # The list may come from a user's task, which can put anything in it.
     upstream = [dependency(completion) for completion in completions if all(map(completion.get, _IDS))]
-    if not upstream:
+    downstream = [dependency(launched)] if launched else []
+    if not (upstream or downstream):
         return OperatorLineage()
-    return OperatorLineage(run_facets={"jobDependencies": facet.JobDependenciesRunFacet(upstream=upstream)})
+    dependencies = facet.JobDependenciesRunFacet(upstream=upstream, downstream=downstream)
+    return OperatorLineage(run_facets={"jobDependencies": dependencies})

@@ -14,11 +14,12 @@ from airflow_provider_xws.core.engine import refire
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.explain.report import report_of
 from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.model.cursor import Cursor
 from airflow_provider_xws.core.model.errors import AccessError, MismatchError, StateError, StoreDownError, XwsError
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.report import Report
 from airflow_provider_xws.core.orders import effect
-from airflow_provider_xws.core.protocol import arming, claiming, waiting
+from airflow_provider_xws.core.protocol import arming, claiming, following, waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Retake
 from airflow_provider_xws.core.stored import codec, current
@@ -138,7 +139,7 @@ async def _on_worker(
             await _keep_alerts(records, alerter.record)
 
     try:
-        async with Waiter(pollers, barrier, wait, Reporter(pollers, log), alerter) as waiter:
+        async with Waiter(pollers, barrier, wait, Reporter(pollers, log), alerter, records=records) as waiter:
             outcome = await check(waiter)
     except XwsError:
         await send_alerts()
@@ -191,6 +192,8 @@ async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) ->
             await records.write_marker(state)  # the try that claimed it may have failed to
             return fired
         case Commit(state, found):
+            if (found := await waiter.with_results(found, at_all=True)).firing is None:
+                return await _check(waiter, records, stored, found, claimant)
             found = await _newest(waiter, found) if barrier.wants_newest else found
             return await _commit(waiter, records, state, found, claimant)
         case Check(found):
@@ -215,6 +218,8 @@ async def _check(
     progress = waiter.wait.progress
     assert progress is not None
     if progress.firing:
+        if (progress := await waiter.with_results(progress, at_all=True)).firing is None:
+            return await _check(waiter, records, stored._replace(is_recovered=False), progress, claimant)
         return await _commit(waiter, records, state, progress, claimant)
     if not records.watched:  # else the watcher's progress is the checkpoint
         await records.save(replace(state, cursor=progress.cursor))
@@ -232,9 +237,11 @@ async def _commit(
     waiter: Waiter, records: BarrierRecords, state: State, found: Progress, claimant: Claimant
 ) -> Fired | None:
     barrier, log = waiter.barrier, waiter.reporter.log
+    cursor = await _without_ended(waiter, records, found)
     if effect.new_orders(found, await records.orders()):
         waiter.go_on_from(found)
         return None
+    found = replace(found, cursor=cursor)
     state = arming.kept(barrier, state, {}) or state
     if records.watched and state.sequence == 0:  # until now only the watcher has had a copy, and it will replace that
         await records.write_marker(state)
@@ -247,9 +254,18 @@ async def _commit(
             log.warning("%s", notice)
             return None
         found = whole
-    state, fired = claiming.commit(barrier, state, found, claimant)
+    state, fired = claiming.commit(barrier, state, found, claimant, waiter.pollers.now_ms())
     await records.save_claim(state, claiming.receipt_of(barrier, state))
     return fired
+
+
+async def _without_ended(waiter: Waiter, records: BarrierRecords, found: Progress) -> Cursor:
+    """The firings that need no more following go from the cursor into their receipts."""
+    follower = waiter.follower
+    assert follower is not None
+    cursor, ended = following.without_ended(found.cursor, follower.seen, waiter.pollers.now_ms())
+    await records.close_receipts(found.sequence, {each: follower.launches_of(each) for each in ended})
+    return cursor
 
 
 async def _still_matching(waiter: Waiter, found: Progress, earlier: Firing) -> set[refire.TargetRun]:

@@ -71,6 +71,7 @@ class Launcher:
         self._run_now = run_now
         self._log = log
         self._repair = repair
+        self.workspace_id = ""  # once it is known
 
     @property
     def attempt(self) -> Attempt | None:
@@ -85,7 +86,8 @@ class Launcher:
             await self._store.set(LAUNCH, codec.encode(Attempt(launch_id="")))
         try:
             client = await pollers.client(launch.conn_id, max_age_seconds=0)
-            ids = launch.ids((await client.identify()).workspace_id)
+            self.workspace_id = (await client.identify()).workspace_id
+            ids = launch.ids(self.workspace_id)
             attempt, run = await self._find_or_start(client, ids, stored, pollers.now_ms())
         except ApiError as error:
             return self._after_error(pollers, error, self._wait.attempt or stored)
@@ -117,8 +119,8 @@ class Launcher:
         repairs = run and launching.is_repairable(run, launch.policy)
         step = "repairs this run" if repairs else "starts one new run, with the same completions"
         if why := launching.why_final(run, launch.policy):
-            return FinalError(f"{lines}\n{_WHY_FINAL[why]} Clearing the task {step}.")
-        return LaunchError(f"{lines}\nThe next try of this task {step}.")
+            return FinalError(f"{lines}\n{_WHY_FINAL[why]} Clearing the task {step}.", run and run.code)
+        return LaunchError(f"{lines}\nThe next try of this task {step}.", run and run.code)
 
     async def _find_or_start(
         self, client: JobsClient, ids: LaunchIds, stored: Attempt | None, now_ms: int

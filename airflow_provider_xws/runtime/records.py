@@ -4,12 +4,13 @@ From 3.3 on, Airflow deletes a barrier's keys once no DAG refers to it. So the s
 among the Variables, and the state's is called its marker.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from airflow_provider_xws.core.model.errors import NewerFormatError, StateError, StoreDownError
+from airflow_provider_xws.core.model.result import DagRunState, Followed, LaunchOutcome
 from airflow_provider_xws.core.orders import effect
-from airflow_provider_xws.core.stored import codec, current, receipts
+from airflow_provider_xws.core.stored import codec, current, keys, receipts
 from airflow_provider_xws.core.stored.records import (
     ALERTS,
     ARMING,
@@ -21,6 +22,7 @@ from airflow_provider_xws.core.stored.records import (
     STATE,
     Alerts,
     Claim,
+    Launched,
     OrderIndex,
     Orders,
     Progress,
@@ -43,10 +45,23 @@ class Siblings(NamedTuple):
     records_of: Callable[[str], "BarrierRecords"]  # by task id; they reach only what outlasts a task
 
 
+# From a DAG's id and a run's. None if there is no such DAG run.
+ReadDagRun = Callable[[str, str], Awaitable[DagRunState | None]]
+
+
 class BarrierRecords:
     """`name` is the one that `xws` knows the barrier by, and `watched` is for an asset."""
 
-    def __init__(self, store: Store, name: str, *, watched: bool, siblings: Siblings | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        *,
+        watched: bool,
+        siblings: Siblings | None = None,
+        dag_runs: ReadDagRun | None = None,
+    ) -> None:
+        self._dag_runs = dag_runs
         self.siblings = siblings
         self.name = name
         self.watched = watched
@@ -159,6 +174,24 @@ class BarrierRecords:
         earlier = () if receipts.starts_page(sequence) else await self._receipts_up_to(sequence - 1)
         await self.write_page(sequence, (*earlier, receipt) if receipt else earlier)
 
+    async def close_receipts(self, sequence: int, ended: Mapping[Followed, Sequence[LaunchOutcome]]) -> None:
+        """Moves how those firings ended into their receipts, with what their launches have stored."""
+        by_id = {(firing.sequence, firing.firing_id): (firing, launches) for firing, launches in ended.items()}
+
+        def closed(receipt: Receipt) -> Receipt:
+            if (found := by_id.get((receipt.sequence, receipt.claim.firing_id))) is None:
+                return receipt
+            launches = {each.name: each for each in (*receipt.launches, *found[1])}  # a try that died has moved some
+            return receipt._replace(followed=found[0], launches=tuple(launches.values()))
+
+        keys_in_use = {receipts.key_of(firing.sequence) for firing in ended}
+        for end in receipts.page_ends(sequence):
+            if receipts.key_of(end) in keys_in_use:
+                await self.write_page(end, tuple(map(closed, await self._receipts_up_to(end))))
+        for firing, launches in ended.items():
+            for launch in launches:
+                await in_time(self._store.remove(keys.outcome_key(firing, launch.name)))
+
     async def write_page(self, sequence: int, page: tuple[Receipt, ...]) -> None:
         await self.write(receipts.key_of(sequence), Receipts(receipts=page))
         if not self._store.is_reliable:
@@ -174,6 +207,16 @@ class BarrierRecords:
         if page is None and not self._store.is_reliable:
             page = await self._peek(receipts.copy_of(sequence), Receipts)
         return receipts.up_to(page, sequence)
+
+    # Results
+
+    async def dag_run(self, firing: Followed) -> DagRunState | None:
+        assert self._dag_runs is not None, "these records are only for reading what is stored"
+        return await in_time(self._dag_runs(firing.dag_id, firing.run_id))
+
+    async def outcome(self, firing: Followed, launch: str) -> LaunchOutcome | None:
+        launched = await _unless_corrupt(self._peek(keys.outcome_key(firing, launch), Launched))
+        return launched.outcome if launched else None
 
     # Orders and alerts
 

@@ -79,8 +79,12 @@ class Reporter:
         elif news != wait.told:
             self._log_throttle.put(self, lambda: self.log.info("Waiting. %s", report_of(evaluation)))
         outdated = verdict.cursor.periods and [*verdict.cursor.periods.outdated]
+        results = [(each.sequence, each.result) for each in verdict.cursor.followed if each.is_outstanding]
+        after_redo = verdict.cursor.periods and verdict.cursor.periods.after_redo
         self._post(
-            f"{news} {stuck_ms} {outdated}", partial(report_of, evaluation), anyway=bool(overdue or verdict.notices)
+            f"{news} {stuck_ms} {outdated} {after_redo} {results}",
+            partial(report_of, evaluation),
+            anyway=bool(overdue or verdict.notices),
         )
         return replace(wait, told=news)
 

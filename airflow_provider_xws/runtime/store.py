@@ -31,6 +31,8 @@ class Store(Protocol):
 
     async def set(self, key: str, value: Any) -> None: ...
 
+    async def remove(self, key: str) -> None: ...
+
 
 async def in_time(call: Awaitable[R]) -> R:
     """One call to a store. If it hangs, that is an outage like any other."""

@@ -53,7 +53,7 @@ async def trigger_event(
     reporter = Reporter(pollers, log, publish)
     alerter = channel and Alerter(pollers, channel, log, wait.alerts, on_triggerer=True)
     async with (
-        Waiter(pollers, barrier, wait, reporter, alerter) as waiter,
+        Waiter(pollers, barrier, wait, reporter, alerter, records=records) as waiter,
         reporter,
         listening(pollers, inbox, waiter.subscription.wake),
     ):

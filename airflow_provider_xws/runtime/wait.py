@@ -18,6 +18,8 @@ from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.alerts import Alerter
+from airflow_provider_xws.runtime.follower import Follower
+from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.reporter import Reporter
 
 T = TypeVar("T")
@@ -39,6 +41,7 @@ class Waiter:
         reporter: Reporter,
         alerter: Alerter | None = None,
         *,
+        records: BarrierRecords | None = None,
         may_fail: bool = True,
     ):
         self.pollers = pollers
@@ -47,6 +50,7 @@ class Waiter:
         self.reporter = reporter
         self.subscription = Subscription(pollers, barrier)
         self.alerter = alerter
+        self.follower = Follower(pollers, barrier, records) if records else None
         self.latest: Evaluation | None = None
         self._may_fail = may_fail
         self._outlook = Outlook()
@@ -90,7 +94,9 @@ class Waiter:
     def alert(self, evaluation: Evaluation, unclaimed: Fired | None = None, *, is_failing: bool = False) -> None:
         if self.alerter:
             grace_ms = self.pollers.settings.error_grace_ms
-            self._outlook = self.alerter.observe(Situation(evaluation, self.wait, grace_ms, (), unclaimed, is_failing))
+            looked_ms = self.follower.looked_ms if self.follower else 0
+            situation = Situation(evaluation, self.wait, grace_ms, (), unclaimed, is_failing, looked_ms)
+            self._outlook = self.alerter.observe(situation)
             self.subscription.read_after(self._outlook.read_after_ms)
             self.reporter.show_alert_failure(failure_shown(self.alerter.record, evaluation.at_ms))
 
@@ -106,8 +112,19 @@ class Waiter:
             needs_present = barrier.wants_newest or bool(self.alerter and barrier.periods)
             self.subscription.start(barrier, progress.cursor, one_firing=not needs_present)
 
+    async def with_results(self, progress: Progress, *, at_all: bool = False) -> Progress:
+        return await self.follower.follow(progress, at_all=at_all) if self.follower else progress
+
+    async def _follow(self) -> bool:
+        """Takes the latest results into the wait, and says whether there were any."""
+        if (before := self.wait.progress) is None or (progress := await self.with_results(before)) == before:
+            return False
+        self.go_on_from(progress)
+        return True
+
     async def check(self) -> Evaluation:
         """One evaluation, as a worker makes it."""
+        await self._follow()
         self.subscribe()
         return self.observe(await self.subscription.check())
 
@@ -116,6 +133,8 @@ class Waiter:
         self.subscribe()
         subscription = self.subscription
         while True:
+            if await self._follow():
+                self.subscribe()
             evaluation = self.observe(
                 await (subscription.evaluate() if self.wait.progress else subscription.evaluate_present())
             )
@@ -124,6 +143,7 @@ class Waiter:
             if (answer := await decide(evaluation)) is not None:
                 return answer
             seconds = (waiting.wake_ms(self.wait, evaluation) - self.pollers.now_ms()) / SECOND
+            seconds = min(seconds, self.follower.seconds_to_next_look) if self.follower else seconds
             await subscription.changed(min(seconds, self.seconds_to_next_alert))
 
 

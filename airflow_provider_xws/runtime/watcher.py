@@ -46,7 +46,9 @@ async def watch(
     """The events, for ever. Errors are reported, and then it tries again."""
     reporter = Reporter(pollers, log, partial(records.write, REPORT))
     alerter = channel and Alerter(pollers, channel, log, None, on_triggerer=True)
-    waiter = Waiter(pollers, barrier, Wait(started_ms=pollers.now_ms()), reporter, alerter, may_fail=False)
+    waiter = Waiter(
+        pollers, barrier, Wait(started_ms=pollers.now_ms()), reporter, alerter, records=records, may_fail=False
+    )
     async with waiter, reporter, listening(pollers, inbox, waiter.subscription.wake):
         has_run = False
         while True:
@@ -174,8 +176,7 @@ async def _announce(
     event = {"firing_id": fired.firing_id, "run_ids": [str(c.run_id) for c in fired.firing.completions]}
     event |= {"period": fired.firing.period} if fired.firing.period else {}
     _note_faults(waiter, inbox)
-    waiter.go_on_from(replace(found, cursor=claiming.cursor_after(found)))
-    waiter.subscribe()
+    _read_past(waiter, found)
     began_ms, seconds = pollers.now_ms(), FIRST_REPEAT_SECONDS
     queue = _queues.setdefault(pollers, _Queue())
     queue.announcing.add(waiter)
@@ -186,6 +187,11 @@ async def _announce(
                 yield event
             sent_ms, most_ahead = pollers.now_ms(), queue.ahead_of(waiter)
             while pollers.now_ms() < queue.overdue_ms(waiter, sent_ms, most_ahead) + seconds * SECOND:
+                if (latest := await waiter.with_results(found, at_all=waiter.barrier.in_order)).firing is None:
+                    await records.write(PROGRESS, latest)
+                    return
+                if latest != found:
+                    _read_past(waiter, found := latest)
                 evaluation = await waiter.subscription.evaluate(advance=False)
                 waiter.alert(evaluation, fired)
                 waiter.reporter.tell_unclaimed(evaluation, fired, began_ms)
@@ -202,6 +208,11 @@ async def _announce(
     finally:
         queue.announcing.discard(waiter)
         queue.on_first_event.discard(waiter)
+
+
+def _read_past(waiter: Waiter, found: Progress) -> None:
+    waiter.go_on_from(replace(found, cursor=claiming.cursor_after(found)))
+    waiter.subscribe()
 
 
 class _Queue:

@@ -9,7 +9,7 @@ from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.jobs import KnownJob
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.core.arguments.periods import PeriodArguments
-from airflow_provider_xws.core.calendar.periods import Period, overlapping, period_at
+from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping, period_at
 from airflow_provider_xws.core.explain.advice import next_step
 from airflow_provider_xws.core.explain.periods import why_not_expected
 from airflow_provider_xws.core.model.barrier import Barrier
@@ -61,9 +61,11 @@ def dates_of(
     known_ms = min(view.first_ms, (wanted or last).start_ms, last.start_ms)
     from_ms = max(_moved(rules.zone, last, 1 - count).start_ms, known_ms)
     shown = list(overlapping(rules.zone, rules.unit, from_ms, last.end_ms))
-    others = [each for each in view.reported_periods if each not in shown]
+    outstanding = (labelled(rules.zone, e.subject) for e in entry.facts.followed if e.is_outstanding and e.is_period)
+    others = sorted({*view.reported_periods, *outstanding}.difference(shown))
+    labels = {each.label for each in shown + others}
 
-    found = receipts_of(session, entry, size=MOST_RECEIPTS, among={each.label for each in shown + others})
+    found = receipts_of(session, entry, size=MOST_RECEIPTS, among=lambda firing: firing.period in labels)
 
     def column(period: Period) -> PeriodView:
         return view.period(period, [receipt for receipt in found.receipts if receipt.period == period.label])
@@ -88,10 +90,11 @@ def _moved(zone: str, period: Period, steps: int) -> Period:
 
 
 def _most_pressing(columns: list[PeriodView]) -> PeriodView:
-    late = [each for each in columns if each.state == "late"]
+    failed = [each for each in columns if each.state == "failed" and each.needs_attention]
+    late = [each for each in columns if each.state in ("late", "overdue")]
     urgent = [each for each in columns if each.needs_attention]
-    begun = [each for each in columns if each.state in ("open", "ready")]
-    return (late[-1:] or urgent[-1:] or begun or columns[-1:])[0]
+    begun = [each for each in columns if each.state in ("open", "held", "ready", "pending", "running")]
+    return (failed or late[-1:] or urgent[-1:] or begun or columns[-1:])[0]
 
 
 def _explained(
@@ -102,7 +105,7 @@ def _explained(
         return [], [f"{why_not_expected(barrier, column.period)}."]
     reported = next((each for each in report.periods if each.label == label), None) if report else None
     if not column.is_open:
-        is_current = reported and (reported.state == column.state or column.state == "redo ordered")
+        is_current = reported and (reported.state == column.state or column.state in ("redo ordered", "pending"))
         return [], list(reported.lines) if reported and is_current else []
     reported = reported or PeriodReport(label, "open", ())
     told = {job.label: job for job in (report.jobs if report else ())}

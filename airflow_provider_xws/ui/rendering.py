@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.core.explain.advice import CAUSES, next_step
+from airflow_provider_xws.core.explain.results import failure_step, failure_text, title_of
 from airflow_provider_xws.core.model.runs import TroubleKind
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import span_text
@@ -51,5 +52,6 @@ _templates = Environment(
 _templates.globals |= {"url": url, "entry_url": _entry_url, "airflow_url": _airflow_url}
 _templates.globals |= {"CAUSES": CAUSES, "TROUBLES": get_args(TroubleKind)}
 _templates.filters |= {"span": span_text, "outcome": outcome, "next_step": next_step, "one_line": one_line}
+_templates.filters |= {"title_of": title_of, "failure_text": failure_text, "failure_step": failure_step}
 # A run's address is the workspace's to choose, and must not be a script.
 _templates.tests["web_address"] = lambda text: text.startswith(("https://", "http://"))

@@ -40,6 +40,7 @@ def search(session: Session, entries: Sequence[Entry], query: str) -> list[Entry
             entry.view.status,
             _TIME.sub("", entry.view.note),
         ]
+        parts += [str(each.failure.run_id or "") for each in entry.facts.failures if each.failure]
         parts += [*_reported(entry.report), *_pushed(pushed), *_claimed(claims.get(stored_name(entry), ()))]
         return " ".join(map(str, filter(None, parts))).casefold()
 

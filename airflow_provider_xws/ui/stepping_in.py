@@ -23,10 +23,12 @@ router = APIRouter(dependencies=[Depends(require_trigger_permission)])
 
 
 def _asked(
-    user: GetUserDep, verb: Verb, period: str = "", group: str = "", job: str = "", slot: str = ""
+    user: GetUserDep, verb: Verb, period: str = "", group: str = "", job: str = "", slot: str = "", firing: str = ""
 ) -> OrderRequest:
     """The reason is asked for after the plan has been shown."""
-    return OrderRequest(verb, user.get_name(), "not given yet", *(part or None for part in (period, group, job, slot)))
+    return OrderRequest(
+        verb, user.get_name(), "not given yet", *(part or None for part in (period, group, job, slot, firing))
+    )
 
 
 Asked = Annotated[OrderRequest, Depends(_asked)]
@@ -43,7 +45,7 @@ def give(
 ) -> Response:
     try:
         with database() as session:
-            order = orders.give(session, chosen.entries, asked._replace(reason=reason), after).order
+            order = orders.give(session, chosen.entries, asked._replace(reason=reason), after).plans[0].order
     except XwsError as error:
         return _form(chosen, asked, reason, str(error))
     return RedirectResponse(url("barrier", name=chosen.entry.name, period=asked.period and order.subject), 303)
@@ -56,11 +58,17 @@ def _form(chosen: Choice, asked: OrderRequest, reason: str = "", refusal: str = 
         jobs = known_jobs(session, entry, barrier)
         try:
             if asked.job or asked.verb != "waive":
-                plan = orders.plan(session, chosen.entries, asked)
+                [plan] = orders.plan(session, chosen.entries, asked).plans
+                seen = [] if plan.is_repeat else [orders.when_seen(session, chosen.entries)]
+                plan = plan._replace(follows=[*plan.follows, *seen])
         except XwsError as error:
             refusal = refusal or str(error)
     job = next((each for each in jobs if plan and each.target.label == plan.order.job), None)
-    period = labelled(barrier.period_rules.zone, plan.order.subject) if plan and barrier.periods else None
+    period = (
+        labelled(barrier.period_rules.zone, plan.order.subject)
+        if plan and barrier.periods and not asked.firing
+        else None
+    )
     slots = [slot.label for at, slot in needs_of(barrier, period) if at == job.position] if job and period else []
     shown = {"entry": entry, "asked": asked, "plan": plan, "jobs": jobs, "job": job, "slots": slots, "reason": reason}
     return render("order.html", 400 if refusal else 200, refusal=refusal, limit=MAX_REASON_CHARACTERS, **shown)

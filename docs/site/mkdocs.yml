@@ -39,6 +39,7 @@ nav:
   - Reference:
       - reference/api.md
       - reference/periods.md
+      - reference/results.md
       - reference/launch.md
       - reference/connections.md
       - reference/configuration.md

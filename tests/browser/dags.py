@@ -53,3 +53,18 @@ with DAG("nightly", default_args={"retries": 0, "deferrable": False, "poke_inter
     JobCompletionSensor(task_id="by_hand", jobs=eu(16), timeout=0)
     fires = JobCompletionSensor(task_id="fires", jobs=eu(14), since=timedelta(hours=1))
     fires >> LaunchJobOperator(task_id="launch", databricks_conn_id="eu", job_id=98)
+
+results = job_completion_asset(
+    "results",
+    jobs=eu(18, date_from="day"),
+    period="day",
+    timezone="Europe/Berlin",
+    lookback=timedelta(days=4),
+    poke_interval=2,
+)
+with DAG("results", schedule=[results]):
+    # The test takes the pool's slot away to keep a firing pending.
+    launch = LaunchJobOperator(
+        task_id="launch", databricks_conn_id="eu", job_id=97, period_parameter="day", poke_interval=1, pool="books"
+    )
+    ClaimCompletionsOperator(task_id="claim", asset=results) >> launch

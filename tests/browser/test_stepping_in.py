@@ -36,7 +36,7 @@ def test_a_reader_sees_the_grid_by_shape_and_no_button(night, open_as):
     expect_cells(page, failed, "failed", "late", "late")
     expect_cells(page, today, "running", "missing", "open")
     shapes = [path.get_attribute("d") for path in page.locator("#dates .legend path").all()]
-    assert len(set(shapes)) == len(shapes) == 10
+    assert len(set(shapes)) == len(shapes) == 12
     expect(page.locator("#period")).to_contain_text("Next: Repair that run")
     expect(page.locator(".button")).to_have_count(0)
 
@@ -51,10 +51,10 @@ def test_a_waiver_gives_one_launch_within_a_minute_and_says_who_and_why(site, ni
     frame.get_by_role("button", name="Waive").click()
     api.wait_until(lambda: night.books.launched, "the launch", 60)
 
-    expect_cells(frame, day, "done late", "waived", "fired")
+    expect_cells(frame, day, "done late", "waived", "started")
     receipt = frame.locator("#period .receipts")
     expect(receipt).to_contain_text(f"by admin: {REASON}")
-    expect(receipt).to_contain_text(re.compile(rf"Succeeded\s+run {night.books.launched[0].run_id}"))
+    expect(receipt).to_contain_text(re.compile(rf"Started\s+launch: started, run {night.books.launched[0].run_id}"))
     [logged] = api.request("GET", "/api/v2/eventLogs", event="xws_waive")["event_logs"]
     assert (logged["owner"], logged["dag_id"], json.loads(logged["extra"])["reason"]) == ("admin", "close", REASON)
     assert [run.parameters["day"] for run in night.books.launched] == [day]
@@ -74,4 +74,4 @@ def test_a_drop_and_a_redo(site, night, open_as):
     night.apac.heal()
     give(page, complete, f"Redo {complete}", "it never went out")
     expect(page.locator("#period .receipts")).to_contain_text("by admin: it never went out", timeout=120_000)
-    expect_cells(page, complete, "done", "done", "fired")
+    expect_cells(page, complete, "done", "done", "started")

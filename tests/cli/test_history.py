@@ -46,17 +46,19 @@ def test_a_receipt_has_names_links_the_launch_and_its_timeliness(desk_for, xws, 
             "outcome": "succeeded",
             "run_id": launched.run_id,
             "url": page_of(launched),
+            "code": "SUCCESS",
+            "is_marked": False,
         }
     ]
     assert yesterday["late_ms"] == yesterday["closed_ms"] - yesterday["due_ms"] > 0
     assert yesterday["outdated_ms"] > today["closed_ms"]
     first, second = xws("history", desk.name).out.split("\n\n")
-    assert ("on time." in first, f"succeeded, with run {launched.run_id}" in first) == (True, True)
-    assert (" late." in second, "It is outdated since" in second) == (True, True)
+    assert ("was met." in first, f"succeeded, with run {launched.run_id}" in first) == (True, True)
+    assert ("was missed by" in second, "It is outdated since" in second) == (True, True)
     assert desk.receipts("--period", YESTERDAY.replace("-", "/")) == [yesterday]
 
 
-def test_a_failed_launch_shows_until_its_dag_run_is_cleaned(desk_for, xws, company):
+def test_a_launch_that_failed_with_no_run_shows_even_after_its_dag_run_is_cleaned(desk_for, xws, company):
     desk = desk_for(launches=True)
     company.close.delete()
     desk.complete("sales", "rates")
@@ -69,8 +71,7 @@ def test_a_failed_launch_shows_until_its_dag_run_is_cleaned(desk_for, xws, compa
     desk.run()
     with create_session() as session:
         session.execute(delete(TaskInstance).where(TaskInstance.run_id == cleaned))
-    assert desk.receipts()[0]["launches"] is None
-    assert "Its launch is no longer known." in xws("history", desk.name).out
+    assert "Task launch: failed." in xws("history", desk.name).out
 
 
 def test_each_barrier_of_a_dag_has_its_own_launch_and_a_window_has_its_xcoms(xws, run_dag, company):

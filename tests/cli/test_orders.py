@@ -220,7 +220,7 @@ def test_orders_given_at_once_are_all_kept_and_the_same_one_only_once(desk_for):
             entries = find_one(session, desk.name)
             planned = orders.plan(session, entries, request)
             together.wait(60)
-            return orders.give(session, entries, request, planned.order.after)
+            return orders.give(session, entries, request, planned.after).plans[0]
 
     with ThreadPoolExecutor(len(requests)) as pool:
         given = list(pool.map(give, requests))

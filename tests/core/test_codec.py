@@ -34,5 +34,5 @@ def test_a_new_filter_option_changes_a_hash_only_where_it_is_set(monkeypatch):
 
 
 def test_a_newer_format_is_refused_by_name():
-    with pytest.raises(NewerFormatError, match="has format 4, and this release reads up to 3"):
-        codec.decode(State, {"format": 4})
+    with pytest.raises(NewerFormatError, match="has format 5, and this release reads up to 4"):
+        codec.decode(State, {"format": 5})

@@ -296,7 +296,7 @@ def test_a_refire_keeps_the_unchanged_runs(fired):
     close = pair(on_rerun="refire").run("B2", "12-18 09:00", date="2026-12-15")
     close.run("A2", "12-19 09:00", date="2026-12-15")
     assert fired(close) == ["2026-12-15: A1 B1", "2026-12-15: A1 B2", "2026-12-15: A2 B2"]
-    assert len({claim.firing_id for _, _, claim, _ in close.history}) == 3
+    assert len({receipt.claim.firing_id for receipt in close.history}) == 3
     assert "outdated" not in close.report
 
 

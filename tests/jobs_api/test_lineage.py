@@ -64,8 +64,13 @@ def test_the_launch_names_the_runs_that_caused_it(launched):
     assert str(first) == "1d22f281-84c4-51e5-955e-d61572b874e6"  # catalogues store it, so it must never change
 
 
-def test_a_launch_with_no_completions_names_nothing(launched):
-    assert facets_of(launched([])) == {}
+@left_out_unless(find_spec(FACET), "its OpenLineage has no jobDependencies")
+def test_a_launched_run_has_the_names_that_a_later_barrier_gives_it_and_the_period_is_passed_on(launched):
+    first = facets_of(launched([]))["jobDependencies"]
+    [started] = first["downstream"]
+    [completed] = facets_of(launched([started["databricks"] | {"period": "2026-12-24"}]))["jobDependencies"]["upstream"]
+    assert (first["upstream"], completed["job"], completed["run"]) == ([], started["job"], started["run"])
+    assert completed["databricks"]["period"] == "2026-12-24"
 
 
 def test_an_openlineage_without_the_facet_gets_none(launched, monkeypatch):

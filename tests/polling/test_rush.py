@@ -14,7 +14,7 @@ from airflow_provider_xws.testing import Fault
 from benchmarks import rush
 from benchmarks.rush import Night, log
 from tests.simulation.stage import Stage
-from tests.simulation.world import MemoryStore
+from tests.simulation.world import MemoryStore, succeeded
 
 
 @pytest.mark.parametrize("form", ["windows", "cursors"])
@@ -75,7 +75,7 @@ def test_a_wave_of_assets_starts_few_spare_dag_runs_and_makes_lost_rings_good():
 
 
 def test_a_watcher_calls_the_store_as_often_as_the_advice_on_sizing_says():
-    assert rush.store_calls() == {"to arm": 26, "for a firing": 13, "in an idle hour": 12}
+    assert rush.store_calls() == {"to arm": 26, "for a firing": 15, "in an idle hour": 12}
 
 
 def test_a_window_long_ago_is_not_read_up_to_now():
@@ -223,7 +223,7 @@ def test_assets_that_nobody_claims_do_not_delay_anothers_second_ring():
     stuck, job = night.job(), night.job()
 
     async def listen(upstream):
-        records = BarrierRecords(MemoryStore(), "inputs", watched=True)
+        records = BarrierRecords(MemoryStore(), "inputs", watched=True, dag_runs=succeeded)
         async for _ in watch(night.triggerer, night.barrier([upstream]), log, records):
             rings.extend([night.world.clock()] * (upstream is job))
 

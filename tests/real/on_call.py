@@ -21,14 +21,14 @@ class OnCall:
         alerts = (json.loads(line) for line in self._pages.read_text().splitlines())
         return [alert for alert in alerts if alert["barrier"] == barrier]
 
-    def wait_for_alert(self, barrier):
+    def wait_for_alert(self, barrier, *, pid_may_be_gone=False):
         """Its first alert, which the triggerer must have sent."""
         alert = self._airflow.api.wait_until(lambda: self.alerts(barrier), f"an alert of {barrier}", timeout=240)[0]
-        assert alert["pid"] in {process.pid for process in self._airflow.processes("triggerer-1")}
+        assert pid_may_be_gone or alert["pid"] in {process.pid for process in self._airflow.processes("triggerer-1")}
         return alert
 
-    def xws(self, *arguments):
+    def xws(self, *arguments, code=0):
         command = [sys.executable, "-m", "airflow_provider_xws.cli", *arguments, "--json"]
         done = subprocess.run(command, env=self._airflow._env, cwd=self._airflow.home, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == code, done.stderr
         return json.loads(done.stdout)

@@ -41,6 +41,7 @@ def test_the_demo_shows_both_forms_keeps_the_ui_and_cleans_up(tmp_path, monkeypa
     assert output.count("Nothing fires") == 3
     assert re.search(r"It is stuck. 2 of 3 .*\(fx_rates\): run \d+ ended RUN_EXECUTION_ERROR", output)
     assert re.findall(r"(\w+) launched \w+ once", output) == ["with_sensor", "with_asset"]
+    assert f"The close of {oldest} has failed" in output
     waiting = date.fromisoformat(re.search(r"(\S+) is late: fx_rates failed", output)[1])
     assert (waiting - oldest).days >= 14
     assert not list(tmp_path.iterdir())

@@ -141,25 +141,11 @@ def test_a_failure_puts_it_at_risk_once_however_often_it_is_tried(form):
     assert [job["cause"] for job in stage.alerts[0]["jobs"]] == ["mismatch"]
 
 
-@pytest.mark.parametrize(
-    ("minutes", "start", "sent"),
-    [
-        ([30, 30, 30, 5, 200], None, ["at_risk 09:30"]),
-        ([30, 30, 30, 30], None, []),
-        ([30] * 5, "09:29", []),
-    ],
-)
-def test_it_is_at_risk_once_the_usual_duration_no_longer_fits(minutes, start, sent):
+@pytest.mark.parametrize(("minutes", "sent"), [([30, 30, 30, 5, 200], ["at_risk 09:01"]), ([30, 30, 30, 30], [])])
+def test_a_job_that_does_not_start_is_a_risk_once_five_runs_have_shown_its_habit(minutes, sent):
     stage = Paged(1, **DAILY)
     stage.give_history(stage.jobs[0], minutes)
-
-    async def script():
-        if start:
-            await stage.until(start)
-            stage.jobs[0].start()
-        await stage.until("09:59")
-
-    stage.play("asset", script)
+    stage.play("asset", lambda: stage.until("09:59"))
     assert stage.sent == sent
 
 

@@ -100,7 +100,7 @@ def test_two_watchers_give_one_launch():
         (lambda state: {}, "is corrupt"),
         (lambda state: state | {"cursor": None}, "is corrupt"),
         (lambda state: state | {"cursor": [{}, {}, 0, []]}, "is corrupt"),
-        (lambda state: state | {"format": 4}, "has format 4"),
+        (lambda state: state | {"format": 5}, "has format 5"),
         (None, "store is down"),
     ],
     ids=["text", "empty", "no cursor", "no lanes", "newer", "down"],

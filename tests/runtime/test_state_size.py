@@ -13,6 +13,7 @@ from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.records import BarrierRecords
 from tests.simulation.judge import STATE_BYTES
 from tests.simulation.stage import DAY, Stage
+from tests.simulation.world import succeeded
 
 ROUNDS, DAYS_APART = 14, 55  # over two years, and never an outage of 60 days
 
@@ -23,7 +24,10 @@ def claims_after(stage, rounds, add_runs):
     run_ids = itertools.count(9_000_000_000_000_000)
 
     async def drain():
-        barrier, records = cluster.arguments.barrier(), BarrierRecords(cluster.store, "close/wait", watched=False)
+        barrier, records = (
+            cluster.arguments.barrier(),
+            BarrierRecords(cluster.store, "close/wait", watched=False, dag_runs=succeeded),
+        )
         async with world.pollers() as pollers, Subscription(pollers, barrier) as keeping_the_caches:
             await keeping_the_caches.evaluate_present()
             while True:

@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import json
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -16,16 +17,18 @@ from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.launch.draft import Draft
 from airflow_provider_xws.core.launch.request import LaunchArguments
 from airflow_provider_xws.core.model.errors import LaunchError, XwsError
+from airflow_provider_xws.core.model.result import DagRunState
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.stored import codec
-from airflow_provider_xws.core.stored.records import LaunchWait, Wait
+from airflow_provider_xws.core.stored.records import Launched, LaunchWait, Wait
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.jobs_api.requester import TIMEOUT_SECONDS
 from airflow_provider_xws.runtime.alerts import Channel
 from airflow_provider_xws.runtime.claim import check_window, claim_firing, hand_over, resume, with_alerts
 from airflow_provider_xws.runtime.launch import Launcher, NotDone, follow
+from airflow_provider_xws.runtime.outcome import OutcomeWriter
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.start import Launch
 from airflow_provider_xws.runtime.trigger import trigger_event
@@ -85,6 +88,9 @@ class Cluster:
         self.down_until = 0  # on the loop's clock; no process starts before then
         self.asset_runs_from = 0  # on the loop's clock; until then an asset's DAG has no room for a run
         self.claims = {}  # by claimant
+        self.dag_runs = {}  # each one's `DagRunState`, by its id
+        self.looks = 0  # at those
+        self.cleared = []  # what is queued behind a waiting sensor: an async function for each DAG run
         self.launches_done = 0
         self.tested = []  # the firings that `airflow tasks test` found
         self.task_slot = asyncio.Lock()  # the first task has `max_active_tis_per_dag=1`
@@ -144,6 +150,8 @@ class Cluster:
 
     async def sensor_dag(self):
         while True:
+            while self.cleared:
+                await self.cleared.pop(0)()
             await self.dag_run(self._sense)
 
     async def window_dag_run(self, run_id, window):
@@ -159,21 +167,35 @@ class Cluster:
                 await self.dag_run(self.claim_from_asset)
 
     async def dag_run(self, first_task, run_id=None):
-        claimant = Claimant("close", run_id or f"run-{next(self._run_numbers)}", self.world.now_ms(), False)
+        claimant = Claimant(
+            "close", run_id or f"run-{next(self._run_numbers)}", self.world.now_ms(), False, "wait", ("go",)
+        )
+        self.dag_runs[claimant.run_id] = DagRunState("running", {"wait": "running", "go": None})
         fired = await self._with_retries(lambda again: first_task(claimant._replace(tried_before=again)))
         if isinstance(fired, Fired):
             self.claims[claimant] = fired
             self.log.add("claim", "%s %s", claimant.run_id, fired.firing)
+            self.dag_runs[claimant.run_id] = DagRunState("running", {"wait": "success", "go": "running"})
             task_store = MemoryStore()
             await self._with_retries(lambda _: self._launch(claimant, fired, task_store))
             self.launches_done += 1
+            self.after_launch(claimant.run_id, fired)
+
+    def after_launch(self, run_id, fired):
+        self.set_state(run_id, "success")
+
+    def set_state(self, run_id, state):
+        """Of a DAG run whose launch has succeeded, and that has one more task."""
+        last = {"success": "success", "failed": "failed", "running": "running"}.get(state)
+        self.dag_runs[run_id] = DagRunState(state, {"wait": "success", "go": "success", "report": last})
 
     @property
     def channel(self):
         return self.on_alert and Channel(Words(BARRIER_NAME, "http://airflow/xws"), "on_alert", self.on_alert)
 
     def records(self, process, *, watched=False):
-        return BarrierRecords(RemoteStore(self, process, self.store), BARRIER_NAME, watched=watched)
+        store = RemoteStore(self, process, self.store)
+        return BarrierRecords(store, BARRIER_NAME, watched=watched, dag_runs=store.dag_run)
 
     async def claim(self, claimant, wait, process, *, watched=False):
         records = self.records(process, watched=watched)
@@ -184,7 +206,8 @@ class Cluster:
     async def test_task(self, process, *, watched):
         """`airflow tasks test` makes a DAG run of its own, and takes no slot."""
         now_ms, barrier = self.world.now_ms(), self.arguments.barrier()
-        records = BarrierRecords(DryRunStore(RemoteStore(self, process, self.store)), BARRIER_NAME, watched=watched)
+        store = RemoteStore(self, process, self.store)
+        records = BarrierRecords(DryRunStore(store), BARRIER_NAME, watched=watched, dag_runs=store.dag_run)
         claimant, wait = Claimant("close", "temporary", now_ms, False), Wait(started_ms=now_ms)
         outcome = await claim_firing(process.pollers, barrier, wait, Log(self.world), records, claimant)
         if isinstance(outcome, Fired):
@@ -197,6 +220,7 @@ class Cluster:
         barrier, now_ms = self.arguments.barrier(window), self.world.now_ms()
         deadline_ms = now_ms + round(1000 * self.timeout_seconds)
         wait = waiting.new_wait(barrier, now_ms, deadline_ms, fail_on_mismatch=self.fail_on_mismatch)
+        wait = replace(wait, gives_way=not window)
 
         async def poke(process, *, is_first=False):
             nonlocal wait
@@ -210,7 +234,7 @@ class Cluster:
             return await self.claim(claimant, wait, process)
 
         outcome = await self.on_worker(partial(poke, is_first=True))
-        while not isinstance(outcome, Fired) and not outcome.is_over:
+        while not (isinstance(outcome, Fired) or outcome.is_over or waiting.cleared_run(outcome.wait)):
             resume_text = codec.to_text(outcome.wait)
             if self.deferrable:
                 event = await self.on_triggerer(partial(self._trigger, barrier, resume_text))
@@ -276,15 +300,25 @@ class Cluster:
         launch = Launch(DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID, request, fired.firing_id, ("close", "go", -1), 0)
         deadline_ms = self.launch_timeout_seconds and self.world.now_ms() + 1000 * self.launch_timeout_seconds
         wait = LaunchWait(deadline_ms=deadline_ms, until_started=not self.wait_for_termination)
-        while isinstance(step := await self.on_worker(partial(self._advance, launch, wait, task_store)), NotDone):
+        while isinstance(
+            step := await self.on_worker(partial(self._advance, launch, wait, task_store, fired)), NotDone
+        ):
             wait = codec.from_text(LaunchWait, codec.to_text(await self.on_triggerer(partial(self._follow, step))))
             if deadline_ms and self.world.now_ms() >= deadline_ms:
                 raise LaunchError("execution_timeout has passed.")
 
-    async def _advance(self, launch, wait, task_store, process):
+    async def _advance(self, launch, wait, task_store, fired, process):
         store, run_now = RemoteStore(self, process, task_store), partial(self._run_now, process)
         async with process.pollers as pollers:
-            return await Launcher(launch, wait, store, run_now, self.log).advance(pollers, lambda run: None)
+            step = await Launcher(launch, wait, store, run_now, self.log).advance(pollers, lambda run: None)
+        if fired.followed and not isinstance(step, NotDone):
+            launched, shared = (
+                Launched(barrier=BARRIER_NAME, firing=fired.followed),
+                RemoteStore(self, process, self.store),
+            )
+            writer = OutcomeWriter(launched, "go", -1, shared, self.log)
+            await writer.write("started" if step.active else "succeeded", step, self.world.now_ms())
+        return step
 
     async def _follow(self, step, process):
         async with process.pollers as pollers:

@@ -85,6 +85,18 @@ class RemoteStore:
         await self._process.reach(f"after writing {key}")
         return await self._travel()
 
+    async def remove(self, key):
+        await self._process.reach("before removing an outcome")
+        await self._travel()
+        await self._store.remove(key)
+
+    async def dag_run(self, dag_id, run_id):
+        await self._travel()
+        if self._cluster.gateway_down:
+            raise StoreDownError("The gateway found no route.")
+        self._cluster.looks += 1
+        return self._cluster.dag_runs.get(run_id)
+
     async def _travel(self):
         await asyncio.sleep(0.02)
         if self._cluster.happens(self._cluster.store_fault_rate):
@@ -105,3 +117,6 @@ class DryRunStore:
 
     async def set(self, key, value):
         self._texts[key] = json.dumps(value)
+
+    async def remove(self, key):
+        self._texts[key] = "null"

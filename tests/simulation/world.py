@@ -16,7 +16,8 @@ import random
 from collections import Counter
 
 from airflow_provider_xws.core.model.errors import StoreDownError
-from airflow_provider_xws.core.stored.records import CHECKPOINT, MARKER, ORDER_INDEX, ORDERS, RECEIPTS
+from airflow_provider_xws.core.model.result import DagRunState
+from airflow_provider_xws.core.stored.records import CHECKPOINT, MARKER, ORDER_INDEX, ORDERS, OUTCOME, RECEIPTS
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
 from airflow_provider_xws.jobs_api.transport import Reply
 from airflow_provider_xws.polling.pollers import Pollers
@@ -90,7 +91,7 @@ class EmulatedTransport:
 
 def is_variable(key):
     """On Airflow 3.3, where the others are in the asset state store."""
-    return key.partition(".")[0] in (MARKER, CHECKPOINT, ORDERS, ORDER_INDEX)
+    return key.partition(".")[0] in (MARKER, CHECKPOINT, ORDERS, ORDER_INDEX, OUTCOME)
 
 
 class MemoryStore:
@@ -115,6 +116,10 @@ class MemoryStore:
         if RECEIPTS not in key:
             self.largest = max(self.largest, len(self.texts[key]))
 
+    async def remove(self, key):
+        await self._reach()
+        self.texts.pop(key, None)
+
     def delete_dag(self):
         """As "Delete DAG" does, to all but the Variables."""
         self.texts = {key: text for key, text in self.texts.items() if is_variable(key)}
@@ -123,6 +128,11 @@ class MemoryStore:
         await asyncio.sleep(0)
         if self.down:
             raise StoreDownError("The state store is down.")
+
+
+async def succeeded(dag_id, run_id):
+    """For a barrier whose DAG runs are left out."""
+    return DagRunState("success", {})
 
 
 class World:

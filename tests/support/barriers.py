@@ -7,6 +7,7 @@ from airflow import DAG
 from sqlalchemy import update
 
 from airflow_provider_xws import ClaimCompletionsOperator, JobCompletionSensor, job_completion_asset
+from airflow_provider_xws.airflow_io import dag_runs
 from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.database.history import barrier_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
@@ -81,7 +82,7 @@ def watch(name="inputs", until=None):
         barrier = barrier_of(session, keys.entry)
 
     async def listen():
-        records = BarrierRecords(keys, name, watched=True)
+        records = BarrierRecords(keys, name, watched=True, dag_runs=_dag_run)
         async for _ in watcher.watch(worker_pollers(), barrier, _Quiet(), records, Inbox(records)):
             pass
 
@@ -97,6 +98,11 @@ def watch(name="inputs", until=None):
             await task
 
     asyncio.run(run())
+
+
+async def _dag_run(dag_id, run_id):
+    """This watcher runs in no task and no triggerer, so it asks the database."""
+    return dag_runs.in_database(dag_id, run_id)
 
 
 class _Quiet:

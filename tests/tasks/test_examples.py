@@ -192,3 +192,14 @@ def test_one_date(run_dag, skewed):
     run_dag("one_date", logical_date=night_after(monday))
     run_dag("one_date", run_after=night_after(tuesday), logical_date=None)
     assert [run.parameters["business_date"] for run in skewed.close.launched] == [f"{monday}", f"{tuesday}"]
+
+
+@pytest.mark.needs_airflow("3.3", reason="partitions")
+def test_close_in_order(run_dag, company):
+    days = [str(datetime.now(ZoneInfo("Europe/Berlin")).date() - timedelta(ago)) for ago in (3, 2, 1, 0)]
+    run_dag("close_in_order")
+    for day in days[::-1]:
+        company.complete_both(parameters={"business_date": day})
+    for _ in days:
+        run_dag("close_in_order")
+    assert [run.parameters["business_date"] for run in company.close.launched] == days

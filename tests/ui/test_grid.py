@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from airflow_provider_xws import LaunchJobOperator
 from tests.support.barriers import asset_dag, sensor_dag, watch
 from tests.support.company import EU, US, Company
 from tests.ui.pages import buttons, grid, names, text
@@ -52,10 +53,10 @@ def test_each_state_of_a_date_and_its_buttons(get, press, run_dag, databricks_em
     run_dag(dag)
 
     assert [grid(page())[ago(days)] for days in range(9, -1, -1)] == [
-        ("done", "done", "fired"),
+        ("done", "done", "succeeded"),
         ("outdated", "done", "outdated"),
-        ("done", "done late", "fired"),
-        ("done", "waived", "fired"),
+        ("done", "done late", "succeeded late"),
+        ("done", "waived", "succeeded late"),
         ("dropped", "dropped", "dropped"),
         ("not expected", "not expected", "not expected"),
         ("done", "failed", "late"),
@@ -123,3 +124,24 @@ def test_a_sensor_with_for_date_shows_its_dates_and_no_buttons(get, run_dag, com
     assert f"{ago(1)} Open" in text(page)
     assert buttons(page) == {}
     assert '<a class="bar succeeded"' in get("/timeline", name="close/wait").text
+
+
+def test_a_failed_date_stays_red_after_a_rerun_and_its_button_drops_it(get, press, run_dag, company):
+    dag = sensor_dag(**DAILY)
+    dag.get_task("wait") >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, dag=dag)
+    run_dag(dag)
+    company.close.run_outcome = "DRIVER_ERROR"
+    company.complete_both(parameters={"day": ago(0)})
+    run_dag(dag)
+    company.complete_both(parameters={"day": ago(0)})
+    run_dag(dag)
+
+    page = get("/barrier", name="close/wait")
+    assert grid(page)[ago(0)] == ("outdated", "outdated", "failed")
+    assert "ended DRIVER_ERROR. Open run Open DAG run Next: Put the cause right, and clear task 'launch'" in text(page)
+    assert press(buttons(page)[f"Drop the failure of {ago(0)}"], "booked by hand").status_code == 303
+    page = get("/barrier", name="close/wait")
+    assert (grid(page)[ago(0)][-1], "Dropped by admin: booked by hand" in text(page)) == ("outdated", True)
+    assert press(buttons(page)[f"Drop {ago(0)}"]).status_code == 303
+    page = get("/barrier", name="close/wait", period=ago(0))
+    assert (grid(page)[ago(0)], list(buttons(page))) == (("done", "done", "failed"), [f"Redo {ago(0)}"])

@@ -28,8 +28,11 @@ def test_a_failed_launch_and_a_sensor_marked_success_are_not_shown_as_fired(get,
     company.complete_both()
     run_dag(dag)
 
-    assert re.search(r"close/wait \S+ Launch failed .* by_hand/wait \S+ Marked success", text(get("/")))
-    assert f"Failed run {company.close.launched[0].run_id}" in text(get("/barrier", name="close/wait"))
+    assert re.search(
+        r"close/wait \S+ Failed .* ended RUN_EXECUTION_ERROR. Open run .* by_hand/wait \S+ Marked success",
+        text(get("/")),
+    )
+    assert f"Failed launch : failed, run {company.close.launched[0].run_id}" in text(get("/barrier", name="close/wait"))
 
 
 def test_receipts_are_paged(get, run_dag, company, monkeypatch):

@@ -31,6 +31,7 @@ class Entry:
     at_ms: int  # when it was listed
     facts: Facts
     view: BarrierView
+    has_left: bool = False  # no DAG or DAG run has it any more, and only its receipts are left
 
     @property
     def kind(self) -> str:

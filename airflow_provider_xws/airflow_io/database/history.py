@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -19,7 +19,9 @@ from airflow_provider_xws.airflow_io.database.tables import (
 from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM
 from airflow_provider_xws.core.arguments.barrier import WINDOW_ARGUMENTS, BarrierArguments
 from airflow_provider_xws.core.arguments.values import parse
-from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.calendar.periods import Unit
+from airflow_provider_xws.core.calendar.workdays import Workdays
+from airflow_provider_xws.core.model.barrier import Barrier, PeriodRules, Target
 from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.stored import current
 from airflow_provider_xws.core.stored.records import ARMING, STATE, State, Stored
@@ -31,6 +33,8 @@ class History(NamedTuple):
 
 
 def barrier_of(session: Session, entry: Entry) -> Barrier:
+    if entry.has_left:
+        return _as_last_claimed(BarrierStore(session, entry))
     given = _rendered(session, entry.sensor) if entry.sensor else _declared(session, entry)
     if given is None:
         raise StateError(f"Airflow no longer has the arguments of {entry.name!r}. Try again once its DAG has run.")
@@ -58,6 +62,21 @@ def stored_dag_parts(session: Session, dag_id: str) -> Iterator[dict[str, Any]]:
     """Every dict in the stored DAG, since each version of Airflow nests them in its own way."""
     stored = SerializedDagModel.get(dag_id, session=session)
     return _dicts_in(stored and stored.data)
+
+
+def _as_last_claimed(store: BarrierStore) -> Barrier:
+    """Its arguments are gone. To read its receipts, its periods and the jobs of its last firing will do."""
+    state = store.stored().state
+    assert state is not None
+    conn_ids = {workspace_id: conn_id for conn_id, workspace_id in state.arming.workspace_ids.items()}
+    runs = state.kept_claims[-1].firing.completions if state.kept_claims else ()
+    jobs = dict.fromkeys((run.workspace_id, run.job_id, run.task_key) for run in runs)
+    targets = tuple(Target(conn_ids.get(workspace, ""), job, workspace, task) for workspace, job, task in jobs)
+    periods, rules = state.cursor.periods, None
+    if periods:
+        rules = PeriodRules(cast(Unit, periods.unit), periods.zone, Workdays(), None, refires=False)
+    group_by = None if periods else state.arming.scope or None
+    return Barrier(targets, "all", group_by, "each", 0, 0, None, False, None, periods=rules)
 
 
 def _rendered(session: Session, sensor: Sensor) -> dict[str, Any] | None:

@@ -1,7 +1,7 @@
 """What the DAG run that took a firing went on to launch, from its task instances and their XComs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import and_, select
@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.history import stored_dag_parts
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, XComRow, is_xcom_of, xcom_value
 from airflow_provider_xws.airflow_io.tasks import FIRING_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM
+from airflow_provider_xws.core.model.result import Followed, LaunchOutcome, Result
 from airflow_provider_xws.core.view.receipts import LaunchedRun, Outcome
 
 # The official operators push these two as well.
@@ -44,6 +45,31 @@ def launches_of(
         others = graph.keys() - _downstream(graph, source) if source in graph else ()
         launches[run_id] = tuple(_launched(t) for t in tasks if _is_launch(t) and t.row.task_id not in others)
     return launches
+
+
+def with_outcomes(
+    launches: Sequence[LaunchedRun] | None, firing: Followed, outcomes: Sequence[LaunchOutcome]
+) -> tuple[LaunchedRun, ...]:
+    """With what each has stored of itself. That is all there is once its DAG run has been cleaned."""
+    stored = {(each.task_id, each.map_index): each for each in outcomes}
+    if launches is None:
+        # One that did not say so itself was marked as a success, or has failed along with its DAG run.
+        states: dict[Result, Outcome] = {"failed": "failed", "succeeded": "succeeded", "started": "succeeded"}
+        ends = {place: states.get(each.result, "failed") for place, each in stored.items()}
+        launches = [
+            LaunchedRun(*place, "succeeded" if firing.is_done else end, None, "") for place, end in ends.items()
+        ]
+
+    def with_outcome(launch: LaunchedRun) -> LaunchedRun:
+        own, has_succeeded = stored.get(launch[:2]), launch.outcome == "succeeded"
+        has_said_so = own is not None and own.result in ("succeeded", "started")
+        launch = launch._replace(is_marked=has_succeeded and not has_said_so and launch.task_id in firing.launch_ids)
+        if own is None:
+            return launch
+        outcome = "started" if has_succeeded and own.result == "started" else launch.outcome
+        return launch._replace(outcome=outcome, run_id=own.run_id, url=_web_address(own.url), code=own.code)
+
+    return tuple(map(with_outcome, launches))
 
 
 def _tasks(session: Session, dag_id: str, run_ids: Collection[str]) -> dict[str, list[_Task]]:
@@ -90,5 +116,9 @@ def _launched(task: _Task) -> LaunchedRun:
         map_index=task.row.map_index,
         outcome=_OUTCOMES.get(task.row.state, "pending"),
         run_id=run_id if isinstance(run_id, int) else None,
-        url=url if url.startswith(("https://", "http://")) else "",
+        url=_web_address(url),
     )
+
+
+def _web_address(url: str) -> str:
+    return url if url.startswith(("https://", "http://")) else ""

@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from airflow.utils.state import State
@@ -11,7 +12,8 @@ from sqlalchemy.orm import Session, aliased
 
 from airflow_provider_xws.airflow_io.database.endings import endings_of
 from airflow_provider_xws.airflow_io.database.entries import Entry, Sensor, by_urgency
-from airflow_provider_xws.airflow_io.database.store import read_key
+from airflow_provider_xws.airflow_io.database.results import standings
+from airflow_provider_xws.airflow_io.database.store import read_key, stored_name
 from airflow_provider_xws.airflow_io.database.tables import (
     DAG_EXISTS,
     DagModel,
@@ -47,7 +49,20 @@ def list_barriers(session: Session, name: str | None = None) -> list[Entry]:
     now_ms = round(time.time() * SECOND)
     watched = _watched_triggers(session, now_ms)
     entries = [*_assets(session, name, watched, now_ms), *_sensors(session, name, watched, now_ms)]
-    return by_urgency(entry for entry in entries if name in (None, entry.name))
+    return by_urgency(_with_results(session, [entry for entry in entries if name in (None, entry.name)]))
+
+
+def _with_results(session: Session, entries: Sequence[Entry]) -> Iterator[Entry]:
+    """A sensor's go with its latest DAG run."""
+    latest = {entry.name: entry for entry in entries}
+    names = {name: stored_name(entry) for name, entry in latest.items()}
+    found = standings(session, names, {dag_id for entry in entries for dag_id in entry.dag_ids}) if entries else {}
+    for entry in entries:
+        if entry is latest[entry.name] and (standing := found.get(entry.name)):
+            facts = entry.facts._replace(name=entry.name, has_failed_launch=False, **standing._asdict())
+            yield replace(entry, facts=facts, view=barrier_view(facts, entry.at_ms))
+        else:
+            yield entry
 
 
 def is_triggerer_up(session: Session) -> bool:

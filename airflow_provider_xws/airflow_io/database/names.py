@@ -1,15 +1,20 @@
 """Finds a barrier by any name that a command prints: an asset's name, DAG/TASK or DAG.TASK."""
 
 import re
+import time
+from dataclasses import replace
 
 from sqlalchemy.orm import Session
 
-from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry
+from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry, Sensor, latest_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import inlet_tasks
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.text import listed, nearest, one_line
+from airflow_provider_xws.core.times import SECOND
+from airflow_provider_xws.core.view.status import Facts, barrier_view
 
 
 def find(session: Session, typed: str) -> list[Entry]:
@@ -38,3 +43,23 @@ def find_one(session: Session, typed: str) -> list[Entry]:
     if len({entry.kind for entry in entries}) > 1:
         raise ArgumentError(f"{typed!r} names both an asset and a sensor. Rename the asset.")
     return entries
+
+
+def find_for_history(session: Session, typed: str) -> Entry:
+    """Receipts outlast a barrier's place in its DAG, and all of its DAG runs."""
+    try:
+        return latest_of(find_one(session, typed))
+    except ArgumentError:
+        if entry := _departed(session, typed.strip()):
+            return entry
+        raise
+
+
+def _departed(session: Session, name: str) -> Entry | None:
+    dag_id, _, task_id = name.partition("/")
+    for sensor in (None, Sensor(dag_id, task_id, "", -1, None, None, None, 0)):
+        facts, now_ms = Facts(None), round(time.time() * SECOND)
+        entry = Entry(name, (), sensor, now_ms, facts, barrier_view(facts, now_ms), has_left=True)
+        if (state := BarrierStore(session, entry).stored().state) and state.owner:
+            return replace(entry, dag_ids=(state.owner,))
+    return None

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
+from typing import NamedTuple
 
 from airflow.models.log import Log
 from airflow.models.variable import Variable
@@ -18,48 +19,85 @@ from airflow_provider_xws.airflow_io.database.jobs import job_reports
 from airflow_provider_xws.airflow_io.database.listing import is_triggerer_up
 from airflow_provider_xws.airflow_io.database.store import BarrierStore, read_key, stored_name
 from airflow_provider_xws.airflow_io.stores.variables import ORDER_INDEX_DESCRIPTION, ORDER_INDEX_VARIABLE
-from airflow_provider_xws.core.model.errors import StateError
+from airflow_provider_xws.core.model.errors import ArgumentError, StateError
 from airflow_provider_xws.core.model.order import Order
 from airflow_provider_xws.core.orders import effect, planning
+from airflow_provider_xws.core.orders.checks import NotApplicableError
 from airflow_provider_xws.core.orders.planning import OrderPlan
-from airflow_provider_xws.core.orders.request import OrderRequest
+from airflow_provider_xws.core.orders.request import OrderRequest, for_each_period
 from airflow_provider_xws.core.stored import codec, keys
 from airflow_provider_xws.core.stored.records import ORDER_INDEX, ORDERS, Claim, OrderIndex
 from airflow_provider_xws.core.times import SECOND, iso
 from airflow_provider_xws.core.view.fates import OrderFate, fates_of
 
 
-def plan(session: Session, entries: Sequence[Entry], request: OrderRequest) -> OrderPlan:
+class Plans(NamedTuple):
+    plans: list[OrderPlan]
+    left_out: list[str]  # of a range, why each of the other periods takes no such order
+
+    @property
+    def new(self) -> list[OrderPlan]:
+        return [each for each in self.plans if not each.is_repeat]
+
+    @property
+    def after(self) -> str:
+        """Changes if one of their periods or groups fires."""
+        return "".join(each.order.after for each in self.new)
+
+
+def plan(session: Session, entries: Sequence[Entry], request: OrderRequest) -> Plans:
     """It changes nothing. `entries` are those of one barrier."""
     entry = latest_of(entries)
     barrier, store = barrier_of(session, entry), BarrierStore(session, entry)
-    stored = store.stored()
+    stored, claims = store.stored(), list[Claim]()
+    older = (receipt.claim for receipt in store.receipts(stored.sequence))
 
     def last_claim(subject: str) -> Claim | None:
-        claims = (receipt.claim for receipt in store.receipts(stored.sequence))
+        """Each page of receipts is read once, and only if it is needed."""
+        while not any(claim.firing.subject == subject for claim in claims) and (claim := next(older, None)):
+            claims.append(claim)
         return next((claim for claim in claims if claim.firing.subject == subject), None)
 
     now_ms, named = round(time.time() * SECOND), job_reports(session, entry)
-    planned = planning.plan_order(barrier, stored, entry.report, request, now_ms, last_claim, named)
-    return planned if planned.is_repeat else planned._replace(follows=[*planned.follows, _when_seen(session, entries)])
+    found = Plans([], [])
+    for each in for_each_period(barrier, request) if request.is_range else [request]:
+        try:
+            planned = planning.plan_order(
+                barrier, stored, entry.report, each, now_ms, last_claim, named, entry.facts.followed
+            )
+        except NotApplicableError as error:
+            if not request.is_range:
+                raise
+            found.left_out.append(str(error))
+            continue
+        stored = (
+            stored if planned.is_repeat else stored._replace(orders=planning.with_order(stored.orders, planned.order))
+        )
+        found.plans.append(planned)
+    if not found.plans:
+        raise ArgumentError(f"No period of that range takes this order. {found.left_out[0]}")
+    return found
 
 
-def give(session: Session, entries: Sequence[Entry], request: OrderRequest, after: str) -> OrderPlan:
-    """Stores the order with its entry in the audit log. `after` is from the plan that its giver was shown."""
+def give(session: Session, entries: Sequence[Entry], request: OrderRequest, after: str) -> Plans:
+    """Stores the orders with their entries in the audit log. `after` is from the plans that their giver was shown."""
     _lock(session)
     entry, planned = latest_of(entries), plan(session, entries, request)
-    if planned.is_repeat:
+    if not planned.new:
         return planned
-    if planned.order.after != after:
+    if planned.after != after:
         raise StateError("It has fired while you were being asked, so nothing was stored. Look at it again.")
     store, key = BarrierStore(session, entry), keys.index_key(entry.name)
-    index = _index(store)
-    order = planned.order._replace(number=max(planned.order.number, index.get(key, 0) + 1))
-    store.write(ORDERS, codec.encode(planning.with_order(store.orders(), order)))
-    _write_index(session, index | {key: order.number})
-    details = {"barrier": entry.name, "order": order.title, "reason": order.reason, "at": iso(order.at_ms)}
-    audit(session, entry, order.verb, order.by, details)
-    return planned._replace(order=order)
+    index, orders, given = _index(store), store.orders(), []
+    for each in planned.new:
+        order = each.order._replace(number=max(each.order.number, index.get(key, 0) + 1))
+        index[key], orders = order.number, planning.with_order(orders, order)
+        details = {"barrier": entry.name, "order": order.title, "reason": order.reason, "at": iso(order.at_ms)}
+        audit(session, entry, order.verb, order.by, details)
+        given.append(each._replace(order=order))
+    store.write(ORDERS, codec.encode(orders))
+    _write_index(session, index)
+    return planned._replace(plans=given)
 
 
 def announce_again(session: Session, entry: Entry) -> None:
@@ -103,7 +141,7 @@ def audit(session: Session, entry: Entry, verb: str, by: str, details: dict[str,
         session.add(Log(event=f"xws_{verb}", owner=by, dag_id=dag_id, task_id=task_id, extra=json.dumps(details)))
 
 
-def _when_seen(session: Session, entries: Sequence[Entry]) -> str:
+def when_seen(session: Session, entries: Sequence[Entry]) -> str:
     states = {entry.sensor.state for entry in entries if entry.sensor}
     if entries[0].facts.is_paused:
         return "Its DAG is paused, so nothing follows until that is unpaused."

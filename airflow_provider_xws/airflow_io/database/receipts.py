@@ -1,6 +1,7 @@
 """A barrier's receipts, joined on reading with what others have written. Only Airflow's database is read."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -9,18 +10,21 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.entries import Entry, Sensor
 from airflow_provider_xws.airflow_io.database.history import barrier_of, sensor_xcoms
 from airflow_provider_xws.airflow_io.database.jobs import KnownJob, job_of, known_jobs
-from airflow_provider_xws.airflow_io.database.launches import launches_of
+from airflow_provider_xws.airflow_io.database.launches import launches_of, with_outcomes
+from airflow_provider_xws.airflow_io.database.results import Sightings
 from airflow_provider_xws.airflow_io.database.store import BarrierStore
 from airflow_provider_xws.airflow_io.database.tables import xcom_value
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FIRING_ID_XCOM
 from airflow_provider_xws.core.arguments.values import moment_ms
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.firing import Completion, Firing, Missing
+from airflow_provider_xws.core.model.result import Followed
+from airflow_provider_xws.core.orders import effect
 from airflow_provider_xws.core.stored import current
 from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
-from airflow_provider_xws.core.stored.records import Claim, Receipt, State, Stored
+from airflow_provider_xws.core.stored.records import Claim, Progress, Receipt, State, Stored
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.view.receipts import FullReceipt, LaunchedRun, LeftOut, UpstreamRun
+from airflow_provider_xws.core.view.receipts import FullReceipt, LaunchedRun, LeftOut, UpstreamRun, with_deadlines
 from airflow_provider_xws.core.view.subjects import View
 
 PAGE_SIZE = 20
@@ -40,10 +44,10 @@ def receipts_of(
     size: int = PAGE_SIZE,
     subject: str | None = None,
     *,
-    among: Container[str] | None = None,
+    among: Callable[[Firing], bool] | None = None,
     former_dags: bool = False,
 ) -> ReceiptPage:
-    """One page of the last 500, or of those among them that are for one period or group, or `among` several.
+    """One page of the last 500, or of those among them that are for one period or group, or that `among` accepts.
 
     Those of a DAG that no longer uses the barrier need `former_dags`, since its readers may be other people.
     """
@@ -58,18 +62,71 @@ def receipts_of(
     barrier = current.located(barrier, state.arming if state else None)
     jobs = known_jobs(session, entry, barrier)
     shown = (each for each in islice(found, MOST_RECEIPTS) if former_dags or each.dag_id in entry.dag_ids)
-    shown = (each for each in shown if among is None or each.claim.firing.subject in among)
+    shown = (each for each in shown if among is None or among(each.claim.firing))
     wanted = (pair for pair in _with_successors(shown) if subject in (None, pair[0].claim.firing.subject))
     start = min((page - 1) * size, MOST_RECEIPTS)
-    pairs = list(islice(wanted, start, start + min(size, MOST_RECEIPTS) + 1))
-    launches = _launches(session, entry, [receipt for receipt, _ in pairs[:size]])
+    pairs = list(islice(wanted, start + min(size, MOST_RECEIPTS) + 1))
+    on_page, has_older = pairs[start : start + size], len(pairs) > start + size
+    # A period's deadlines go by all of its firings, and some may be on other pages.
+    refired = {each.claim.firing.period for each, successor in on_page if successor or each.claim.firing.again} - {""}
+    others = (
+        [pair for pair in (*pairs[:start], *pairs[start + size :], *wanted) if pair[0].claim.firing.period in refired]
+        if refired
+        else []
+    )
+
     progress = current.progress_from(state, stored.progress) if state else None
+    if state and entry.facts.followed and not entry.has_left and current.fits(barrier, state):
+        progress = effect.reconsidered(barrier, state, stored.progress, stored)
     view = View(barrier, progress, entry.report, entry.at_ms)
-    receipts = [
-        _full(receipt, successor, jobs, launches.get((receipt.dag_id, receipt.claim.run_id)), view)
-        for receipt, successor in pairs[:size]
+    read = [*on_page, *others]
+    receipts = [_full(receipt, successor, jobs, view) for receipt, successor in read]
+    receipts = _with_results(session, entry, stored, progress, [receipt for receipt, _ in read], receipts)
+    by_period = defaultdict(list)
+    for _, full in sorted(zip(read, receipts, strict=True), key=lambda each: each[0][0].sequence):
+        by_period[full.period].append(full)
+    judged = [
+        with_deadlines(each, by_period[each.period] if state else [each], entry.at_ms) if each.period else each
+        for each in receipts[: len(on_page)]
     ]
-    return ReceiptPage(receipts, page, len(pairs) > size, jobs)
+    return ReceiptPage(judged, page, has_older, jobs)
+
+
+def _with_results(
+    session: Session,
+    entry: Entry,
+    stored: Stored,
+    progress: Progress | None,
+    receipts: Sequence[Receipt],
+    full: Sequence[FullReceipt],
+) -> list[FullReceipt]:
+    launches = _launches(session, entry, receipts)
+    full = [each._replace(launches=launches.get((each.dag_id, each.run_id))) for each in full]
+    if progress is None:
+        return full
+    sightings = Sightings(session, {receipt.dag_id for receipt in receipts})
+    sightings.read_runs([(receipt.dag_id, receipt.claim.run_id) for receipt in receipts])
+    in_cursor = {each.sequence: each for each in progress.cursor.followed}
+
+    def with_result(receipt: Receipt, shown: FullReceipt) -> FullReceipt:
+        if receipt.followed is None:  # from before format 4
+            launch_ids = tuple(launch.task_id for launch in shown.launches or ())
+            known = Followed(0, shown.firing_id, shown.subject, shown.dag_id, shown.run_id, "", launch_ids, 0)
+            return shown._replace(followed=sightings.as_seen(known, ()) if sightings.has_run(known) else None)
+        firing = sightings.as_seen(
+            in_cursor.get(receipt.sequence, receipt.followed), stored.orders.orders, receipt.launches
+        )
+        outcomes = sightings.outcomes(firing, receipt.launches)
+        return shown._replace(
+            followed=firing._replace(is_replaced=True) if shown.replaced_by and firing.is_period else firing,
+            dropped_by=next(
+                (o for o in stored.orders.orders[::-1] if o.dismisses and o.after == shown.firing_id), None
+            ),
+            launches=with_outcomes(shown.launches, firing, outcomes),
+            launched_ms=min((each.started_ms for each in outcomes if each.started_ms), default=None),
+        )
+
+    return list(map(with_result, receipts, full))
 
 
 def claimed(store: BarrierStore, state: State | None, entry: Entry) -> Iterator[Receipt]:
@@ -108,7 +165,6 @@ def _full(
     receipt: Receipt,
     successor: Claim | None,
     jobs: Sequence[KnownJob],
-    launches: tuple[LaunchedRun, ...] | None,
     view: View,
 ) -> FullReceipt:
     claim, firing = receipt.claim, receipt.claim.firing
@@ -129,7 +185,8 @@ def _full(
         missing=tuple(_left_out(firing, each, jobs) for each in firing.missing),
         orders=firing.orders,
         again=firing.again,
-        launches=launches,
+        launches=None,
+        finish_by_ms=receipt.finish_by_ms,
         is_outdated=since_ms is not None if successor else view.is_outdated(claim),
         outdated_ms=since_ms,
         replaced_by=successor.run_id if successor else "",

@@ -80,11 +80,12 @@ def stored_name(entry: Entry) -> str:
 
 
 class BarrierStore:
-    def __init__(self, session: Session, entry: Entry) -> None:
+    def __init__(self, session: Session, barrier: Entry | str) -> None:
+        """A name is the one that it is stored under."""
         if HAS_STATE_STORES and conf.get("workers", "state_store_backend", fallback=""):
             raise StateError("With [workers] state_store_backend set, only workers can read a barrier's state.")
         self._session = session
-        self._name = stored_name(entry)
+        self._name = barrier if isinstance(barrier, str) else stored_name(barrier)
 
     def read(self, key: str) -> Any:
         value = read_key(self._session, key, [self._name]).get(self._name)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from airflow_provider_xws.airflow_io import dag_runs
 from airflow_provider_xws.airflow_io.compat import (
     AIRFLOW,
     HAS_STATE_STORES,
@@ -55,6 +56,9 @@ class AirflowStore:
 
     async def set(self, key: str, value: Any) -> None:
         await self._call("written", self._accessor.set, key, value)
+
+    async def remove(self, key: str) -> None:
+        await self._call("written", self._accessor.delete, key)
 
     def delete(self, key: str) -> None:
         with _tidying():
@@ -164,8 +168,9 @@ def task_records(context: Context, name: str, *, watched: bool) -> BarrierRecord
         accessor = _WithVariables(owned, name)
     store = AirflowStore(_unless_tested(accessor, name, ti))
     if watched:
-        return BarrierRecords(store, name, watched=True)
-    return BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False, siblings=_siblings(context))
+        return BarrierRecords(store, name, watched=True, dag_runs=dag_runs.on_worker)
+    title = f"{ti.dag_id}/{ti.task_id}"
+    return BarrierRecords(store, title, watched=False, siblings=_siblings(context), dag_runs=dag_runs.on_worker)
 
 
 def _siblings(context: Context) -> Siblings:
@@ -189,14 +194,19 @@ def watcher_records(watcher: Any, name: str) -> BarrierRecords:
     if HAS_STATE_STORES:
         owned = Upgraded(watcher.asset_state_store, BarrierVariables(name), moves=lambda key: key != STATE)
         accessor = _WithVariables(owned, name)
-    return BarrierRecords(AirflowStore(accessor, on_triggerer=True), name, watched=True)
+    return BarrierRecords(AirflowStore(accessor, on_triggerer=True), name, watched=True, dag_runs=dag_runs.on_triggerer)
 
 
 def trigger_records(ti: Any) -> BarrierRecords:
     """Of the sensor that this trigger waits for. It reaches only those that are Variables."""
     name = keys.sensor_name(ti.dag_id, ti.task_id)
     store = AirflowStore(_unless_tested(BarrierVariables(name), name, ti), on_triggerer=True)
-    return BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False)
+    return BarrierRecords(store, f"{ti.dag_id}/{ti.task_id}", watched=False, dag_runs=dag_runs.on_triggerer)
+
+
+def outcome_store(barrier: str) -> AirflowStore:
+    """Where a launch says how it has gone. Airflow's own stores go with the DAG run."""
+    return AirflowStore(BarrierVariables(barrier))
 
 
 def task_store(context: Context) -> AirflowStore:

@@ -13,7 +13,15 @@ from typing import Any, Protocol
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.stored import keys
-from airflow_provider_xws.core.stored.records import CHECKPOINT, MARKER, ORDER_INDEX, ORDERS, SENSORS, OrderIndex
+from airflow_provider_xws.core.stored.records import (
+    CHECKPOINT,
+    MARKER,
+    ORDER_INDEX,
+    ORDERS,
+    OUTCOME,
+    SENSORS,
+    OrderIndex,
+)
 
 # How many of a task's finished records are kept, for DAG runs that are cleared later.
 ARCHIVED_RECORDS = 200
@@ -41,7 +49,7 @@ class Accessor(Protocol):
 
 def is_always_a_variable(key: str) -> bool:
     """On 3.3 too: these have to outlast the state store's keys, or a sensor's trigger has to reach them."""
-    return key.partition(".")[0] in (MARKER, CHECKPOINT, SENSORS, ORDERS, ORDER_INDEX)
+    return key.partition(".")[0] in (MARKER, CHECKPOINT, SENSORS, ORDERS, ORDER_INDEX, OUTCOME)
 
 
 class BarrierVariables:
@@ -56,6 +64,8 @@ class BarrierVariables:
             return ORDER_INDEX_VARIABLE
         # The name of one that stays a Variable must not pass for one that has yet to move.
         kind = key.partition(".")[0]
+        if kind == OUTCOME:  # it stays in reach if its sensor is renamed
+            return f"xws.{key}"
         return (keys.variable_prefix(kind, self._name) if is_always_a_variable(key) else self.prefix) + key
 
     def get(self, key: str) -> Any:

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from airflow_provider_xws.airflow_io import sources
-from airflow_provider_xws.airflow_io.compat import AirflowFailException, AirflowTaskTimeout, Context, redacted
+from airflow_provider_xws.airflow_io.compat import AirflowFailException, AirflowTaskTimeout, Asset, Context, redacted
 from airflow_provider_xws.airflow_io.connections import run_now, worker_pollers
 from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, RunChanger
 from airflow_provider_xws.airflow_io.running import Deferral, host_ms, refuse_loop
-from airflow_provider_xws.airflow_io.stores.access import is_task_test, task_store
+from airflow_provider_xws.airflow_io.stores.access import is_task_test, outcome_store, task_store
 from airflow_provider_xws.airflow_io.tasks import (
     COMPLETIONS_XCOM,
     DEFERRAL_SLACK,
@@ -25,12 +25,14 @@ from airflow_provider_xws.airflow_io.tasks import (
 from airflow_provider_xws.core.launch.draft import DateTerms, Draft
 from airflow_provider_xws.core.launch.request import LaunchArguments, Policy
 from airflow_provider_xws.core.model.errors import AccessError, ArgumentError, LaunchError
+from airflow_provider_xws.core.model.result import Result
 from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.stored import codec
-from airflow_provider_xws.core.stored.records import LAUNCH, LaunchWait
+from airflow_provider_xws.core.stored.records import LAUNCH, Launched, LaunchWait
 from airflow_provider_xws.core.times import SECOND, to_ms
 from airflow_provider_xws.runtime.cancel import cancel_and_record
 from airflow_provider_xws.runtime.launch import Launcher, NotDone, follow, resumed_wait
+from airflow_provider_xws.runtime.outcome import OutcomeWriter
 from airflow_provider_xws.runtime.reporter import Log
 from airflow_provider_xws.runtime.start import FinalError, Launch
 
@@ -42,8 +44,10 @@ class LaunchWorker:
     def __init__(self, arguments: LaunchArguments, policy: Policy, context: Context, log: Log) -> None:
         self._arguments = arguments
         self._policy = policy
-        self.run_id: int | None = None
         self.completions: list[dict[str, str]] = []
+        self.period: str | None = None
+        self._run: Run | None = None
+        self._outcome: OutcomeWriter | None = None  # a firing with no cursor is not followed
         self._context, self._ti = context, context["ti"]
         self._store = task_store(context)
         self._log = log
@@ -51,6 +55,18 @@ class LaunchWorker:
         self._launcher: Launcher | None = None
         self._is_killed = False
         self._has_cancelled = False
+
+    @property
+    def run_id(self) -> int | None:
+        return self._run.run_id if self._run else None
+
+    @property
+    def launched(self) -> dict[str, str] | None:
+        """Its run, in the shape of a completion."""
+        if not (self._run and self._launcher):
+            return None
+        ids = {"workspace_id": self._launcher.workspace_id, "job_id": self._run.job_id, "run_id": self._run.run_id}
+        return {name: str(value) for name, value in (ids | {"period": self.period}).items() if value}
 
     def run(self, task: Any, inherited: Set[str], event: object) -> Deferral | None:
         """None once the task is done. `inherited` has its task parameters that came from `default_args`."""
@@ -69,6 +85,7 @@ class LaunchWorker:
             if isinstance(step, NotDone):
                 return self._deferral(step)
         except (AccessError, ArgumentError, LaunchError) as error:
+            asyncio.run(self._say("failed"))
             self._store.archive(LAUNCH)
             if isinstance(error, FinalError):
                 raise AirflowFailException(str(error)) from error
@@ -76,7 +93,9 @@ class LaunchWorker:
         except AirflowTaskTimeout:
             self.on_kill()  # not every Airflow 3 calls it
             raise
+        asyncio.run(self._say("started" if step.active else "succeeded"))
         self._store.archive(LAUNCH)
+        self._emit(task, launch.firing_id, step)
         self._log.info("Run %s is %s. %s", step.run_id, step.code or "under way", step.url)
         return None
 
@@ -87,6 +106,10 @@ class LaunchWorker:
         is_optional = not sends_firing and sources.can_do_without_firing(task)
         source = sources.source_of(task, is_optional=is_optional)
         firing = sources.firing_of(source, context, is_optional=is_optional or is_task_test())
+        map_index = -1 if ti.map_index is None else ti.map_index
+        if isinstance(firing.followed, dict):
+            launched = codec.decode(Launched, firing.followed)
+            self._outcome = OutcomeWriter(launched, ti.task_id, map_index, outcome_store(launched.barrier), self._log)
         periods = [] if firing.completions is None else sources.periods_of(source, context)
         if is_task_test() and source is not None and firing.completions is None:
             self._log.warning("Task %r has not fired in this DAG run, so the list is empty.", source.task_id)
@@ -99,12 +122,17 @@ class LaunchWorker:
             dates = DateTerms(None, sources.date_names(source, context))
         elif firing.completions is not None and not task.needs_no_date:
             dates = sources.group_terms(source)
-        self.completions = firing.completions or []
+        self.completions, self.period = firing.completions or [], periods[0] if len(periods) == 1 else None
+        if task.publishes and not self.period:
+            raise ArgumentError(
+                "publishes needs one period, for its event's partition key. Nothing was launched. Put a sensor or a "
+                "claim with `period` upstream, or give the asset in `outlets`."
+            )
         ti.xcom_push(key=COMPLETIONS_XCOM, value=self.completions)
         draft = Draft(
             arguments,
             firing.completions,
-            period=periods[0] if len(periods) == 1 else None,
+            period=self.period,
             dates=dates,
             params={**context["params"]},
             conf=context["dag_run"].conf or {},
@@ -116,7 +144,7 @@ class LaunchWorker:
             job=arguments.job,
             request=draft,
             firing_id=firing.id,
-            task=(ti.dag_id, ti.task_id, -1 if ti.map_index is None else ti.map_index),
+            task=(ti.dag_id, ti.task_id, map_index),
             clears=ti.max_tries,
             policy=self._policy,
             window_run=ti.run_id if firing.is_window else "",
@@ -132,6 +160,20 @@ class LaunchWorker:
             self._log.warning("%s", remark)
         shown = redacted(json.dumps({"job_id": job_id, **request}, ensure_ascii=False))
         self._log.warning("This is `airflow tasks test`, so nothing is started. A DAG run would send: %s", shown)
+
+    async def _say(self, result: Result) -> None:
+        if self._outcome:
+            await self._outcome.write(result, self._run, host_ms())
+
+    def _emit(self, task: Any, firing_id: str, run: Run) -> None:
+        """Airflow sends these events once the task has succeeded."""
+        extra = {"firing_id": firing_id, "job_id": run.job_id, "run_id": run.run_id, "run_page_url": run.url}
+        extra |= {"period": self.period} if self.period else {}
+        for asset in (outlet for outlet in task.outlets if isinstance(outlet, Asset)):
+            event: Any = self._context["outlet_events"][asset]
+            event.extra = extra | dict(event.extra)
+            if asset == task.publishes:
+                event.add_partitions(self.period)
 
     def _deferral(self, step: NotDone) -> Deferral:
         if self._arguments.cancel_on_kill and not TRIGGERS_KNOW_A_KILL:
@@ -157,6 +199,8 @@ class LaunchWorker:
                 self._launcher = Launcher(launch, wait, self._store, run_now, self._log, self._changer.repair)
                 step = await self._launcher.advance(pollers, self._push)
                 self._stop_if_killed()
+                if isinstance(step, NotDone):
+                    await self._say("running")
                 if isinstance(step, Run) or defers:
                     return step
                 wait = await follow(pollers, launch.conn_id, step, self._arguments.poke_seconds, self._log)
@@ -181,7 +225,7 @@ class LaunchWorker:
         self._has_cancelled = await cancel_and_record(known, self._store, cancel, host_ms(), self._log, self._policy)
 
     def _push(self, run: Run) -> None:
-        self.run_id = run.run_id
+        self._run = run
         for key, value in {JOB_ID_XCOM: run.job_id, RUN_ID_XCOM: run.run_id, RUN_PAGE_XCOM: run.url}.items():
             self._ti.xcom_push(key=key, value=value)
 

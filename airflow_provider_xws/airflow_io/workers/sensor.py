@@ -23,6 +23,7 @@ from airflow_provider_xws.airflow_io.compat import (
 from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.cron import cron_of, next_run_ms
 from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, host_ms, push_firing, warn_of_task_test
+from airflow_provider_xws.airflow_io.schedules import is_continuous
 from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM, task_records, task_store
 from airflow_provider_xws.airflow_io.tasks import DEFERRAL_SLACK
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
@@ -81,6 +82,11 @@ class SensorWorker:
 
         self._wait, self._timeout = outcome.wait, outcome.timeout
         _push_report(self._context, outcome.report)
+        if cleared := waiting.cleared_run(outcome.wait):
+            raise AirflowSkipException(
+                f"DAG run {cleared.run_id} has been cleared, and cannot start while this one waits. So this one ends, "
+                "and the next takes its place. No firing is lost."
+            )
         if outcome.is_over:
             self._time_out(outcome.timeout)
         if self._sensor.deferrable:
@@ -123,7 +129,7 @@ class SensorWorker:
         return unchecked or await claim_firing(pollers, barrier, wait, self._log, records, claimant, channel)
 
     def _push(self, fired: Fired) -> None:
-        self.completions = push_firing(self._context, fired, self._log)
+        self.completions = push_firing(self._context, f"{self._sensor.dag_id}/{self._sensor.task_id}", fired, self._log)
         if fired.report:
             _push_report(self._context, fired.report)
         elif self._reported:
@@ -143,7 +149,10 @@ class SensorWorker:
     def _new_wait(self) -> Wait:
         now_ms, limit = host_ms(), self._execution_limit or timedelta(seconds=self._sensor.timeout)
         deadline_ms = now_ms + to_ms(limit)
-        return waiting.new_wait(self._barrier, now_ms, deadline_ms, fail_on_mismatch=self._sensor.fail_on_mismatch)
+        wait = waiting.new_wait(self._barrier, now_ms, deadline_ms, fail_on_mismatch=self._sensor.fail_on_mismatch)
+        dag = self._sensor.dag
+        has_only_slot = is_continuous(dag) or (self._barrier.in_order and dag.max_active_runs == 1)
+        return replace(wait, gives_way=has_only_slot and not self._barrier.window)
 
     @property
     def _reschedules(self) -> bool:

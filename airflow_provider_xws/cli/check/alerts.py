@@ -29,7 +29,8 @@ def check_alerts(waiters: Sequence[BarrierTask], tell: Callable[[str], None], *,
         with outside_any_task():
             result, detail = _try(waiter, sends)
         if result == "ok" and waiter.arguments.period and waiter.arguments.due is None:
-            detail += " With no `due`, it never sends `late` or `at_risk`."
+            detail += " With no `due`, it never sends `late`"
+            detail += " or `at_risk`." if waiter.arguments.finish_by is None else "."
         findings.append(Finding(result, waiter.name, "on_alert", detail))
     return findings
 

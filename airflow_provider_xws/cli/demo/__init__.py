@@ -135,13 +135,18 @@ class Demo:
     def _fill_close(self) -> str:
         """Returns the date that waits for a waiver."""
         past = ClosePast(self._emulator)
-        self._closes[ASSET_DAG].workspace.job(97, name="close_books", run_duration=0)
+        books = self._closes[ASSET_DAG].workspace.job(
+            97, name="close_books", run_duration=0, run_outcome="DRIVER_ERROR"
+        )
         for conn_id, workspace in past.workspaces.items():
             self._api.request("POST", "/api/v2/connections", {"connection_id": conn_id, **workspace.connection()})
         self._api.unpause(CLOSE_DAG)
         self._api.wait_until(lambda: ARMING in self._stored(CLOSE_ASSET), "the close to arm")
         past.catch_up()
         waiting = past.waiting.isoformat()
+        failed = self._api.wait_until(lambda: books.launched, "the close of the first date")[0]
+        books.run_outcome = "SUCCESS"
+        self._result(f"The close of {failed.parameters['business_date']} has failed, and waits for a clear or a redo")
 
         def has_failed() -> bool:
             value = self._stored(CLOSE_ASSET).get(REPORT)

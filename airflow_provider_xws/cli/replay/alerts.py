@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from airflow_provider_xws.cli.replay.history import as_of, read
-from airflow_provider_xws.core.alerts import deadlines
 from airflow_provider_xws.core.alerts.owed import Situation, with_owed
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.calendar.periods import period_at
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import evaluate
+from airflow_provider_xws.core.explain.estimate import MOST_SUCCESSES, successes_of
 from airflow_provider_xws.core.model.barrier import Barrier, Target
 from airflow_provider_xws.core.model.cursor import Cursor, cursor_from
 from airflow_provider_xws.core.model.runs import HISTORY_MS, PAGE_SIZE, Snapshot
@@ -18,7 +18,7 @@ from airflow_provider_xws.core.stored.records import Alert, Alerts, Progress, Wa
 from airflow_provider_xws.core.times import DAY
 from airflow_provider_xws.polling.pollers import Pollers
 
-_REACHES_MS = 10 * DAY, HISTORY_MS  # enough for five runs of a daily job, and then all that there is
+_REACHES_MS = 25 * DAY, HISTORY_MS  # enough for the estimates of a daily job, and then all that there is
 
 
 async def read_with_forecasts(pollers: Pollers, barrier: Barrier, cursor: Cursor, kept_ms: int) -> Evaluation:
@@ -37,7 +37,7 @@ async def read_with_forecasts(pollers: Pollers, barrier: Barrier, cursor: Cursor
 
 
 def _tells_enough(target: Target, snapshot: Snapshot) -> bool:
-    return target.optional or len(snapshot.ended) >= PAGE_SIZE or deadlines.usual_ms(target, snapshot) is not None
+    return target.optional or len(snapshot.ended) >= PAGE_SIZE or len(successes_of(target, snapshot)) == MOST_SUCCESSES
 
 
 def alerts_of(whole: Evaluation, cursor: Cursor, end_ms: int) -> Iterator[Alert]:

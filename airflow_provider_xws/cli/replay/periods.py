@@ -62,8 +62,13 @@ class PastPeriods(NamedTuple):
 async def replay_periods(pollers: Pollers, waiter: BarrierTask, span: Window) -> PastPeriods:
     """Takes each period that had begun by the end of the span, and was not over or due before it."""
     barrier = replace(waiter.arguments.barrier(), on_backlog="each")  # a DAG that keeps up never has a backlog
+    barrier = replace(barrier, periods=barrier.period_rules._replace(finish_by=None, in_order=False))
     kept_ms = pollers.now_ms() - HISTORY_MS + _SLACK_MS
     first, notices = _first_period(barrier, span.since_ms, kept_ms)
+    if waiter.arguments.in_order or waiter.arguments.finish_by is not None:
+        notices.append(
+            "in_order and finish_by are left out, since they depend on how each downstream run would have gone."
+        )
     if span.until_ms and span.until_ms <= first.start_ms:
         raise HistoryError
     cursor = _cursor_at(barrier, first, kept_ms)

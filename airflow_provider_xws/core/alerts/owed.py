@@ -1,35 +1,44 @@
 """Which alerts a barrier owes. It goes by how things stand now, so a restart finds again what a crash cut off.
 
 ALERT    at_risk, late   a period whose `due` comes after the arming       once for each period
+         at_risk,        the same, for `finish_by`, until the period has   once for each period
+         overdue         succeeded
+         failed          a firing's result is "failed"                     once, until it is started again
+         expired         an open period has expired                        once for each period
+         out_of_step     a plain barrier's jobs have slipped               once, until they are in step
          outdated        a rerun for a fired period that will not refire   once, until that period fires again
          stuck           `stuck_after` has passed                          once for each period, group or wait
          blocked         an outage has lasted for all of the grace         once for each outage
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from airflow_provider_xws.core.alerts import deadlines
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.calendar import ranges
-from airflow_provider_xws.core.calendar.periods import Period, labelled
-from airflow_provider_xws.core.engine.diagnosis import OpenPeriod
+from airflow_provider_xws.core.calendar.periods import Period, labelled, within
+from airflow_provider_xws.core.engine.diagnosis import EmptySlot, OpenPeriod
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import engine_of, evaluate
 from airflow_provider_xws.core.engine.periods import life, start
+from airflow_provider_xws.core.explain.estimate import Estimator
+from airflow_provider_xws.core.explain.periods import after_redo
 from airflow_provider_xws.core.model.barrier import Barrier, Target
 from airflow_provider_xws.core.model.cursor import Periods, cursor_from
 from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.stored.current import last_cursor
-from airflow_provider_xws.core.stored.records import Alert, AlertKind, Alerts, Stored, Wait
+from airflow_provider_xws.core.stored.records import Alert, Alerts, Stored, Wait
 from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, HOUR
 
 RETRY_MS = HOUR
 FAILURE_SHOWN_MS = DAY
 MAX_RANGES = 300  # of each kind; beyond it the oldest two are joined
 _WATCHER, _UNCLAIMED = "watcher", "unclaimed"
+_FINISH_AT_RISK = "finish at_risk"
 
 
 class Situation(NamedTuple):
@@ -39,6 +48,7 @@ class Situation(NamedTuple):
     claimed: Sequence[Firing] = ()  # these may have closed late while nobody was alerting
     unclaimed: Fired | None = None  # the evaluation is then of what comes after it
     is_failing: bool = False  # the task is about to fail for a refusal
+    looked_ms: int = 0  # when the DAG runs of the cursor's firings were last looked at
 
 
 class Outlook(NamedTuple):
@@ -62,7 +72,7 @@ def earlier_periods(barrier: Barrier, stored: Stored) -> Periods | None:
         return None
     periods = life.in_zone(life.all_reruns_forgotten(last.periods)._replace(skipped=()), barrier.period_rules.zone)
     for order in stored.orders.orders:
-        if order.verb == "drop" and engine.has_subject(barrier, order):
+        if order.verb == "drop" and not order.dismisses and engine.has_subject(barrier, order):
             periods = life.dropped(periods, labelled(periods.zone, order.subject))
     return periods
 
@@ -115,14 +125,21 @@ class _Decision:
     def make(self) -> None:
         situation, conditions = self._situation, self.record.conditions
         if self._barrier.periods:
-            self._deadlines()
+            self._at_risk()
+            self._late()
+            self._overdue()
             self._stuck_periods()
             self._outdated()
+            self._expired()
         else:
             self._stuck()
+            self._out_of_step()
+        self._failed()
         self._blocked()
         if situation.wait.progress is None or self._evaluation.verdict.firing:  # this does not show what has ended
             self._lasting += [each for each in conditions if each.startswith(("stuck", "outdated"))]
+        if situation.wait.progress is None:
+            self._lasting += [each for each in conditions if each.startswith(("failed", "out of step"))]
         self.record = replace(self.record, conditions=tuple(sorted(set(self._lasting))))
 
     @property
@@ -133,21 +150,98 @@ class _Decision:
             min((ms for ms in self._wake_moments if ms > self._now_ms), default=FAR_FUTURE_MS),
         )
 
-    def _deadlines(self) -> None:
-        evaluation, risks, late = self._evaluation, [], []
-        for period in self._untold("late"):
-            if (due_ms := period.due_ms) is None:
-                continue
-            self._read_moments.append(due_ms)
-            self._wake_moments.append(due_ms + deadlines.UNREADABLE_MS)
-            if deadlines.is_late(evaluation, period, due_ms):
-                late.append(period)
-            elif not self._was_told("at_risk", period.period):
-                self._read_moments += deadlines.moments(evaluation, period, due_ms)
-                if slots := deadlines.at_risk(evaluation, period, due_ms):
-                    risks.append((period, slots))
-        if risks:
-            self._owe(self._words.at_risk(evaluation, risks))
+    def _at_risk(self) -> None:
+        """For `due`, and then for `finish_by`. A period that is at risk of both gets one alert."""
+        evaluation, rules = self._evaluation, self._barrier.period_rules
+        estimator = Estimator(self._barrier, evaluation.verdict.cursor, evaluation.snapshots)
+        downstream_ms = estimator.downstream.shortest_ms if estimator.downstream else 0
+        for_due = self._open_at_risk(estimator, "at_risk", "late", rules.due_ms, 0)
+        for_finish = self._open_at_risk(estimator, _FINISH_AT_RISK, "overdue", rules.finish_by_ms, downstream_ms)
+        if for_due:
+            self._owe(self._words.at_risk(evaluation, estimator, for_due))
+        if others := [risk for risk in for_finish if all(risk[0] != period for period, _ in for_due)]:
+            self._owe(self._words.at_risk(evaluation, estimator, others, of_finish=True), _FINISH_AT_RISK)
+        self._note(_FINISH_AT_RISK, [period.period.label for period, _ in for_finish])
+        if dragging := [each for each in self._with_deadline(_FINISH_AT_RISK) if self._drags_on(estimator, each)]:
+            self._owe(self._words.dragging(evaluation, estimator, dragging), _FINISH_AT_RISK)
+
+    def _open_at_risk(
+        self, estimator: Estimator, kind: str, missed: str, deadline_of: Callable[[Period], int | None], before_ms: int
+    ) -> list[tuple[OpenPeriod, list[EmptySlot]]]:
+        """Those whose runs are not expected that long before the deadline."""
+        found = []
+        for period in self._untold(missed, deadline_of):
+            has_closed = missed == "late" and period.closed_ms is not None  # under `in_order`, a rerun may hold it now
+            if (deadline_ms := deadline_of(period.period)) and not (has_closed or self._was_told(kind, period.period)):
+                risks = deadlines.risks(self._evaluation, estimator, period, deadline_ms - before_ms)
+                self._read_moments += [moment_ms for _, moment_ms in risks]
+                if slots := [slot for slot, ms in risks if deadlines.has_come(self._evaluation, slot, ms, deadline_ms)]:
+                    found.append((period, slots))
+        return found
+
+    def _drags_on(self, estimator: Estimator, firing: Followed) -> bool:
+        finish_by_ms, lasted_ms = firing.finish_by_ms or 0, self._situation.looked_ms - firing.claimed_ms
+        if not (estimator.downstream and firing.finished_ms is None and lasted_ms >= 0 and self._now_ms < finish_by_ms):
+            return False
+        return lasted_ms >= (estimator.downstream.at_risk_after_ms(finish_by_ms - firing.claimed_ms) or 0)
+
+    def _overdue(self) -> None:
+        rules, situation = self._barrier.period_rules, self._situation
+        waiting = self._untold("overdue", rules.finish_by_ms)
+        waiting = [each for each in waiting if self._has_come(rules.finish_by_ms(each.period) or FAR_FUTURE_MS)]
+        ready = [
+            period.label
+            for period in self._ready_periods()
+            if self._armed_ms < (finish_by_ms := rules.finish_by_ms(period) or 0)
+            and not self._was_told("overdue", period)
+            and self._has_come(finish_by_ms)
+        ]
+        claimed = [
+            each
+            for each in self._with_deadline("overdue")
+            # If Airflow does not answer, it is judged by what was last seen.
+            if each.has_finished_late
+            or each.is_overdue(max(situation.looked_ms, self._now_ms - deadlines.UNREADABLE_MS))
+        ]
+        if waiting or ready or claimed:
+            self._owe(self._words.overdue(self._evaluation, waiting, ready, claimed))
+
+    def _ready_periods(self) -> list[Period]:
+        """Those whose first firing waits for its claim."""
+        ready = self._situation.unclaimed and self._situation.unclaimed.firing, self._evaluation.verdict.firing
+        return [labelled(self._barrier.period_rules.zone, each.period) for each in ready if each and not each.again]
+
+    def _with_deadline(self, kind: str) -> list[Followed]:
+        """The claimed firings that have a `finish_by`, and no such alert yet."""
+        zone, followed = self._barrier.period_rules.zone, self._evaluation.verdict.cursor.followed
+        timed = (each for each in followed if (each.finish_by_ms or 0) > self._armed_ms and not each.is_replaced)
+        return [each for each in timed if not self._was_told(kind, labelled(zone, each.subject))]
+
+    def _failed(self) -> None:
+        failures = [each for each in self._evaluation.verdict.cursor.followed if each.is_failure]
+        if new := [each for each in failures if self._is_new(f"failed {each.firing_id}")]:
+            self._owe(self._words.failed(self._now_ms, new))
+
+    def _expired(self) -> None:
+        rules, expired = self._barrier.period_rules, self._evaluation.verdict.cursor.period_states.expired
+        told = self.record.periods.get(f"expired {self._barrier.scope}", ())
+        untold = [gap for span in expired for gap in ranges.gaps(told, *span)]
+        if labels := [period.label for period in within(rules.zone, rules.unit, untold)]:
+            self._owe(self._words.expired(self._evaluation, labels))
+
+    def _out_of_step(self) -> None:
+        pairing = self._evaluation.verdict.cursor.pairing
+        if pairing and pairing.slip and self._is_new(f"out of step {pairing.slip.since_ms}"):
+            self._owe(self._words.out_of_step(self._now_ms, pairing.slip))
+
+    def _late(self) -> None:
+        evaluation, late = self._evaluation, []
+        for period in self._untold("late", self._barrier.period_rules.due_ms):
+            if (due_ms := period.due_ms) is not None:
+                self._read_moments.append(due_ms)
+                self._wake_moments.append(due_ms + deadlines.UNREADABLE_MS)
+                if deadlines.is_late(evaluation, period, due_ms):
+                    late.append(period)
         if (closed := self._closed_late()) or late:
             self._owe(self._words.late(evaluation, late, closed))
         # Each claim is judged once, or an earlier `due` would make late what fired on time.
@@ -168,7 +262,8 @@ class _Decision:
         ]
 
     def _stuck_periods(self) -> None:
-        waiting = [each for each in self._untold("stuck") if deadlines.required_slots(self._evaluation, each)]
+        periods = self._untold("stuck", self._barrier.period_rules.due_ms)
+        waiting = [each for each in periods if deadlines.required_slots(self._evaluation, each)]
         if stuck := [each for each in waiting if self._has_come(each.deadline_ms + self._evaluation.stuck_after_ms)]:
             self._owe(self._words.stuck_periods(self._evaluation, stuck))
 
@@ -177,6 +272,9 @@ class _Decision:
         reported = {label: each.since_ms for label, each in sorted(periods.outdated.items()) if not each.will_refire}
         if labels := [label for label, since_ms in reported.items() if self._is_new(f"outdated {label} {since_ms}")]:
             self._owe(self._words.outdated(self._evaluation, labels))
+        later = [period.label for period in after_redo(self._barrier, self._evaluation.verdict.cursor)]
+        if later and self._is_new(f"outdated by a redo {periods.redo_ms}"):
+            self._owe(self._words.outdated_by_redo(self._evaluation, later))
 
     def _stuck(self) -> None:
         evaluation = self._evaluation
@@ -225,14 +323,18 @@ class _Decision:
             return False
         return self._has_come(self.record.outages[outage] + self._situation.grace_ms) or self._situation.is_failing
 
-    def _untold(self, kind: AlertKind) -> Iterator[OpenPeriod]:
+    def _untold(self, kind: str, deadline_of: Callable[[Period], int | None]) -> list[OpenPeriod]:
+        """The open periods whose deadline, or else whose end, comes after the arming."""
         fired = {firing.period for firing in self._situation.claimed}
-        for each in self._evaluation.verdict.diagnosis.periods:
-            is_open = not each.again and each.period.label not in fired
-            if is_open and each.deadline_ms > self._armed_ms and not self._was_told(kind, each.period):
-                yield each
+        return [
+            each
+            for each in self._evaluation.verdict.diagnosis.periods
+            if not each.again and each.period.label not in fired
+            if (deadline_of(each.period) or each.period.end_ms) > self._armed_ms
+            if not self._was_told(kind, each.period)
+        ]
 
-    def _was_told(self, kind: AlertKind, period: Period) -> bool:
+    def _was_told(self, kind: str, period: Period) -> bool:
         return ranges.has(self.record.periods.get(f"{kind} {self._barrier.scope}", ()), period)
 
     def _is_new(self, condition: str) -> bool:
@@ -243,16 +345,20 @@ class _Decision:
         self._wake_moments.append(moment_ms)
         return self._now_ms >= moment_ms
 
-    def _owe(self, alert: Alert) -> None:
-        record = replace(self.record, outbox=(*self.record.outbox, alert))
-        if alert.periods and alert.kind in ("at_risk", "late", "stuck"):
-            key = f"{alert.kind} {self._barrier.scope}"
-            told = record.periods.get(key, ())
-            for label in alert.periods:
-                told = ranges.plus(told, labelled(self._barrier.period_rules.zone, label))
-            told = told if len(told) <= MAX_RANGES else ((told[0][0], told[-MAX_RANGES][1]), *told[1 - MAX_RANGES :])
-            record = replace(record, periods={**record.periods, key: told})
-        self.record = record
+    def _owe(self, alert: Alert, noted_as: str = "") -> None:
+        self.record = replace(self.record, outbox=(*self.record.outbox, alert))
+        if alert.kind in ("at_risk", "late", "overdue", "expired", "stuck"):
+            self._note(noted_as or alert.kind, alert.periods)
+
+    def _note(self, kind: str, labels: Sequence[str]) -> None:
+        if not labels:
+            return
+        key = f"{kind} {self._barrier.scope}"
+        told = self.record.periods.get(key, ())
+        for label in labels:
+            told = ranges.plus(told, labelled(self._barrier.period_rules.zone, label))
+        told = told if len(told) <= MAX_RANGES else ((told[0][0], told[-MAX_RANGES][1]), *told[1 - MAX_RANGES :])
+        self.record = replace(self.record, periods={**self.record.periods, key: told})
 
 
 def _as_if_armed(situation: Situation) -> Evaluation:

@@ -14,17 +14,23 @@ from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.engine.diagnosis import EmptySlot, OpenPeriod, Reason
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.periods.needs import needs_of
+from airflow_provider_xws.core.engine.periods.slots import LIFE_MS
 from airflow_provider_xws.core.explain.advice import next_step
-from airflow_provider_xws.core.explain.periods import lacks
+from airflow_provider_xws.core.explain.estimate import Estimator
+from airflow_provider_xws.core.explain.periods import holder_text, lacks
 from airflow_provider_xws.core.explain.reasons import reason_text
+from airflow_provider_xws.core.explain.results import failure_steps, failure_text, slip_text, title_of
 from airflow_provider_xws.core.model.barrier import Target
+from airflow_provider_xws.core.model.cursor import Slip
 from airflow_provider_xws.core.model.firing import Completion, Firing
+from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.model.runs import Snapshot
 from airflow_provider_xws.core.stored.records import Alert, AlertKind
 from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import iso, span_text
 
 MAX_JOBS = 100
+MAX_NOTES = 5
 MAX_CHARACTERS = 2500  # for the jobs' lines: a block of Slack's takes 3,000
 _QUOTED_REPLY = re.compile(r"(\(?)(HTTP \d{3}(?: \w+)?)[^:()]{0,60}: .*", re.DOTALL)
 
@@ -73,10 +79,79 @@ class Words(NamedTuple):
         alert = self._alert(kind, now_ms, "TEST of on_alert.", lines)
         return alert._replace(periods=(period,) if period else (), jobs=(job,))
 
-    def at_risk(self, evaluation: Evaluation, risks: Sequence[tuple[OpenPeriod, Sequence[EmptySlot]]]) -> Alert:
+    def at_risk(
+        self,
+        evaluation: Evaluation,
+        estimator: Estimator,
+        risks: Sequence[tuple[OpenPeriod, Sequence[EmptySlot]]],
+        *,
+        of_finish: bool = False,
+    ) -> Alert:
         labels = [each.period.label for each, _ in risks]
-        jobs = [job for period, slots in risks for job in _lacking(evaluation, period, slots, with_duration=True)]
-        return self._about("at_risk", evaluation, f"{_are(labels)} at risk. {_due(evaluation, labels)}", jobs, labels)
+        jobs = [job for period, slots in risks for job in _lacking(evaluation, period, slots, estimator)]
+        deadline = _finish_by(evaluation, labels) if of_finish else _due(evaluation, labels)
+        return self._about("at_risk", evaluation, f"{_are(labels)} at risk. {deadline}", jobs, labels)
+
+    def dragging(self, evaluation: Evaluation, estimator: Estimator, firings: Sequence[Followed]) -> Alert:
+        labels, when = [each.subject for each in firings], evaluation.barrier.time_text
+        notes = [
+            f"{each.subject} was claimed at {when(each.claimed_ms)} by DAG run {each.run_id}, and is expected to "
+            f"finish at {when(estimator.finish_ms(each, evaluation.at_ms) or 0)}. Open it to see what is slow."
+            for each in firings[:MAX_NOTES]
+        ]
+        title = f"{_are(labels)} at risk. {_finish_by(evaluation, labels)}"
+        return self._about("at_risk", evaluation, title, [], labels, notes)
+
+    def overdue(
+        self, evaluation: Evaluation, periods: Sequence[OpenPeriod], ready: Sequence[str], claimed: Sequence[Followed]
+    ) -> Alert:
+        labels = sorted({*(each.period.label for each in periods), *ready, *(each.subject for each in claimed)})
+        jobs = [job for each in periods for job in _lacking(evaluation, each, each.lacking)]
+        notes = [self._how_it_stands(evaluation, each) for each in claimed]
+        notes += [f"{label} is ready, and waits for a DAG run to claim it." for label in ready]
+        notes += [f"{each.period.label} waits for {holder_text(each.holder)}" for each in periods if each.holder]
+        title = f"{_are(labels)} overdue. {_finish_by(evaluation, labels)}"
+        return self._about("overdue", evaluation, title, jobs, labels, notes[:MAX_NOTES])
+
+    def _how_it_stands(self, evaluation: Evaluation, firing: Followed) -> str:
+        if firing.is_done:
+            return f"{firing.subject} has finished since, at {evaluation.barrier.time_text(firing.finished_ms or 0)}."
+        if firing.failure:
+            return self._failure(firing)["text"]
+        return f"{firing.subject} is still {firing.result}, in DAG run {firing.run_id}."
+
+    def failed(self, now_ms: int, firings: Sequence[Followed]) -> Alert:
+        data = [self._failure(each) for each in firings]
+        lines = [" ".join(filter(None, ("-", job["text"], job["url"], job["next_step"]))) for job in data[:MAX_NOTES]]
+        title = f"{listed([title_of(each) for each in firings])} {'has' if len(firings) == 1 else 'have'} failed."
+        periods = tuple(each.subject for each in firings if each.is_period)
+        return self._alert("failed", now_ms, title, lines)._replace(periods=periods, jobs=tuple(data))
+
+    def _failure(self, firing: Followed) -> dict[str, str]:
+        failure = firing.failure
+        assert failure is not None
+        data = dict.fromkeys(("databricks_conn_id", "job_id", "job_name"), "") | {
+            "period": firing.subject if firing.is_period else "",
+            "cause": "failed",
+            "text": f"{title_of(firing)} failed: {failure_text(failure)}",
+            "next_step": failure_steps(self.name, firing),
+            "url": failure.url,
+        }
+        return {key: inert(one_line(value, 800)) for key, value in data.items()}
+
+    def expired(self, evaluation: Evaluation, labels: Sequence[str]) -> Alert:
+        title = f"{listed(labels)} expired after {span_text(LIFE_MS)} with runs still missing, and did not fire."
+        return self._about("expired", evaluation, title, [], labels, ["To fire one, run all of its jobs again."])
+
+    def out_of_step(self, now_ms: int, slip: Slip) -> Alert:
+        return self._alert("out_of_step", now_ms, "its jobs are out of step.", [slip_text(self.name, slip)])
+
+    def outdated_by_redo(self, evaluation: Evaluation, labels: Sequence[str]) -> Alert:
+        title = f"{_are(labels)} outdated: an earlier period has fired again since."
+        redo = (
+            f"To fire them again: xws redo {shlex.quote(self.name)} --from {labels[0]} --to {labels[-1]} --reason ..."
+        )
+        return self._about("outdated", evaluation, title, [], labels, [redo])
 
     def late(self, evaluation: Evaluation, periods: Sequence[OpenPeriod], closed: Sequence[Firing]) -> Alert:
         labels = sorted([*(each.period.label for each in periods), *(firing.period for firing in closed)])
@@ -89,7 +164,9 @@ class Words(NamedTuple):
             due_ms = _due_ms(evaluation, firing.period)
             jobs += _ended(evaluation, firing.period, [each for each in firing.completions if each.end_ms > due_ms])
         title = f"{_are(labels)} late. {_due(evaluation, labels)}"
-        return self._about("late", evaluation, title, jobs, labels, [*notes[:5], *self._waiving(evaluation, jobs)])
+        return self._about(
+            "late", evaluation, title, jobs, labels, [*notes[:MAX_NOTES], *self._waiving(evaluation, jobs)]
+        )
 
     def stuck_periods(self, evaluation: Evaluation, periods: Sequence[OpenPeriod]) -> Alert:
         labels = [each.period.label for each in periods]
@@ -203,17 +280,13 @@ def _data(evaluation: Evaluation, job: _Job) -> dict[str, str]:
 
 
 def _lacking(
-    evaluation: Evaluation, period: OpenPeriod, slots: Sequence[EmptySlot], *, with_duration: bool = False
+    evaluation: Evaluation, period: OpenPeriod, slots: Sequence[EmptySlot], estimator: Estimator | None = None
 ) -> Iterator[_Job]:
     snapshots = [_without_reply(snapshot) for snapshot in evaluation.snapshots]
     slots = [slot._replace(reason=_without_message(slot.reason)) for slot in slots]
     for (position, _, reason, _), text in lacks(evaluation.barrier, snapshots, slots):
-        usual_ms = deadlines.usual_ms(evaluation.barrier.targets[position], evaluation.snapshots[position])
-        usual = (
-            f" It usually takes {span_text(usual_ms)}."
-            if with_duration and usual_ms and reason.cause != "running"
-            else ""
-        )
+        habit = estimator.habit(position) if estimator and reason.cause != "running" else None
+        usual = f" It usually takes {span_text(habit.durations.median_ms)}." if habit else ""
         url = reason.run.url if reason.run else ""
         yield _Job(position, period.period.label, reason.cause, text + usual, next_step(reason.cause), url)
 
@@ -257,6 +330,14 @@ def _due(evaluation: Evaluation, labels: Sequence[str]) -> str:
     due_ms = _due_ms(evaluation, labels[0])
     subject, verb = "The first" if labels[1:] else "It", "is" if evaluation.at_ms < due_ms else "was"
     return f"{subject} {verb} due at {evaluation.barrier.time_text(due_ms)}."
+
+
+def _finish_by(evaluation: Evaluation, labels: Sequence[str]) -> str:
+    rules, claimed = evaluation.barrier.period_rules, evaluation.verdict.cursor.followed
+    own_ms = next((each.finish_by_ms for each in claimed if each.subject == labels[0]), None)  # as at its claim
+    finish_by_ms = own_ms or rules.finish_by_ms(labelled(rules.zone, labels[0])) or 0
+    subject, verb = "The first" if labels[1:] else "It", "has" if evaluation.at_ms < finish_by_ms else "had"
+    return f"{subject} {verb} to finish by {evaluation.barrier.time_text(finish_by_ms)}."
 
 
 def _due_ms(evaluation: Evaluation, label: str) -> int:

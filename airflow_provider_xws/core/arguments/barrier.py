@@ -250,6 +250,9 @@ class BarrierArguments(PeriodArguments):
             return parse(WindowArguments, times).window(anchor_ms, cron, next_run_ms)
         if self.on_rerun == "refire":
             raise ArgumentError("on_rerun has no meaning with for_date, which remembers no firing; drop one")
+        if self.in_order or self.finish_by is not None:
+            name = "in_order" if self.in_order else "finish_by"
+            raise ArgumentError(f"{name} needs a cursor, and with for_date nothing follows a firing; drop one")
         period = self.period_for(given["for_date"], anchor_ms)
         return Window(period.start_ms, period=period)
 

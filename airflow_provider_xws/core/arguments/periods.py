@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Annotated, Literal, TypeGuard
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -11,18 +12,20 @@ from pydantic import BeforeValidator
 from airflow_provider_xws.core.arguments.values import LONGEST, Arguments, Name, choice, parse
 from airflow_provider_xws.core.calendar.dates import as_date_if_midnight, precision_of, read_date, readings_ms
 from airflow_provider_xws.core.calendar.due import Due, counts_working_days, read_due
-from airflow_provider_xws.core.calendar.periods import UNITS, Period, Unit, is_coarser, period_at
+from airflow_provider_xws.core.calendar.periods import UNITS, Period, Unit, is_coarser, overlapping, period_at
 from airflow_provider_xws.core.calendar.workdays import EVERY_DAY, Workdays, read_days, read_holidays
 from airflow_provider_xws.core.model.barrier import PeriodRules
 from airflow_provider_xws.core.model.dating import Dating
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.text import nearest
-from airflow_provider_xws.core.times import DAY, HOUR, SECOND
+from airflow_provider_xws.core.times import DAY, HOUR, SECOND, to_ms
 
 MAX_OFFSET_DAYS = 366
 _YEARS = range(2000, 2100)
 _MINUTES_IN_A_DAY = 24 * 60
 _FIRST_COMPACT_DATE = 20_000_101
+_DEADLINES = ("due", "finish_by")
+_TRIAL_YEAR_MS = to_ms(datetime(2027, 1, 2, tzinfo=UTC)), to_ms(datetime(2028, 1, 2, tzinfo=UTC))
 _NEEDS_DAYS = "counts working days, and without `days` weekends are among them; give days='MON-FRI', or 'MON-SUN'"
 
 
@@ -83,11 +86,16 @@ class PeriodArguments(Arguments):
     holidays: _Holidays | None = None
     due: Annotated[Due, BeforeValidator(read_due)] | None = None
     on_rerun: Annotated[Literal["report", "refire"], choice("report", "refire")] | None = None
+    finish_by: Annotated[Due, BeforeValidator(read_due)] | None = None
+    in_order: bool = False
 
     def period_rules(self) -> PeriodRules | None:
         if not (self.period and self.timezone):
             return None
-        return PeriodRules(self.period, self.timezone, self._workdays(), self.due, self.on_rerun == "refire")
+        refires = self.on_rerun == "refire"
+        return PeriodRules(
+            self.period, self.timezone, self._workdays(), self.due, refires, self.finish_by, self.in_order
+        )
 
     def period_for(self, for_date: object, anchor_ms: int | None) -> Period:
         """The period that `for_date` names. A duration counts back from `anchor_ms`, on the barrier's clock."""
@@ -137,8 +145,23 @@ class PeriodArguments(Arguments):
             return _needs_period(self, PeriodArguments)
         if self.timezone is None:
             return "period needs timezone, which says when a day begins; give an IANA name, as in 'Europe/Berlin'"
-        if self.period == "hour" and isinstance(self.due, str):
-            return "due: an hour is due some time after its end; write it as timedelta(minutes=30)"
+        for name in _DEADLINES:
+            if self.period == "hour" and isinstance(getattr(self, name), str):
+                return f"{name}: an hour is due some time after its end; write it as timedelta(minutes=30)"
+        return self._deadlines_fault()
+
+    def _deadlines_fault(self) -> str | None:
+        """Deadlines in different forms can swap places, as around a weekend. So they are tried on a year."""
+        rules = self.period_rules()
+        if rules is None or self.due is None or self.finish_by is None:
+            return None
+        for period in islice(overlapping(rules.zone, rules.unit, *_TRIAL_YEAR_MS), 366):
+            is_expected = period.first_day != period.last_day or not rules.workdays.why_off(period.first_day)
+            if is_expected and (rules.finish_by_ms(period) or 0) < (rules.due_ms(period) or 0):
+                return (
+                    f"finish_by comes before due, as for {period.label}. The job cannot finish before its inputs "
+                    "are due; give a later finish_by, or an earlier due"
+                )
         return None
 
     def _slot_fault(self, job: SlotArguments) -> str | None:
@@ -198,17 +221,18 @@ def refuse_ambiguous_due(typed: Mapping[str, object]) -> None:
     This is no part of the model, which also reads what is stored. There a timedelta has become a number of seconds.
     """
     arguments = parse(PeriodArguments, {name: typed.get(name) for name in PeriodArguments.model_fields})
-    if counts_working_days(arguments.due) and not arguments.days:
-        raise ArgumentError(f"due: {typed['due']!r} {_NEEDS_DAYS}")
-    refuse_time_as_number(typed.get("due"), arguments.period)
+    for name in _DEADLINES:
+        if counts_working_days(getattr(arguments, name)) and not arguments.days:
+            raise ArgumentError(f"{name}: {typed[name]!r} {_NEEDS_DAYS}")
+        refuse_time_as_number(name, typed.get(name), arguments.period)
 
 
-def refuse_time_as_number(due: object, period: Unit | None) -> None:
+def refuse_time_as_number(name: str, due: object, period: Unit | None) -> None:
     """YAML reads 18:00 as the number 1080. An hour has no time of day, so there a number can only be seconds."""
     if period not in (None, "hour") and _is_number(due) and 0 < due < _MINUTES_IN_A_DAY:
         hours, minutes = divmod(int(due), 60)
         raise ArgumentError(
-            f"due: {due!r} may be seconds, or a time of day, since YAML reads {hours}:{minutes:02} as {int(due)}; "
+            f"{name}: {due!r} may be seconds, or a time of day, since YAML reads {hours}:{minutes:02} as {int(due)}; "
             f"write a time in quotes, as in '18:00', or a duration as timedelta(seconds={due!r})"
         )
 

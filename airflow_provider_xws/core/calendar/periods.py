@@ -1,12 +1,12 @@
 """The hours, days, weeks and months of a timezone. Those of one unit tile time, with no gap or overlap."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from airflow_provider_xws.core.times import MINUTE, from_ms, to_ms
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, MINUTE, from_ms, to_ms
 
 Unit = Literal["hour", "day", "week", "month"]
 UNITS: tuple[Unit, ...] = ("hour", "day", "week", "month")
@@ -96,3 +96,11 @@ def _hour(zone: str, quarter_ms: int) -> Period:
     start_ms, end_ms = full_hour(quarter_ms, -_QUARTER_HOUR), full_hour(quarter_ms + _QUARTER_HOUR, _QUARTER_HOUR)
     start = wall_clock(zone, start_ms)
     return Period(start_ms, end_ms, "hour", start.isoformat(timespec="minutes"), start.date(), start.date())
+
+
+def within(
+    zone: str, unit: Unit, spans: Iterable[tuple[int, int]], start_ms: int = 0, end_ms: int = FAR_FUTURE_MS
+) -> Iterator[Period]:
+    """Those that overlap the spans, between those two moments."""
+    for start, end in spans:
+        yield from overlapping(zone, unit, max(start, start_ms), min(end, end_ms))

@@ -1,7 +1,7 @@
 """Why a barrier is still waiting, job by job, as facts. `explain` puts them into words."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.calendar.periods import Period
 from airflow_provider_xws.core.model.cursor import Group
@@ -25,6 +25,13 @@ class EmptySlot(NamedTuple):
     is_rerun: bool = False  # it has had a completion, and a rerun since is active or has failed
 
 
+class Holder(NamedTuple):
+    """A period that holds later ones, under `in_order`."""
+
+    period: Period
+    state: Literal["open", "again", "running", "failed"]
+
+
 class OpenPeriod(NamedTuple):
     period: Period
     due_ms: int | None
@@ -32,6 +39,7 @@ class OpenPeriod(NamedTuple):
     empty: tuple[EmptySlot, ...]
     closed_ms: int | None  # when it closes, if no run is lacking for that
     again: bool  # it has fired, and waits to fire again
+    holder: Holder | None = None
 
     @property
     def lacking(self) -> list[EmptySlot]:

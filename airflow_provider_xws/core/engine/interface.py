@@ -39,10 +39,19 @@ class Engine(Protocol):
     def settle(self, cursor: Cursor, firing: Firing) -> Cursor:
         """The firing has been claimed."""
 
+    def holds_later(self, barrier: Barrier, cursor: Cursor, firing: Firing) -> bool:
+        """Whether later subjects have to wait until this firing has succeeded."""
+
+    def outdate_later(self, barrier: Barrier, cursor: Cursor, firing: Firing) -> Cursor:
+        """Such a subject has fired again, and the later ones were built on its last firing."""
+
     def pass_over(self, barrier: Barrier, cursor: Cursor, firing: Firing) -> Cursor:
         """A second firing cannot be made whole, so its subject stays as it was."""
 
     def drop(self, cursor: Cursor, subject: str) -> Cursor: ...
+
+    def dismiss_reruns(self, cursor: Cursor, subject: str, at_ms: int) -> Cursor:
+        """The subject has fired, and is no longer outdated by what had ended at that moment."""
 
     def is_dropped(self, cursor: Cursor, subject: str) -> bool: ...
 

@@ -6,10 +6,11 @@ from itertools import groupby
 from typing import TypeVar
 
 from airflow_provider_xws.core.calendar import ranges
-from airflow_provider_xws.core.calendar.periods import Period, labelled, local_text, period_at
-from airflow_provider_xws.core.engine.diagnosis import Diagnosis, EmptySlot, OpenPeriod
+from airflow_provider_xws.core.calendar.periods import Period, labelled, local_text, period_at, within
+from airflow_provider_xws.core.engine.diagnosis import Diagnosis, EmptySlot, Holder, OpenPeriod
 from airflow_provider_xws.core.engine.filing import fixed_default
 from airflow_provider_xws.core.engine.periods.needs import needs_of, why_off
+from airflow_provider_xws.core.explain.estimate import Estimate, Estimator
 from airflow_provider_xws.core.explain.grid import grid_of
 from airflow_provider_xws.core.explain.reasons import reason_text
 from airflow_provider_xws.core.model.barrier import Barrier
@@ -37,9 +38,12 @@ def with_periods(
         for each in diagnosis.periods
         if each.period.start_ms <= now_ms or each.needed > len(each.lacking) or each.period.label == diagnosis.group
     ]
+    estimator = Estimator(barrier, cursor, snapshots)
+    estimates = {each.period: estimate for each, estimate in estimator.estimates(shown, now_ms)}
     entries = [
-        *(_open(barrier, cursor, snapshots, each, now_ms) for each in _ends_of(shown)),
-        *_ends_of(list(_outdated(periods))),
+        *(_open(barrier, cursor, snapshots, each, now_ms, estimates[each.period]) for each in _ends_of(shown)),
+        *_ends_of(list(_running(barrier, cursor, estimator, now_ms))),
+        *_ends_of([*_outdated(periods), *_after_redo(barrier, cursor)]),
         *_ends_of(list(_skipped(periods)) if now_ms - cursor.armed_ms < SKIPS_SHOWN_MS else []),
         *(() if barrier.window else _day_off(barrier, now_ms)),
     ]
@@ -88,6 +92,8 @@ def _headline(barrier: Barrier, focus: OpenPeriod | None, count: int, now_ms: in
         return "No period is open."
     if focus.again:
         return f"{focus.period.label} waits to fire again."
+    if focus.holder and not focus.lacking:
+        return f"{focus.period.label} is complete, and waits for {holder_text(focus.holder)}"
     text = f"{focus.period.label} has {focus.needed - len(focus.empty)} of {focus.needed} runs"
     if focus.due_ms:
         text += f", and {'was' if focus.due_ms < now_ms else 'is'} due at {barrier.time_text(focus.due_ms)}"
@@ -95,12 +101,20 @@ def _headline(barrier: Barrier, focus: OpenPeriod | None, count: int, now_ms: in
 
 
 def _open(
-    barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], each: OpenPeriod, now_ms: int
+    barrier: Barrier,
+    cursor: Cursor,
+    snapshots: Sequence[Snapshot],
+    each: OpenPeriod,
+    now_ms: int,
+    estimate: Estimate | None,
 ) -> PeriodReport:
     if each.again:
         return _firing_again(barrier, cursor, snapshots, each)
     period, about = each.period, []
     lines = list(_remarks(barrier, cursor, each, now_ms, min(snapshot.read_ms or 0 for snapshot in snapshots)))
+    decided_by = barrier.targets[estimate.position].label if estimate and estimate.position is not None else ""
+    if estimate:
+        lines.append(_expectation(barrier, estimate, decided_by))
     for slot, text in lacks(barrier, snapshots, each.empty):
         run = slot.reason.run if slot.reason.cause in ("running", "mismatch", "other_parameters") else None
         about.append(LineAbout(len(lines), slot.position, run and run.run_id))
@@ -116,27 +130,76 @@ def _open(
     is_late = each.due_ms is not None and each.due_ms < min(now_ms, each.closed_ms or now_ms)
     return PeriodReport(
         label=period.label,
-        state="late" if is_late else "open",
+        state="held" if each.holder and not each.lacking else "late" if is_late else "open",
         lines=tuple(lines),
         filled=each.needed - len(each.empty),
         needed=each.needed,
         due_ms=each.due_ms,
         about=tuple(about),
+        finish_by_ms=barrier.period_rules.finish_by_ms(period),
+        expected_ms=estimate and estimate.finish_ms,
+        decided_by=decided_by,
+        held_by=each.holder.period.label if each.holder else "",
     )
+
+
+def _expectation(barrier: Barrier, estimate: Estimate, decided_by: str) -> str:
+    inputs, finish = barrier.time_text(estimate.inputs_ms), barrier.time_text(estimate.finish_ms)
+    if not decided_by:
+        return f"It is expected to finish at {finish}."
+    if estimate.finish_ms == estimate.inputs_ms:
+        return f"It is expected to have its runs at {inputs}, with {decided_by} last."
+    return f"It is expected to finish at {finish}, after {decided_by} ends at {inputs}."
+
+
+def holder_text(holder: Holder) -> str:
+    why = {
+        "open": "has not fired",
+        "again": "is to fire again",
+        "running": "has fired, and not succeeded yet",
+        "failed": "has failed",
+    }
+    return f"{holder.period.label}, which {why[holder.state]}."
+
+
+def _running(barrier: Barrier, cursor: Cursor, estimator: Estimator, now_ms: int) -> Iterator[PeriodReport]:
+    for each in cursor.followed:
+        if each.is_outstanding and each.is_period and (finish_ms := estimator.finish_ms(each, now_ms)):
+            text = f"It is expected to finish at {barrier.time_text(finish_ms)}."
+            yield PeriodReport(each.subject, "running", (text,), finish_by_ms=each.finish_by_ms, expected_ms=finish_ms)
+
+
+def after_redo(barrier: Barrier, cursor: Cursor) -> list[Period]:
+    """Those that an earlier period's second firing has outdated, and that no redo stands for."""
+    periods = cursor.period_states
+    later = within(periods.zone, barrier.period_rules.unit, periods.after_redo)
+    return [
+        period for period in later if not cursor.orders.about(period.label) and period.label not in periods.outdated
+    ]
+
+
+def _after_redo(barrier: Barrier, cursor: Cursor) -> Iterator[PeriodReport]:
+    for period in after_redo(barrier, cursor):
+        yield PeriodReport(period.label, "outdated", ("It has fired, and an earlier period has fired again since.",))
 
 
 def _firing_again(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], each: OpenPeriod) -> PeriodReport:
     label = each.period.label
+    waits = (f"It waits for {holder_text(each.holder)}",) if each.holder else ()
     if redo := next((order for order in cursor.orders.about(label) if order.verb == "redo"), None):
         when = "It fires again once each of its jobs has been read, or waived."
-        return PeriodReport(label, "open", (f"A redo was ordered {redo.signature}", when))
+        return PeriodReport(label, "open", (f"A redo was ordered {redo.signature}", when, *waits))
     failed = [barrier.targets[slot.position].label + text for slot, text in lacks(barrier, snapshots, each.lacking)]
     when = "those have succeeded, or are waived" if failed else "none of its runs is active"
-    return PeriodReport(label, "outdated", (*failed[:MAX_LINES], f"It fires again once {when}."))
+    return PeriodReport(label, "outdated", (*failed[:MAX_LINES], f"It fires again once {when}.", *waits))
 
 
 def _remarks(barrier: Barrier, cursor: Cursor, each: OpenPeriod, now_ms: int, read_ms: int) -> Iterator[str]:
-    if each.closed_ms is not None and each.closed_ms < read_ms:
+    if each.holder:
+        yield f"It waits for {holder_text(each.holder)}"
+    elif barrier.in_order and each.lacking and each.closed_ms is not None:
+        yield "It had all its runs, and now waits for a rerun."
+    elif each.closed_ms is not None and each.closed_ms < read_ms:
         yield "It is ready, and waits for the firings before it to be claimed."
     elif each.closed_ms is not None:
         yield f"It fires once the workspaces have been read after {barrier.time_text(each.closed_ms)}."

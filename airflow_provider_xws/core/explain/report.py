@@ -1,7 +1,7 @@
 """Makes the report from an evaluation."""
 
 from airflow_provider_xws.core.calendar.periods import local_text
-from airflow_provider_xws.core.engine.diagnosis import Diagnosis
+from airflow_provider_xws.core.engine.diagnosis import Diagnosis, OpenPeriod
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.explain.periods import with_periods
 from airflow_provider_xws.core.explain.reasons import reason_text
@@ -82,5 +82,11 @@ def arming_note(cursor: Cursor) -> str:
 def report_digest(diagnosis: Diagnosis) -> str:
     """Changes when there is something new to tell."""
     causes = [(r.cause, r.run.run_id if r.run and r.cause != "satisfied" else 0) for r in diagnosis.reasons]
-    periods = [(each.period.label, [slot.reason.cause for slot in each.empty]) for each in diagnosis.periods]
+    periods = [
+        (each.period.label, [slot.reason.cause for slot in each.empty], *_holder(each)) for each in diagnosis.periods
+    ]
     return digest(causes, diagnosis.group, len(diagnosis.groups), diagnosis.confirm_ms, *periods)
+
+
+def _holder(period: OpenPeriod) -> tuple[str, ...]:
+    return (period.holder.period.label, period.holder.state) if period.holder else ()

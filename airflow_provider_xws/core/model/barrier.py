@@ -70,6 +70,11 @@ class PeriodRules(NamedTuple):
     workdays: Workdays
     due: Due | None
     refires: bool
+    finish_by: Due | None = None
+    in_order: bool = False
+
+    def finish_by_ms(self, period: Period) -> int | None:
+        return None if self.finish_by is None else due_ms(self.zone, self.workdays, self.finish_by, period)
 
     def due_ms(self, period: Period) -> int | None:
         return None if self.due is None else due_ms(self.zone, self.workdays, self.due, period)
@@ -130,6 +135,10 @@ class Barrier:
         if self.periods:
             return self.window is not None or (self.on_backlog == "latest" and self.periods.refires)
         return self.on_backlog == "latest"
+
+    @property
+    def in_order(self) -> bool:
+        return self.periods is not None and self.periods.in_order
 
     @property
     def joins(self) -> bool:

@@ -7,6 +7,7 @@ from airflow_provider_xws.core.calendar.ranges import Ranges
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.firing import Completion, Firing
 from airflow_provider_xws.core.model.order import Applied
+from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.model.runs import Snapshot
 from airflow_provider_xws.core.times import SECOND
 
@@ -100,6 +101,31 @@ class Periods(NamedTuple):
     reruns_forgotten: Ranges = ()  # those that are outdated too, and can no longer fire again
     days_off: Ranges = ()  # the latest of those in `fired`, which an edit of the calendar would make look fired
     complete_ms: Mapping[str, int] = {}  # by label: when an open period first had all its runs
+    expired: Ranges = ()  # the latest, unless they have fired since
+    dismissed_ms: Mapping[str, int] = {}  # by label: the reruns that had ended by then outdate nothing
+    reach_ms: int = 0  # the start of the first period that the arming awaited; 0 before format 4
+    # Under `in_order`:
+    closed_ms: Mapping[str, int] = {}  # by label: when a period closed that waits for an earlier one
+    after_redo: Ranges = ()  # those that are outdated because an earlier period has fired again
+    redo_ms: int = 0  # when the latest of those became so
+
+
+class Slip(NamedTuple):
+    """The jobs of a plain barrier are out of step."""
+
+    ahead: str  # the label of a job whose run pairs with an earlier one of
+    behind: str
+    rhythm_ms: int
+    since_ms: int  # the first firing that showed it
+    from_ms: int  # a reset that counts from then on puts them in step
+
+
+class Pairing(NamedTuple):
+    """How the jobs of a plain barrier lie to each other."""
+
+    usual_ms: Mapping[str, int]  # by target key: their ends in the last firing that was in step
+    unusual: int = 0  # the number of firings since
+    slip: Slip | None = None
 
 
 class Cursor(NamedTuple):
@@ -110,6 +136,9 @@ class Cursor(NamedTuple):
     periods: Periods | None = None
     orders: Applied = Applied()
     passed_ms: int = 0  # the latest end at which a run was passed over: it did not match, or a later one replaced it
+    followed: tuple[Followed, ...] = ()  # oldest first. A claim moves those that are over into their receipts
+    durations_ms: tuple[int, ...] = ()  # from claim to success, of the latest that were moved
+    pairing: Pairing | None = None
 
     def with_notices(self, *notices: str) -> "Cursor":
         return self._replace(notices=(*self.notices, *notices)[-MAX_NOTICES:])

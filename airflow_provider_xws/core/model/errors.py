@@ -34,4 +34,11 @@ class StoreDownError(StateError):
 
 
 class LaunchError(XwsError):
-    """The downstream job could not be started, or its run failed."""
+    """The downstream job could not be started, or its run failed.
+
+    :param termination_code: of the run that failed, such as "CLOUD_FAILURE". None if no run has ended.
+    """
+
+    def __init__(self, message: str, termination_code: str | None = None) -> None:
+        super().__init__(message)
+        self.termination_code = termination_code

@@ -37,6 +37,8 @@ class Order(NamedTuple):
     target: str = ""  # its key
     job: str = ""  # its label
     slot: str = ""  # empty for all of them
+    # For a drop of what has fired, which closes nothing. It dismisses the failure of `after`, and perhaps reruns too:
+    dismisses: Literal["", "failure", "reruns"] = ""
 
     def waives(self, target: str, slot: str = "") -> bool:
         return self.verb == "waive" and self.target == target and self.slot in ("", slot)
@@ -44,13 +46,14 @@ class Order(NamedTuple):
     @property
     def title(self) -> str:
         """Such as "waiver of job 11 on connection 'eu' for 2026-12-24"."""
-        subject = one_line(self.slot or self.subject, 80) or "the next firing"
+        unnamed = f"firing {self.after}" if self.dismisses else "the next firing"
+        subject = one_line(self.slot or self.subject, 80) or unnamed
         return f"waiver of {self.job} for {subject}" if self.verb == "waive" else f"{self.verb} of {subject}"
 
     @property
     def subject_name(self) -> str:
         """To begin a sentence."""
-        return one_line(self.subject, 80) or "The next firing"
+        return one_line(self.subject, 80) or (f"Firing {self.after}" if self.dismisses else "The next firing")
 
     @property
     def signature(self) -> str:

@@ -53,12 +53,16 @@ class LineAbout(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class PeriodReport:
     label: str
-    state: Literal["open", "late", "outdated", "skipped at arming", "not expected"]
+    state: Literal["open", "late", "held", "running", "outdated", "skipped at arming", "not expected"]
     lines: tuple[str, ...]
     filled: int = 0
     needed: int = 0
     due_ms: int | None = None
     about: tuple[LineAbout, ...] = ()  # the lines that are about one job
+    finish_by_ms: int | None = None
+    expected_ms: int | None = None  # when it will probably have succeeded
+    decided_by: str = ""  # the label of the job that it will probably wait for longest
+    held_by: str = ""  # under `in_order`, the earlier period that it waits for
 
     @property
     def title(self) -> str:

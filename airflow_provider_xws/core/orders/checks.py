@@ -5,8 +5,11 @@ CHECK    it is dropped, or has passed as a day off       none
          it has fired                                    a redo, if its newest runs are on record
          it has fired, and is to fire again              a waiver or a drop too
          it has fired, and is only reported as outdated  a drop too
+         it has fired, and failed                        a drop too
          it is open, or a period of the next 60 days     a waiver or a drop
 """
+
+from typing import Literal
 
 from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping
 from airflow_provider_xws.core.engine.periods.needs import next_expected
@@ -21,10 +24,18 @@ from airflow_provider_xws.core.view.subjects import PeriodView, View
 _USE_FOR_DATE = "To run it, use a sensor with for_date."
 
 
+class NotApplicableError(ArgumentError):
+    """The order is well formed, but not for a period or a group in that state. A range leaves such a period out."""
+
+
 def refuse(barrier: Barrier, view: View, order: Order, *, has_receipt: bool) -> None:
+    if order.dismisses:
+        return
     if view.ready(order.subject):
         if order.verb != "drop":
-            raise ArgumentError(f"{order.subject_name} is ready to fire, and waits only for a DAG run to claim it.")
+            raise NotApplicableError(
+                f"{order.subject_name} is ready to fire, and waits only for a DAG run to claim it."
+            )
     elif barrier.periods:
         _refuse_period(barrier, view, order, has_receipt)
     elif barrier.group_by:
@@ -35,9 +46,9 @@ def _refuse_period(barrier: Barrier, view: View, order: Order, has_receipt: bool
     label = order.subject
     seen = view.period(labelled(barrier.period_rules.zone, label), may_guess=False)
     if seen.state == "dropped":
-        raise ArgumentError(f"{label} was dropped, and stays so. {_USE_FOR_DATE}")
+        raise NotApplicableError(f"{label} was dropped, and stays so. {_USE_FOR_DATE}")
     if seen.state == "not expected":  # today's calendar expects it, or there would be no order
-        raise ArgumentError(f"{label} passed as a day off, and stays one. {_USE_FOR_DATE}")
+        raise NotApplicableError(f"{label} passed as a day off, and stays one. {_USE_FOR_DATE}")
     if seen.has_fired:
         _refuse_fired(barrier, seen, order, has_receipt)
         return
@@ -46,22 +57,40 @@ def _refuse_period(barrier: Barrier, view: View, order: Order, has_receipt: bool
     is_in_reach = seen.is_open and is_near
     hint = "" if is_in_reach else nearest_period(barrier, view, seen.period)
     if order.verb == "redo":
-        raise ArgumentError(f"{label} has not fired, so there is nothing to redo.{hint}")
+        raise NotApplicableError(f"{label} has not fired, so there is nothing to redo.{hint}")
     if not is_in_reach:
-        raise ArgumentError(f"{label} is not open, nor within the next {span_text(LIFE_MS)}.{hint}")
+        raise NotApplicableError(f"{label} is not open, nor within the next {span_text(LIFE_MS)}.{hint}")
 
 
 def _refuse_fired(barrier: Barrier, seen: PeriodView, order: Order, has_receipt: bool) -> None:
     label = order.subject
     if order.verb == "redo":
         if seen.has_forgotten_reruns or not (has_receipt or seen.was_skipped):
-            raise ArgumentError(
+            raise NotApplicableError(
                 f"The newest runs of {label} are no longer on record, so it cannot be redone. {_USE_FOR_DATE}"
             )
         return
     will_fire = seen.state == "redo ordered" or (seen.has_reruns and barrier.period_rules.refires)
-    if not (will_fire or (seen.has_reruns and order.verb == "drop")):
-        raise ArgumentError(f"{label} has fired, so there is nothing to {order.verb}. `xws redo` fires it again.")
+    if order.verb == "drop":
+        raise NotApplicableError(
+            f"{label} has fired, and has neither failed nor had a rerun, so there is nothing to drop."
+        )
+    if not will_fire:
+        raise NotApplicableError(f"{label} has fired, so there is nothing to waive. `xws redo` fires it again.")
+
+
+def what_a_drop_dismisses(
+    barrier: Barrier, view: View, order: Order, *, has_failed: bool
+) -> Literal["", "failure", "reruns"]:
+    """Nothing, if it closes its period or group, or is to be refused."""
+    if not barrier.periods:
+        return "failure" if has_failed and view.group(order.subject) == "not open" else ""
+    period = labelled(barrier.period_rules.zone, order.subject)
+    seen, ready = view.period(period, may_guess=False), view.ready(order.subject)
+    is_to_fire_again = seen.state == "redo ordered" or (ready is not None and ready.again)
+    if seen.state != "dropped" and (is_to_fire_again or seen.has_reruns or view.shows_forgotten_reruns(period)):
+        return "reruns"
+    return "failure" if has_failed else ""
 
 
 def nearest_period(barrier: Barrier, view: View, period: Period) -> str:
@@ -76,12 +105,14 @@ def nearest_period(barrier: Barrier, view: View, period: Period) -> str:
 def _refuse_group(view: View, order: Order, has_receipt: bool) -> None:
     name, state = order.subject_name, view.group(order.subject)
     if state == "dropped":
-        raise ArgumentError(f"{name} was dropped, and stays so.")
+        raise NotApplicableError(f"{name} was dropped, and stays so.")
     if order.verb == "redo" and not has_receipt:
-        raise ArgumentError(f"{name} has no receipt, so there is nothing to redo. `xws history` lists those that have.")
+        raise NotApplicableError(
+            f"{name} has no receipt, so there is nothing to redo. `xws history` lists those that have."
+        )
     if order.verb != "redo" and state == "not open":
         if has_receipt:
-            raise ArgumentError(f"{name} has fired, and no run has come since.")
+            raise NotApplicableError(f"{name} has fired, and no run has come since.")
         names = view.group_names
         hint = f"The nearest is {one_line(nearest(order.subject, names))!r}." if names else "No group is open."
-        raise ArgumentError(f"{name} is not open. {hint}")
+        raise NotApplicableError(f"{name} is not open. {hint}")

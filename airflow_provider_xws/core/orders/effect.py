@@ -6,7 +6,8 @@ write makes them count, and a reader that starts again from the stored state app
 ORDER    a period's firing has been found, not claimed   forget that first: it is found again, if it still stands
          its period or group has been claimed since      void: it lost to that claim
          it is about periods or groups of another kind   void
-         a drop                                          close its period or group for good
+         a drop of what has fired                        dismiss its failure, and its reruns
+         any other drop                                  close its period or group for good
          a waiver or redo from before this arming        void
          a waiver of a job that is removed or changed    void
          a waiver or redo whose group's firing is ready  void: that is the firing which it was for
@@ -23,6 +24,7 @@ from airflow_provider_xws.core.model.order import Order, Void
 from airflow_provider_xws.core.stored import hashes
 from airflow_provider_xws.core.stored.current import progress_from, state_in_force
 from airflow_provider_xws.core.stored.records import Claim, Orders, Progress, State, Stored
+from airflow_provider_xws.core.view import results
 
 
 def reconsidered(barrier: Barrier, state: State, found: Progress | None, stored: Stored) -> Progress:
@@ -54,7 +56,15 @@ def _apply(barrier: Barrier, progress: Progress, order: Order, claims: Sequence[
         standing = (*cursor.orders.standing, order)
         return replace(progress, cursor=cursor._replace(orders=cursor.orders._replace(standing=standing)))
 
-    cursor = engine_of(barrier).drop(cursor._replace(orders=cursor.orders.without(order.subject)), order.subject)
+    engine = engine_of(barrier)
+    cursor = cursor._replace(followed=tuple(results.dismissed(each, [order]) for each in cursor.followed))
+    if order.dismisses == "failure":
+        return replace(progress, cursor=cursor)
+    cursor = cursor._replace(orders=cursor.orders.without(order.subject))
+    if order.dismisses:
+        cursor = engine.dismiss_reruns(cursor, order.subject, order.at_ms)
+    else:
+        cursor = engine.drop(cursor, order.subject)
     return replace(progress.without_firing() if _is_ready(progress, order) else progress, cursor=cursor)
 
 
@@ -62,6 +72,8 @@ def _why_void(barrier: Barrier, progress: Progress, order: Order, claims: Sequen
     """A drop outlasts an arming, and overrules a firing that is ready."""
     assert progress.arming is not None
     is_drop = order.verb == "drop"
+    if order.dismisses == "failure":  # it is about that one firing, whatever has come since
+        return None
     if lost_to(order, claims):
         return "claimed"
     if not is_drop and order.arming_id != progress.arming.id:
@@ -127,5 +139,5 @@ def last_claim(claims: Sequence[Claim], subject: str) -> Claim | None:
 
 def lost_to(order: Order, claims: Sequence[Claim]) -> Claim | None:
     """A worker reads the orders before it commits, so only a claim that was being written can have passed one by."""
-    claim = last_claim(claims, order.subject)
+    claim = None if order.dismisses == "failure" else last_claim(claims, order.subject)
     return claim if claim and claim.firing_id != order.after and order not in claim.firing.orders else None

@@ -17,14 +17,22 @@ def what_follows(
     barrier: Barrier, view: View, cursor: Cursor, order: Order, jobs: Sequence[JobReport]
 ) -> Iterator[str]:
     subject = order.subject_name
+    if order.dismisses:
+        what = "its failure" if order.dismisses == "failure" else "the reruns so far, nor for a failure"
+        yield f"{subject} keeps its result, and no longer needs attention for {what}."
+        if barrier.in_order:
+            yield "Later periods no longer wait for it."
+        yield "It can still be redone." if order.subject else "Its launch can still be cleared."
+        return
     if order.verb == "drop":
-        closes = "does not fire again" if view.has_fired(order.subject) else "closes without firing"
-        yield f"{subject} {closes}. No later run opens it, and this cannot be undone."
+        yield f"{subject} closes without firing. No later run opens it, and this cannot be undone."
         return
 
     names, cells = _names(barrier, jobs), _cells(barrier, view, order)
     if order.verb == "redo":
         yield f"{subject} fires again, with the newest completion of each job."
+        if barrier.in_order:
+            yield "Later periods that have fired become outdated."
     elif cells.get(order.target) == "done":
         yield f"{subject} has a run of {names[order.target]} already. It keeps that, and waits for no later one."
     else:
@@ -41,6 +49,8 @@ def what_follows(
         yield "It fires once its other jobs have completed."
     elif holders := list(_holders(barrier, view, order, cells, waived, names)):
         yield f"It still waits for {listed(holders)}."
+    elif held_by := next((each.held_by for each in view.report.periods if each.label == order.subject), ""):
+        yield f"It still waits for {held_by} to succeed."
     else:
         yield "Nothing else holds it."
 

@@ -17,6 +17,7 @@ from airflow_provider_xws.core.model.errors import ArgumentError, StateError
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.order import Order
 from airflow_provider_xws.core.model.report import JobReport, Report
+from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.orders import checks, effect, forecast
 from airflow_provider_xws.core.orders.request import OrderRequest
 from airflow_provider_xws.core.stored import current
@@ -46,8 +47,12 @@ def plan_order(
     now_ms: int,
     last_claim: LastClaim,
     named: Sequence[JobReport] = (),
+    followed: Sequence[Followed] = (),
 ) -> OrderPlan:
-    """`named` has the jobs' names and ids from earlier reports, in case this one lacks them."""
+    """`named` has the jobs' names and ids from earlier reports, in case this one lacks them.
+
+    `followed` has the claimed firings as they stand now.
+    """
     state = _armed_state(barrier, stored)
     barrier = current.located(barrier, state.arming)
     found = effect.reconsidered(barrier, state, stored.progress, stored)
@@ -55,13 +60,20 @@ def plan_order(
     if request.group and request.group not in cursor.groups:
         request = request._replace(group=request.group.strip())
     jobs = [*(report.jobs if report else ()), *named]
-    order = _order(barrier, state, view, request, now_ms, jobs)
+    failure = None if request.firing is None else request.failure_in(followed)
+    order = _order(barrier, state, view, request, now_ms, jobs, failure)
     claim = last_claim(order.subject) or effect.last_claim(state.kept_claims, order.subject)
     number = max(cursor.orders.last, stored.orders.last) + 1
     order = order._replace(number=number, after=claim.firing_id if claim else "")
+    if failure:
+        order = order._replace(after=failure.firing_id, dismisses="failure")
+    elif order.verb == "drop":
+        has_failed = any(each.is_failure and each.firing_id == order.after for each in followed)
+        order = order._replace(dismisses=checks.what_a_drop_dismisses(barrier, view, order, has_failed=has_failed))
     last = claim.firing if claim else None
 
-    if earlier := _repeated(order, view, cursor, stored.orders, last):
+    has_more_to_dismiss = order.dismisses and not (failure and failure.dismissed_ms)
+    if not has_more_to_dismiss and (earlier := _repeated(order, view, cursor, stored.orders, last)):
         return OrderPlan(earlier, True, list(_given_before(earlier, last)))
     checks.refuse(barrier, view, order, has_receipt=last is not None)
     if len(effect.new_orders(current.progress_from(state, stored.progress), stored.orders)) >= MOST_ORDERS:
@@ -85,10 +97,16 @@ def _armed_state(barrier: Barrier, stored: Stored) -> State:
 
 
 def _order(
-    barrier: Barrier, state: State, view: View, request: OrderRequest, now_ms: int, jobs: Sequence[JobReport]
+    barrier: Barrier,
+    state: State,
+    view: View,
+    request: OrderRequest,
+    now_ms: int,
+    jobs: Sequence[JobReport],
+    failure: Followed | None,
 ) -> Order:
-    period = request.period_in(barrier) if barrier.periods else None
-    subject = period.label if period else request.group_in(barrier)
+    period = request.period_in(barrier) if barrier.periods and not failure else None
+    subject = failure.subject if failure else period.label if period else request.group_in(barrier)
     if period and (why := why_not_expected(barrier, period)):
         raise ArgumentError(f"Nothing is expected for {subject}: {why}.{checks.nearest_period(barrier, view, period)}")
     order = Order(
@@ -118,6 +136,12 @@ def _repeated(order: Order, view: View, cursor: Cursor, given: Orders, last: Fir
     earlier = [*cursor.orders.about(order.subject), *(ready.orders if ready else ())]
     if order.verb == "drop" and view.is_dropped(order.subject):
         earlier += [each for each in given.orders if each.subject == order.subject]
+    if order.verb == "drop" and (order.dismisses or view.has_fired(order.subject)):
+        earlier += [
+            each
+            for each in given.orders
+            if each.dismisses and each.subject == order.subject and each.after == order.after
+        ]
     if order.verb == "waive" and last and not earlier:
         recent = [each for each in last.orders if order.at_ms - each.at_ms < REPEAT_MS]
         earlier += [each for each in recent if each.reason == order.reason]

@@ -1,16 +1,23 @@
 """An order as somebody types it: which job, which period or group, and why."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from airflow_provider_xws.core.arguments.periods import PeriodArguments
-from airflow_provider_xws.core.calendar.periods import Period, Unit
+from airflow_provider_xws.core.calendar.periods import Period, Unit, overlapping
 from airflow_provider_xws.core.engine.periods.needs import needs_of
 from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Verb
 from airflow_provider_xws.core.model.report import JobReport
+from airflow_provider_xws.core.model.result import Followed
+from airflow_provider_xws.core.orders.checks import NotApplicableError
 from airflow_provider_xws.core.text import listed, nearest, one_line
+from airflow_provider_xws.core.times import FAR_FUTURE_MS
+
+FEWEST_ID_CHARACTERS = 6
+MOST_IN_A_RANGE = 100
 
 
 class OrderRequest(NamedTuple):
@@ -21,6 +28,14 @@ class OrderRequest(NamedTuple):
     group: str | None = None
     job: str | None = None
     slot: str | None = None
+    firing: str | None = None  # the id of one that has failed, or its first characters
+    # In place of `period`, a range:
+    first: str | None = None
+    last: str | None = None
+
+    @property
+    def is_range(self) -> bool:
+        return self.first is not None or self.last is not None
 
     def checked_reason(self) -> str:
         if not (reason := " ".join(self.reason.split())):
@@ -46,12 +61,25 @@ class OrderRequest(NamedTuple):
             raise ArgumentError(f"Under require='any' each run fires alone, so there is nothing to {self.verb}.")
         if barrier.group_by is None and (self.group is not None or self.verb != "waive"):
             raise ArgumentError(
-                "This barrier has neither period nor group_by, so it takes only a waiver for its next firing. To "
-                "launch a firing again, clear its launch task. To drop what it holds, use `xws reset`."
+                "This barrier has neither period nor group_by, so it takes only a waiver for its next firing, or "
+                "a drop with --firing for one that has failed. To launch a firing again, clear its launch task. "
+                "To drop what it holds, use `xws reset`."
             )
         if barrier.group_by and not (self.group and self.group.strip() and len(self.group) <= MAX_GROUP_CHARACTERS):
             raise ArgumentError(f"This barrier fires once for each {barrier.group_by}. Give that value as --group.")
         return self.group or ""
+
+    def failure_in(self, followed: Sequence[Followed]) -> Followed:
+        """The firing that `firing` names. One that has been dropped counts, so that a repeat is seen as one."""
+        if self.period is not None or self.group is not None:
+            raise ArgumentError("--firing names one firing by itself. Leave out --period and --group.")
+        typed, failed = (self.firing or "").strip().lower(), [each for each in followed if each.result == "failed"]
+        found = [each for each in failed if len(typed) >= FEWEST_ID_CHARACTERS and each.firing_id.startswith(typed)]
+        if len(found) == 1:
+            return found[0]
+        ids = [each.firing_id for each in failed if each.is_failure]
+        hint = f"Give the id of {listed(ids)}, or its first 8 characters." if ids else "None needs attention."
+        raise ArgumentError(f"--firing: {one_line(typed, 60)!r} names no one firing that has failed. {hint}")
 
     def position_in(self, barrier: Barrier, jobs: Sequence[JobReport]) -> int:
         """Of the job that it names. The report's `jobs` know the name of one given by id, and the other way round."""
@@ -73,7 +101,7 @@ class OrderRequest(NamedTuple):
         target = barrier.targets[position]
         slots = [need.slot for need in needs_of(barrier, period) if need.position == position]
         if not slots:
-            raise ArgumentError(f"{period.label} expects no run of {target.label}, so there is nothing to waive.")
+            raise NotApplicableError(f"{period.label} expects no run of {target.label}, so there is nothing to waive.")
         if self.slot is None:
             return ""
         slot = _period(barrier, slots[0].unit, self.slot, "--slot")
@@ -90,6 +118,31 @@ def subject_in(barrier: Barrier, period: str | None, group: str | None) -> str |
     if group is not None and not barrier.group_by:
         raise ArgumentError("This barrier has no group_by, so --group names nothing. Leave it out.")
     return group if period is None else _period(barrier, barrier.period_rules.unit, period, "--period").label
+
+
+def range_in(barrier: Barrier, first: str | None, last: str | None) -> tuple[int, int]:
+    """The time from the start of one period to the end of another. With no `period`, they are days in UTC."""
+    unit, zone = barrier.periods[:2] if barrier.periods else ("day", "UTC")
+    read = PeriodArguments(period=unit, timezone=zone).period_of
+    start_ms = 0 if first is None else read(one_line(first), "--from").start_ms
+    end_ms = FAR_FUTURE_MS if last is None else read(one_line(last), "--to").end_ms
+    if end_ms <= start_ms:
+        raise ArgumentError(f"--from {one_line(first or '')} comes after --to {one_line(last or '')}. Swap them.")
+    return start_ms, end_ms
+
+
+def for_each_period(barrier: Barrier, request: OrderRequest) -> list[OrderRequest]:
+    """One request for each expected period of the range, oldest first."""
+    first, last = request.first, request.last
+    if not barrier.periods:
+        raise ArgumentError("This barrier has no period, so --from and --to name nothing. Leave them out.")
+    if first is None or last is None or any(getattr(request, name) for name in ("period", "group", "slot", "firing")):
+        raise ArgumentError("A range needs both --from and --to, and no --period, --group, --slot or --firing.")
+    periods = overlapping(barrier.periods.zone, barrier.periods.unit, *range_in(barrier, first, last))
+    expected = list(islice((period for period in periods if needs_of(barrier, period)), MOST_IN_A_RANGE + 1))
+    if not 0 < len(expected) <= MOST_IN_A_RANGE:
+        raise ArgumentError(f"--from and --to must span 1 to {MOST_IN_A_RANGE} expected periods. Give another range.")
+    return [request._replace(period=period.label, first=None, last=None) for period in expected]
 
 
 def _period(barrier: Barrier, unit: Unit, typed: str, option: str) -> Period:

@@ -23,6 +23,7 @@ from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Cursor, cursor_from
 from airflow_provider_xws.core.model.errors import StateError, StoreDownError
 from airflow_provider_xws.core.orders import effect
+from airflow_provider_xws.core.protocol import following
 from airflow_provider_xws.core.stored import hashes, keys
 from airflow_provider_xws.core.stored.current import (
     fits,
@@ -45,6 +46,9 @@ class Claimant(NamedTuple):
     run_id: str
     run_after_ms: int
     tried_before: bool  # retried or cleared
+    task_id: str = ""
+    launch_ids: tuple[str, ...] = ()  # of the launches that follow it
+    is_scheduled: bool = False  # its DAG runs on a clock, so a firing that it leaves has to wait
 
 
 def refuse_contradiction(stored: Stored, wait: Wait) -> None:
@@ -127,6 +131,7 @@ def _armed(stored: Stored, present: Evaluation, moments_ms: Sequence[int], armin
     may_have_same_groups = old.arming.scope == barrier.scope or not old.arming.jobs  # if unknown, the orders show it
     dropped = stored.orders.still_dropped(last.orders.dropped, barrier.scope) if may_have_same_groups else ()
     orders = last.orders._replace(standing=(), dropped=dropped)
+    cursor = following.after_arming(last, cursor, has_same_periods=engine_of(barrier).keeps_place(barrier, last))
     return replace(old, arming=armed, cursor=cursor._replace(orders=orders), successor="")
 
 

@@ -16,6 +16,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.engine import refire
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import engine_of
@@ -26,7 +27,9 @@ from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.order import WHY_VOID
 from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.orders.effect import reconsidered
+from airflow_provider_xws.core.protocol import following
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.stored import hashes
 from airflow_provider_xws.core.stored.current import fits, goes_on_from, located, state_in_force
@@ -40,6 +43,7 @@ class Fired(NamedTuple):
     firing: Firing
     backlog: int = 0
     report: Report | None = None  # of the check that found it. Nothing else may have the jobs' names
+    followed: Followed | None = None  # None with no cursor, and for a claim from before format 4
 
     def outputs(self) -> dict[str, Any]:
         """What goes to XCom, and into a trigger's event."""
@@ -76,7 +80,7 @@ def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claiman
         )
     if claim := own_claim(stored.claims, claimant):
         _refuse_regrouped(state, stored, claim)
-        return Retake(state, Fired(claim.firing_id, claim.firing))
+        return Retake(state, Fired(claim.firing_id, claim.firing, followed=_followed(state, stored, claim)))
     _refuse_forgotten(state, stored.claims, claimant)
     if not (found and goes_on_from(state, found) and fits(barrier, state)):
         return Check(None)
@@ -84,6 +88,11 @@ def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claiman
     if barrier.wants_newest and engine_of(barrier).SETTLES_AT_CLAIM:  # the task may have queued for long
         return Check(found.without_firing())
     return Commit(state, found) if found.firing else Check(found)
+
+
+def _followed(state: State, stored: Stored, claim: Claim) -> Followed | None:
+    known = (*state.cursor.followed, *(receipt.followed for receipt in stored.receipts if receipt.followed))
+    return next((each for each in known if (each.firing_id, each.run_id) == (claim.firing_id, claim.run_id)), None)
 
 
 def own_claim(claims: Sequence[Claim], claimant: Claimant) -> Claim | None:
@@ -171,14 +180,30 @@ def pass_over(barrier: Barrier, state: State, found: Progress) -> tuple[State, s
     return replace(state, sequence=state.sequence + 1, cursor=cursor.with_notices(notice)), notice
 
 
-def commit(barrier: Barrier, state: State, progress: Progress, claimant: Claimant) -> tuple[State, Fired]:
+def commit(
+    barrier: Barrier, state: State, progress: Progress, claimant: Claimant, now_ms: int = 0
+) -> tuple[State, Fired]:
     fired = fired_in(barrier, progress)
     assert fired is not None
+    followed = Followed(
+        sequence=state.sequence + 1,
+        firing_id=fired.firing_id,
+        subject=fired.firing.subject,
+        dag_id=claimant.dag_id,
+        run_id=claimant.run_id,
+        task_id=claimant.task_id,
+        launch_ids=claimant.launch_ids,
+        claimed_ms=now_ms,
+        is_period=bool(fired.firing.period),
+        backlog=fired.backlog if claimant.is_scheduled else 0,
+    )
+    cursor = following.with_claim(barrier, cursor_after(progress), fired.firing, followed)
+    fired = fired._replace(followed=cursor.followed[-1])
     claimed = (*state.claimed, claimant.run_after_ms)
     state = replace(
         state,
         sequence=state.sequence + 1,
-        cursor=cursor_after(progress),
+        cursor=cursor,
         last_claim=Claim(claimant.run_id, claimant.run_after_ms, fired.firing_id, fired.firing),
         claimed=claimed[-MOST_RECEIPTS:],
         owner=claimant.dag_id,
@@ -193,7 +218,9 @@ def receipt_of(barrier: Barrier, state: State) -> Receipt:
     """Of the claim that has just been committed."""
     claim = state.last_claim
     assert claim is not None
-    return Receipt(state.sequence, state.owner or "", claim, barrier.due_ms(claim.firing.subject))
+    due_ms, rules = barrier.due_ms(claim.firing.subject), barrier.periods
+    finish_by_ms = rules.finish_by_ms(labelled(rules.zone, claim.firing.period)) if rules else None
+    return Receipt(state.sequence, state.owner or "", claim, due_ms, finish_by_ms, state.cursor.followed[-1])
 
 
 def fired_in(barrier: Barrier, progress: Progress | None) -> Fired | None:

@@ -6,6 +6,7 @@ WAIT     What an evaluation shows
          a mismatch, under `fail_on_mismatch`            refuse
          it can arm now, or has carried its cursor long  "pending": a worker has to write
          a period is settled with no firing              the same
+         a cleared DAG run is queued behind this one     the same, and the sensor skips
          the deadline or the window has passed           "timeout"
          anything else                                   sleep until a change, or until `wake_ms`
 """
@@ -19,6 +20,7 @@ from airflow_provider_xws.core.explain.report import report_of
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.errors import AccessError, MismatchError
 from airflow_provider_xws.core.model.firing import Firing
+from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.orders.effect import reconsidered
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Check, decide_claim
@@ -49,7 +51,8 @@ def handed_over(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claimant
     """The wait with the stored cursor, for a trigger to go on from. It gets none if a worker has to arm, or replay."""
     state = state_in_force(stored)
     if state and isinstance(decide_claim(barrier, stored, wait, claimant), Check) and fits(barrier, state):
-        return replace(wait, progress=reconsidered(barrier, state, None, stored))
+        handed = replace(wait, progress=reconsidered(barrier, state, None, stored))
+        return wait if cleared_run(handed) else handed  # only a look shows whether that run is still queued
     return wait
 
 
@@ -99,9 +102,15 @@ def decide_trigger(wait: Wait, evaluation: Evaluation, began_ms: int) -> Literal
         return "fired"
     can_arm = progress is None and evaluation.read_moments is not None
     carried_long = progress and progress.arming and evaluation.at_ms >= began_ms + CHECKPOINT_MS
-    if can_arm or carried_long:
+    if can_arm or carried_long or cleared_run(wait):
         return "pending"
     return "timeout" if has_timed_out(wait, evaluation) else None
+
+
+def cleared_run(wait: Wait) -> Followed | None:
+    """An earlier firing whose DAG run cannot start until this sensor has ended."""
+    followed = wait.progress.cursor.followed if wait.progress and wait.gives_way else ()
+    return next((each for each in followed if each.is_queued), None)
 
 
 def must_be_stored(began: Wait, wait: Wait, evaluation: Evaluation) -> bool:
@@ -143,7 +152,7 @@ def is_worth_saving(progress: Progress, saved: Progress) -> bool:
         cursor = record.cursor
         held = {name: group.held.keys() for name, group in cursor.groups.items()}
         remembered = {key: (lane.follow, lane.filed, lane.waived) for key, lane in cursor.lanes.items()}
-        return record.firing, record.warned_ms, held, remembered, cursor.notices, cursor.orders
+        return record.firing, record.warned_ms, held, remembered, cursor.notices, cursor.orders, cursor.followed
 
     has_changed = engine_of(saved.cursor).needs_saving(saved.cursor, progress.cursor)
     return has_changed or _has_moved_far(progress, saved) or essentials(progress) != essentials(saved)

@@ -11,11 +11,23 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from airflow_provider_xws.core.model.cursor import Carried, Cursor, Group, Lane, Outdated, Periods, Seen, Waived
+from airflow_provider_xws.core.model.cursor import (
+    Carried,
+    Cursor,
+    Group,
+    Lane,
+    Outdated,
+    Pairing,
+    Periods,
+    Seen,
+    Slip,
+    Waived,
+)
 from airflow_provider_xws.core.model.errors import NewerFormatError, StateError
 from airflow_provider_xws.core.model.firing import Completion, Firing, Missing
 from airflow_provider_xws.core.model.order import Applied, Order
 from airflow_provider_xws.core.model.report import GroupReport, JobReport, LineAbout, PeriodReport, Report
+from airflow_provider_xws.core.model.result import Failure, Followed, LaunchOutcome
 from airflow_provider_xws.core.stored import migrations
 from airflow_provider_xws.core.stored.records import (
     Alert,
@@ -24,6 +36,7 @@ from airflow_provider_xws.core.stored.records import (
     Attempt,
     Claim,
     Intent,
+    Launched,
     LaunchWait,
     OrderIndex,
     Orders,
@@ -36,7 +49,7 @@ from airflow_provider_xws.core.stored.records import (
     Wait,
 )
 
-FORMAT = 3  # this release writes it, and reads all up to it
+FORMAT = 4  # this release writes it, and reads all up to it
 
 R = TypeVar("R")
 
@@ -48,6 +61,7 @@ _RECORDS: dict[type, tuple[str, ...]] = {
     Sensors: ("task_ids",),
     Published: ("report",),
     Receipts: (),
+    Launched: ("barrier", "firing", "outcome"),
     Alerts: (),
     Orders: (),
     OrderIndex: ("last",),
@@ -96,6 +110,14 @@ _ARRAYS: dict[type, tuple[str, ...]] = {
     Outdated: ("since_ms", "refire_ms"),
     Applied: ("last", "standing", "dropped"),
     Receipt: ("sequence", "dag_id", "claim", "due_ms"),
+    Followed: (
+        *("sequence", "firing_id", "subject", "dag_id", "run_id", "task_id", "launch_ids", "claimed_ms"),
+        *("is_period", "finish_by_ms", "holds_later", "backlog", "result", "finished_ms"),
+    ),
+    Failure: ("cause", "task", "run_id", "code", "url"),
+    LaunchOutcome: ("task_id", "map_index", "result", "at_ms", "run_id", "url", "code", "started_ms", "ended_ms"),
+    Pairing: ("usual_ms", "unusual", "slip"),
+    Slip: ("ahead", "behind", "rhythm_ms", "since_ms", "from_ms"),
 }
 # These follow, and are written only where one of them is set, since most records have none.
 _OPTIONAL: dict[type, tuple[str, ...]] = {
@@ -107,16 +129,19 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
     Lane: ("refused", "filed", "scheduled_ms", "carried", "waived"),
     Group: ("used",),
     Applied: ("void",),
-    Periods: ("complete_ms",),
+    Periods: ("complete_ms", "expired", "dismissed_ms", "reach_ms", "closed_ms", "after_redo", "redo_ms"),
+    Order: ("dismisses",),
+    Receipt: ("finish_by_ms", "followed", "launches"),
+    Followed: ("failure", "is_queued", "is_replaced", "dismissed_ms"),
     Receipts: ("receipts",),
     Orders: ("orders",),
     Alerts: ("since_ms", "periods", "conditions", "outages", "outbox", "failure", "failed_ms"),
-    Wait: ("alerts", "earlier"),
+    Wait: ("alerts", "earlier", "gives_way"),
     Report: ("periods", "grid", "alert_failure", "ending", "last_order", "only_counts"),
-    PeriodReport: ("about",),
+    PeriodReport: ("about", "finish_by_ms", "expected_ms", "decided_by", "held_by"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target"),
-    Cursor: ("periods", "orders", "passed_ms"),
+    Cursor: ("periods", "orders", "passed_ms", "followed", "durations_ms", "pairing"),
 }
 # Fields whose stored key is not their name.
 _KEYS = {"reruns_forgotten": "lapsed"}
@@ -168,6 +193,17 @@ def to_text(record: Wait | LaunchWait) -> str:
 
 def from_text(kind: type[R], text: str) -> R:
     return decode(kind, json.loads(text))
+
+
+def results_in(value: Any) -> Cursor:
+    """Of a state or a progress, a cursor with only what it knows of claimed firings. A long list needs no more."""
+    try:
+        fields = dict(zip(FIELDS[Cursor], value["cursor"], strict=False)) if value["format"] <= FORMAT else {}
+        wanted = {name: fields[name] for name in ("followed", "pairing") if name in fields}
+        cursor: Cursor = _adapter(Cursor).validate_python(_by_name(Cursor, {"lanes": {}, "groups": {}, **wanted}))
+    except (LookupError, TypeError, ValidationError):  # the barrier's own report says what is wrong
+        return Cursor({}, {})
+    return cursor
 
 
 def generation_in(value: Any) -> int:

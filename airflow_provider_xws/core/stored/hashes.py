@@ -24,7 +24,8 @@ def terms(barrier: Barrier) -> str:
     if (rules := barrier.periods) is None:
         return ""
     jobs = sorted(digest(rule_of(t), t.workdays.days, t.workdays.holidays, t.optional) for t in barrier.targets)
-    return digest(jobs, rules.workdays.days, rules.workdays.holidays, rules.due, rules.refires)[:16]
+    later = ["in_order"] if rules.in_order else []
+    return digest(jobs, rules.workdays.days, rules.workdays.holidays, rules.due, rules.refires, *later)[:16]
 
 
 def window_id(barrier: Barrier) -> str:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from airflow_provider_xws.core.model.barrier import Barrier, Filter, Target
+from airflow_provider_xws.core.model.result import Followed
+from airflow_provider_xws.core.stored.records import OUTCOME
 from airflow_provider_xws.core.text import digest
 
 _FIRST_FILTER_FIELDS = ("if_status", "codes", "ignored", "parameters", "max_age_ms", "reusable")
@@ -65,3 +67,12 @@ def index_key(name: str) -> str:
 
 def task_instance_name(run_id: str, map_index: int) -> str:
     return digest(run_id, map_index)[:16]
+
+
+def outcome_prefix(dag_id: str) -> str:
+    return f"{OUTCOME}.{digest(dag_id)[:12]}."
+
+
+def outcome_key(firing: Followed, launch: str) -> str:
+    """Each launch has a key to itself, since several can write at once. `launch` is its `instance_name`."""
+    return outcome_prefix(firing.dag_id) + digest(firing.firing_id, firing.run_id, launch)

@@ -9,6 +9,7 @@ from airflow_provider_xws.core.model.cursor import Cursor, Periods
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.order import Order
 from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.model.result import Followed, LaunchOutcome
 
 # Each key, its record, and who writes it. `xws reset` also writes the first five.
 STATE = "state"  # State: the sensor or the claim, one task at a time
@@ -19,6 +20,7 @@ MARKER = "marker"  # State, again where Airflow does not delete it: whoever writ
 CHECKPOINT = "checkpoint"  # Progress, also where Airflow does not delete it: a watcher, or a sensor's trigger
 SENSORS = "sensors"  # Sensors, which a DAG's sensors share: each of them, as it first arms
 LAUNCH = "xws_launch"  # Attempt: the launch, in its own task's store
+OUTCOME = "launch"  # Launched, with `keys.outcome_key`: the launch. A later claim moves it into the receipt
 RECEIPTS = "receipts"  # Receipts, with a page's number after the key: the sensor or the claim
 ALERTS = "alerts"  # Alerts: an asset's watcher, or the sensor
 ORDERS = "orders"  # Orders: the command line and the page, under a lock
@@ -51,6 +53,18 @@ class Receipt(NamedTuple):
     dag_id: str
     claim: Claim
     due_ms: int | None = None
+    finish_by_ms: int | None = None
+    followed: Followed | None = None  # None before format 4
+    launches: tuple[LaunchOutcome, ...] = ()  # once it is no longer followed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launched:
+    """A launch's outcome, and what it belongs to. A claim hands it to its launches as an XCom, with no outcome."""
+
+    barrier: str  # its name
+    firing: Followed
+    outcome: LaunchOutcome | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +86,7 @@ class Orders:
 
     def still_dropped(self, groups: tuple[str, ...], scope: str) -> tuple[str, ...]:
         """Without those that were dropped as values of another `group_by`."""
-        scopes = {order.subject: order.scope for order in self.orders if order.verb == "drop"}
+        scopes = {order.subject: order.scope for order in self.orders if order.verb == "drop" and not order.dismisses}
         return tuple(name for name in groups if scopes.get(name, scope) == scope)
 
 
@@ -158,7 +172,7 @@ class Published:
     report: Report
 
 
-AlertKind = Literal["at_risk", "late", "outdated", "stuck", "blocked"]
+AlertKind = Literal["at_risk", "late", "overdue", "failed", "outdated", "expired", "out_of_step", "stuck", "blocked"]
 
 
 class Alert(NamedTuple):
@@ -196,6 +210,7 @@ class Wait:
     progress: Progress | None = None  # None until it is armed
     alerts: Alerts | None = None
     earlier: Periods | None = None  # until it is armed again, for its alerts: what the last arming has settled
+    gives_way: bool = False  # its DAG run has the only slot, and gives that up for an earlier one that is cleared
 
 
 class Intent(NamedTuple):

@@ -4,6 +4,7 @@ The report is one of its inputs. That says what the engine last found: which per
 
 status    of a barrier
 subjects  of each of its periods or groups, and of each job in them
+results   of each firing
 fates     of each order
 receipts  a firing as people see it, with its launches
 """

@@ -54,6 +54,8 @@ def _is_same_unit(order: Order, armed: Arming) -> bool:
 def _fate(order: Order, progress: Progress, later: Sequence[Claim]) -> OrderFate:
     """`later` are the claims since it was given."""
     cursor, armed = progress.cursor, progress.arming
+    if order.dismisses == "failure":  # the status heeds it at once
+        return OrderFate(order, "dropped")
     if order.verb == "drop" and armed and armed.jobs and not _is_same_unit(order, armed):
         return OrderFate(order, "no longer known", "the barrier has other groups or periods now")
     claims = [claim for claim in later if claim.firing.subject == order.subject]
@@ -61,13 +63,10 @@ def _fate(order: Order, progress: Progress, later: Sequence[Claim]) -> OrderFate
         return OrderFate(order, "used", run_id=user.run_id)
     if order in (*cursor.orders.standing, *(progress.firing.orders if progress.firing else ())):
         return OrderFate(order, "standing")
-    if claims:
+    if claims and not (order.dismisses and order.number not in dict(cursor.orders.void)):
         return OrderFate(order, "had no effect", f"DAG run {one_line(claims[0].run_id)} claimed its firing first")
-    if (
-        order.verb == "drop"
-        and order.number <= cursor.orders.last
-        and engine_of(cursor).is_dropped(cursor, order.subject)
-    ):
+    is_applied_drop = order.verb == "drop" and order.number <= cursor.orders.last
+    if is_applied_drop and (order.dismisses or engine_of(cursor).is_dropped(cursor, order.subject)):
         return OrderFate(order, "dropped")
     if order.verb != "drop" and progress.arming and progress.arming.id != order.arming_id:
         is_known = 0 <= progress.sequence - order.sequence <= MOST_RECEIPTS

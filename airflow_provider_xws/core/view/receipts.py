@@ -1,19 +1,23 @@
 """A firing as people see it: its runs, what it went without, and its launches."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from airflow_provider_xws.core.model.firing import Completion, WhyMissing
 from airflow_provider_xws.core.model.order import Order
+from airflow_provider_xws.core.model.result import Followed, Result
 
-Outcome = Literal["pending", "running", "succeeded", "failed", "skipped", "not launched"]
+Outcome = Literal["pending", "running", "succeeded", "started", "failed", "skipped", "not launched"]
 
 
 class LaunchedRun(NamedTuple):
     task_id: str
     map_index: int
-    outcome: Outcome  # of the task, which follows the run unless `wait_for_termination` is off
+    outcome: Outcome  # of the task
     run_id: int | None  # in Databricks. None if there is none, or its XCom has been cleaned
     url: str
+    code: str = ""  # with which the run ended
+    is_marked: bool = False  # as a success, by hand
 
 
 class UpstreamRun(NamedTuple):
@@ -37,7 +41,7 @@ class FullReceipt(NamedTuple):
     firing_id: str
     period: str
     group: str
-    closed_ms: int
+    closed_ms: int  # when its inputs were complete
     due_ms: int | None
     dag_id: str
     run_id: str  # of the DAG run
@@ -49,16 +53,65 @@ class FullReceipt(NamedTuple):
     is_outdated: bool
     outdated_ms: int | None  # since when, if that is known
     replaced_by: str  # the DAG run that took the next firing of its period or group
+    finish_by_ms: int | None = None
+    followed: Followed | None = None  # None with no cursor, or if nothing is known any more
+    launched_ms: int | None = None
+    dropped_by: Order | None = None  # the drop that dismissed its failure or its reruns
+    # Of its period, whichever firing this is. 0 if the deadline was met, and None if there is none, or no telling yet:
+    late_ms: int | None = None
+    overdue_ms: int | None = None
 
     @property
     def subject(self) -> str:
         return self.period or self.group
 
     @property
-    def has_failed_launch(self) -> bool:
-        return any(launch.outcome == "failed" for launch in self.launches or ())
+    def result(self) -> Result | None:
+        return self.followed.result if self.followed else None
 
     @property
-    def late_ms(self) -> int | None:
-        """0 if it was on time. None with no `due`, and for a second firing, which has no deadline of its own."""
-        return None if self.due_ms is None or self.again else max(self.closed_ms - self.due_ms, 0)
+    def is_marked(self) -> bool:
+        return self.result == "succeeded" and any(launch.is_marked for launch in self.launches or ())
+
+    @property
+    def claimed_ms(self) -> int | None:
+        return (self.followed and self.followed.claimed_ms) or None
+
+    @property
+    def finished_ms(self) -> int | None:
+        return self.followed.finished_ms if self.followed else None
+
+    @property
+    def due_met(self) -> bool | None:
+        return None if self.late_ms is None else not self.late_ms
+
+    @property
+    def finish_by_met(self) -> bool | None:
+        return None if self.overdue_ms is None else not self.overdue_ms
+
+    @property
+    def has_failed(self) -> bool:
+        return self.result == "failed" or (not self.result and any(e.outcome == "failed" for e in self.launches or ()))
+
+    @property
+    def needs_attention(self) -> bool:
+        """A failure from before results were followed needs none."""
+        if self.followed is None:
+            return self.has_failed
+        return self.followed.is_failure and bool(self.claimed_ms)
+
+
+def with_deadlines(receipt: FullReceipt, all_own: Sequence[FullReceipt], now_ms: int) -> FullReceipt:
+    """`all_own` has its period's firings, oldest first. The first decides `due`, and the first success `finish_by`."""
+    first, late_ms, overdue_ms = all_own[0], None, None
+    if first.again:  # the period was skipped at arming, or its first receipt is gone
+        return receipt
+    if first.due_ms is not None:
+        late_ms = max(first.closed_ms - first.due_ms, 0)
+    if first.finish_by_ms is not None:
+        successes_ms = [each.finished_ms or 0 for each in all_own if each.result == "succeeded"]
+        if successes_ms:
+            overdue_ms = max(min(successes_ms) - first.finish_by_ms, 0)
+        elif now_ms > first.finish_by_ms and all_own[-1].result not in ("started", None):
+            overdue_ms = now_ms - first.finish_by_ms
+    return receipt._replace(late_ms=late_ms, overdue_ms=overdue_ms)

@@ -1,9 +1,12 @@
 """A barrier's status. The first row that applies decides.
 
-STATUS   its DAG is paused                               paused
+STATUS   a firing has failed, and not been dropped       failed
+         its DAG is paused                               paused
          its sensor has failed, or was skipped           failed, skipped
+         a period has not succeeded by `finish_by`       overdue
+         its jobs pair a cycle apart                     out of step
          its sensor has succeeded with no firing         marked success
-         its sensor has fired                            launch failed, or else fired
+         its sensor has fired                            behind, if it left a firing waiting; or else fired
          no triggerer runs it                            unwatched
          it has waited for `stuck_after`                 stuck
          a job, or its report, cannot be read            blocked
@@ -12,22 +15,28 @@ STATUS   its DAG is paused                               paused
          anything else                                   waiting
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 from airflow_provider_xws.core.explain.advice import CAUSES
+from airflow_provider_xws.core.explain.results import backlog_text, failure_text, slip_text, title_of
+from airflow_provider_xws.core.model.cursor import Slip
 from airflow_provider_xws.core.model.report import JobReport, PeriodReport, Report
+from airflow_provider_xws.core.model.result import Failure, Followed
 from airflow_provider_xws.core.model.runs import TroubleKind
-from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.text import listed, one_line
 
 # In the order in which they are listed.
 Status = Literal[
+    "failed",
+    "overdue",
     "stuck",
     "blocked",
     "unwatched",
-    "failed",
+    "out of step",
     "late",
+    "behind",
     "outdated",
-    "launch failed",
     "waiting",
     "paused",
     "skipped",
@@ -41,7 +50,6 @@ _NOTES: dict[Status, str] = {
     "paused": "Its DAG is paused. Runs that end meanwhile count once it is unpaused.",
     "failed": "It was marked failed, or was ended from outside. See its log.",
     "skipped": "The sensor was skipped, with no firing.",
-    "launch failed": "It fired, but its launch failed. Clear the launch task to try again.",
     "marked success": "Somebody marked the sensor as a success. It took no firing.",
 }
 
@@ -56,7 +64,19 @@ class Facts(NamedTuple):
     # Of a sensor's DAG run:
     task_state: str | None = None
     has_firing: bool = False
-    has_failed_launch: bool = False
+    has_failed_launch: bool = False  # with no cursor, where a firing has no result
+    # Of a barrier with a cursor:
+    name: str = ""
+    followed: Sequence[Followed] = ()  # as they stand now, oldest first
+    slip: Slip | None = None
+
+    @property
+    def failures(self) -> list[Followed]:
+        return [each for each in self.followed if each.is_failure]
+
+    @property
+    def backlog(self) -> int:
+        return self.followed[-1].backlog if self.followed else 0
 
 
 class BarrierView(NamedTuple):
@@ -70,20 +90,26 @@ def barrier_view(facts: Facts, now_ms: int) -> BarrierView:
     status, report = _status(facts, now_ms), facts.report
     has_lost_alert = status == "waiting" and bool(report and report.alert_failure)
     holder = min(report.missing if report else (), key=lambda job: list(CAUSES).index(job.cause), default=None)
-    return BarrierView(status, status in _NEED_ATTENTION or has_lost_alert, _note(facts, status), holder)
+    return BarrierView(status, status in _NEED_ATTENTION or has_lost_alert, _note(facts, status, now_ms), holder)
 
 
 def _status(facts: Facts, now_ms: int) -> Status:
+    if facts.failures:
+        return "failed"
     if facts.is_paused:
         return "paused"
-    if facts.task_state == "failed":
+    if facts.task_state == "failed" or facts.has_failed_launch:
         return "failed"
     if facts.task_state == "skipped":
         return "skipped"
+    if _overdue(facts, now_ms):
+        return "overdue"
+    if facts.slip:
+        return "out of step"
     if facts.task_state == "success":
         if not facts.has_firing:
             return "marked success"
-        return "launch failed" if facts.has_failed_launch else "fired"
+        return "behind" if facts.backlog else "fired"
     if facts.is_unwatched:
         return "unwatched"
     if (report := facts.report) is None:
@@ -103,7 +129,33 @@ def is_late(period: PeriodReport, now_ms: int) -> bool:
     return period.state == "late" or is_overdue
 
 
-def _note(facts: Facts, status: Status) -> str:
+def _overdue(facts: Facts, now_ms: int) -> list[str]:
+    """Their labels. The report may still show as open what has been claimed since."""
+    claimed = {each.subject for each in facts.followed}
+    waiting = (
+        each for each in (facts.report.periods if facts.report else ()) if each.state in ("open", "late", "held")
+    )
+    labels = {each.label for each in waiting if each.label not in claimed and (each.finish_by_ms or now_ms) < now_ms}
+    return sorted(labels | {each.subject for each in facts.followed if each.is_overdue(now_ms)})
+
+
+def _note(facts: Facts, status: Status, now_ms: int) -> str:
+    if failures := facts.failures:
+        first, more = failures[0], f" So have {len(failures) - 1} more." if failures[1:] else ""
+        return f"{title_of(first)} failed: {failure_text(first.failure or Failure('dag run'))}{more}"
+    if status == "overdue":
+        return f"{listed(_overdue(facts, now_ms))} did not succeed by finish_by."
+    if status == "out of step" and facts.slip:
+        return slip_text(facts.name, facts.slip)
+    if status == "behind":
+        return backlog_text(facts.backlog)
+    if status == "failed" and facts.has_failed_launch:
+        return "It fired, but its launch failed. Clear the launch task to try again."
+    under_way = [f"{title_of(each)} is {each.result}." for each in facts.followed if each.is_outstanding]
+    return " ".join(filter(None, [*under_way[:1], _note_on_wait(facts, status)]))
+
+
+def _note_on_wait(facts: Facts, status: Status) -> str:
     report = facts.report
     if facts.fault:
         return facts.fault

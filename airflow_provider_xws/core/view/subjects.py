@@ -3,20 +3,23 @@
 The stored state says what has fired or was dropped. The report, which can lag behind it, says what the rest lack.
 
 PERIOD   it has not fired, and needs no run              not expected
-         it was dropped                                  dropped
+         it was dropped before it fired                  dropped
          a firing for it waits for its claim             ready
          a redo stands for it                            redo ordered
+         its last firing has failed, and is not dropped  failed
          it has fired, and has had a rerun               outdated
-         its last firing's launch has failed             launch failed
+         its last firing has a result                    that result
          it was complete at the arming                   skipped at arming
          it has fired                                    fired
          it is neither awaited nor opened                not watched
+         it is past its `finish_by`                      overdue
+         it is complete, and waits for an earlier one    held
          it is past its `due`                            late
          anything else                                   open, or ahead if it has not begun
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, labelled
@@ -27,26 +30,31 @@ from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Cursor, Periods
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.report import Report
+from airflow_provider_xws.core.model.result import Result
 from airflow_provider_xws.core.stored.records import Claim, Progress
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 from airflow_provider_xws.core.view.receipts import FullReceipt
 from airflow_provider_xws.core.view.status import is_late
 
-PeriodState = Literal[
-    "not expected",
-    "dropped",
-    "ready",
-    "redo ordered",
-    "outdated",
-    "launch failed",
-    "skipped at arming",
-    "fired",
-    "not watched",
-    "late",
-    "open",
-    "ahead",
-]
+PeriodState = (
+    Result
+    | Literal[
+        "not expected",
+        "dropped",
+        "ready",
+        "redo ordered",
+        "outdated",
+        "skipped at arming",
+        "fired",
+        "not watched",
+        "overdue",
+        "held",
+        "late",
+        "open",
+        "ahead",
+    ]
+)
 JobState = Cell | Literal["done late", "late", "dropped"]
 GroupState = Literal["dropped", "ready", "open", "may be open", "not open"]
 
@@ -60,19 +68,27 @@ class PeriodView(NamedTuple):
     was_skipped: bool  # at the arming
     has_reruns: bool  # that it could fire again with
     has_forgotten_reruns: bool
+    finish_by_ms: int | None
+    is_overdue: bool  # it has fired, and is past `finish_by` with no success
 
     @property
     def is_open(self) -> bool:
-        return self.state in ("late", "open", "ahead")
+        return self.state in ("overdue", "held", "late", "open", "ahead")
 
     @property
     def has_fired(self) -> bool:
         """Or counts as if it had."""
-        return self.state in ("redo ordered", "outdated", "launch failed", "skipped at arming", "fired")
+        return self.state in (*get_args(Result), "redo ordered", "outdated", "skipped at arming", "fired")
+
+    @property
+    def has_missed_deadline(self) -> bool:
+        return any(receipt.late_ms or receipt.overdue_ms for receipt in self.receipts)
 
     @property
     def needs_attention(self) -> bool:
-        return self.state in ("late", "outdated", "launch failed")
+        if self.state == "failed":
+            return self.receipts[0].needs_attention
+        return self.is_overdue or self.state in ("overdue", "late", "outdated")
 
 
 class View:
@@ -161,6 +177,8 @@ class View:
             was_skipped=was_skipped,
             has_reruns=self._has_reruns(period.label),
             has_forgotten_reruns=ranges.has(periods.reruns_forgotten, period),
+            finish_by_ms=self._barrier.period_rules.finish_by_ms(period) if needs else None,
+            is_overdue=bool(last and last.followed and last.followed.is_overdue(self._now_ms)),
         )
 
     def is_outdated(self, claim: Claim) -> bool:
@@ -169,9 +187,23 @@ class View:
         if not (label and periods):
             return False
         is_reported_since = self.report.at_ms > max(claim.run_after_ms, claim.firing.closed_ms)
-        if label in periods.outdated or (is_reported_since and "outdated" in self.reported_cells(label)):
+        period = labelled(periods.zone, label)
+        if label in periods.outdated or ranges.has(periods.after_redo, period):
             return True
-        return ranges.has(periods.reruns_forgotten, labelled(periods.zone, label))
+        if is_reported_since and self._is_reported_outdated(label):
+            return True
+        return self.shows_forgotten_reruns(period)
+
+    def shows_forgotten_reruns(self, period: Period) -> bool:
+        periods = self._cursor.period_states
+        return ranges.has(periods.reruns_forgotten, period) and period.label not in periods.dismissed_ms
+
+    def _is_reported_outdated(self, label: str) -> bool:
+        """Not by a report from before the drop that has dismissed its reruns."""
+        is_dismissed = (
+            label in self._cursor.period_states.dismissed_ms and self.report.last_order < self._cursor.orders.last
+        )
+        return "outdated" in self.reported_cells(label) and not is_dismissed
 
     def outdated_since_ms(self, label: str) -> int | None:
         outdated = self._cursor.periods.outdated.get(label) if self._cursor.periods else None
@@ -188,29 +220,42 @@ class View:
     ) -> PeriodState:
         label, periods = period.label, self._cursor.period_states
         orders = self._cursor.orders.about(label)
-        if self.is_dropped(label):
+        if self.is_dropped(label) and not last:
             return "dropped"
         if self.ready(label):
             return "ready"
         if any(order.verb == "redo" for order in orders):
             return "redo ordered"
-        if last.is_outdated if last else self._has_reruns(label):
+        if last and last.needs_attention:
+            return "failed"
+        if (last.is_outdated if last else self._has_reruns(label)) and not self.is_dropped(label):
             return "outdated"
         if last:
-            return "launch failed" if last.has_failed_launch else "fired"
+            return "failed" if last.has_failed else last.result or "fired"
         if was_skipped:
             return "skipped at arming"
         if ranges.has(periods.fired, period):
             return "fired"
         if not (label in self.report.grid or orders or ranges.has(periods.awaited, period)):
             return "not watched"
+        if (self._barrier.period_rules.finish_by_ms(period) or self._now_ms) < self._now_ms:
+            return "overdue"
+        if self._barrier.in_order and label in self.report.grid and self._is_held(label, cells):
+            return "held"
         is_reported_late = any(each.label == label and is_late(each, self._now_ms) for each in self.report.periods)
         if is_reported_late or (due_ms is not None and due_ms < self._now_ms and any(self._lacking(cells))):
             return "late"
         return "ahead" if period.start_ms > self._now_ms else "open"
 
     def _has_reruns(self, label: str) -> bool:
-        return label in self._cursor.period_states.outdated or "outdated" in self.reported_cells(label)
+        periods = self._cursor.period_states
+        is_after_redo = ranges.has(periods.after_redo, labelled(periods.zone, label))
+        return label in periods.outdated or is_after_redo or self._is_reported_outdated(label)
+
+    def _is_held(self, label: str, cells: Sequence[JobState]) -> bool:
+        """A long report leaves out some periods' lines."""
+        reported = next((each for each in self.report.periods if each.label == label), None)
+        return reported.state == "held" if reported else not any(self._lacking(cells))
 
     def _was_skipped(self, period: Period) -> bool:
         if any(firing.period == period.label for firing in self._cursor.period_states.skipped):
@@ -268,11 +313,11 @@ class View:
             return ["not expected"] * len(cells)
         if state == "dropped" and last is None:
             return [cell if cell == "not expected" else "dropped" for cell in cells]
-        if state == "late":
+        if state == "late" or (state == "overdue" and (self._barrier.due_ms(period.label) or 0) < self._now_ms):
             pairs = zip(cells, self._lacking(cells), strict=True)
             return ["late" if lacks and cell == "missing" else cell for cell, lacks in pairs]
         reported = self.reported_cells(period.label)
-        if last and last.is_outdated and reported and state in ("outdated", "redo ordered"):
+        if last and last.is_outdated and reported and state in ("outdated", "redo ordered", "failed"):
             return ["outdated" if now == "outdated" else cell for cell, now in zip(cells, reported, strict=True)]
         return cells
 

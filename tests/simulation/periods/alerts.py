@@ -5,7 +5,10 @@ crashes, one is owed within the first calm minute that its cause outlasts. An as
 passed, and so any alert that it has stored.
 """
 
+from bisect import bisect_left
+from functools import partial
 from itertools import groupby, pairwise
+from math import exp, log
 from statistics import median
 from typing import NamedTuple
 
@@ -15,6 +18,7 @@ from tests.simulation.periods.oracle import Course, after
 
 GRACE_MS = 900_000
 RETRY_MS = 3_600_000
+RESTART_MS = 1_800_000
 SEEN_MS = 60_000  # for an order to be seen, or an alert to be sent
 UNREADABLE_MS = 90_000  # a minute past `due`, and the read that fails
 
@@ -23,6 +27,7 @@ class Required(NamedTuple):
     """A slot that a period cannot go without."""
 
     job: dict
+    span: dates.Span
     runs: list
     reruns: list  # those that hold the period, even after a success
     filled_ms: float  # when it stopped holding the period
@@ -45,10 +50,24 @@ def merged(spans):
     return found
 
 
+def _earliest_end_ms(habit, span, started_ms, has_failed, now_ms):
+    """Only one run in twenty would end before then."""
+    usual_ms, spread, offset_ms = habit
+    if started_ms is None:
+        late_ms = now_ms - span.start_ms - offset_ms
+        wait_ms = RESTART_MS if has_failed else min(late_ms, RESTART_MS) if late_ms > 0 else -late_ms
+        return now_ms + wait_ms + usual_ms / 19**spread
+    lasted_ms = now_ms - started_ms
+    longer_ms = max(usual_ms, lasted_ms)
+    odds = ((usual_ms / longer_ms) ** (1 / spread) + 20 * (lasted_ms / longer_ms) ** (1 / spread)) / 19
+    return started_ms + max(longer_ms * odds**spread, 2 * lasted_ms - usual_ms * exp(5 * spread))
+
+
 class AlertOracle:
     def __init__(self, trace, oracle, courses, *, is_asset):
         """The courses have taken all their claims."""
         self._trace, self._oracle, self._courses, self._is_asset = trace, oracle, courses, is_asset
+        self._habits = {}
         self._poll_ms = 1000 * trace.edits[0].arguments["poke_interval"]
         self._stuck_ms = 1000 * trace.edits[0].arguments.get("stuck_after", 86400)
 
@@ -56,7 +75,7 @@ class AlertOracle:
         for alert in self._trace.alerts:
             if alert.kind == "blocked" and not self._may_be_blocked(alert.at_ms):
                 yield f"Nothing was blocked for {alert}."
-            for label in alert.periods if alert.kind != "blocked" else ():
+            for label in alert.periods if alert.kind not in ("blocked", "failed", "overdue") else ():
                 if label not in self._courses or not self._may_send(alert, self._courses[label]):
                     yield f"{label} was not {alert.kind} at {alert.at_ms}."
         yield from self._outage_faults()
@@ -66,7 +85,9 @@ class AlertOracle:
         for label, course in self._courses.items() if self._oracle else ():
             for kind in ("at_risk", "late", "stuck", "outdated"):
                 sent = [each.at_ms for each in self._trace.alerts if each.kind == kind and label in each.periods]
-                most = course.turn + course.is_skipped if kind == "outdated" else 1
+                most = 1 + (kind == "at_risk" and "finish_by" in self._trace.edits[0].arguments)
+                if kind == "outdated":
+                    most = course.turn + course.is_skipped + len(self._redos_ms(course)) + self._drops_of(label)
                 if kind == "outdated" and self._trace.was_passed_over(label):  # each rerun then fails to refire it
                     most = len(sent)
                 if len(sent) > max(most, 1) and self._trace.was_calm(sent[0] - SEEN_MS, sent[-1]):
@@ -82,10 +103,23 @@ class AlertOracle:
             return False
         edits = [edit for edit in trace.edits if edit.at_ms <= at_ms]
         if alert.kind == "outdated":
+            if any(ms <= at_ms for ms in self._redos_ms(course)):
+                return True
             # After an edit its receipt may lack a slot, and then it can only be reported.
             reports = edits[1:] or edits[0].arguments.get("on_rerun") != "refire"
             return reports and any(self._may_be_outdated(period, edit.arguments, at_ms) for edit in edits)
+        if alert.kind == "at_risk" and "finish_by" in edits[0].arguments:  # benchmarks/ judges that estimate
+            return True
         return any(self._may_lack(alert, course, edit.arguments) for edit in edits)
+
+    def _redos_ms(self, course):
+        """Under `in_order`, when an earlier period fired again."""
+        earlier = [label for label, each in self._courses.items() if each.period < course.period]
+        again = (c for label in earlier for c in self._trace.claims_of(label)[not self._courses[label].is_skipped :])
+        return [claim.at_ms for claim in again if claim.arguments.get("in_order")]
+
+    def _drops_of(self, label):
+        return sum(order.subject == label and order.dismisses == "reruns" for order in self._trace.orders)
 
     def _may_lack(self, alert, course, arguments):
         trace, at_ms, period = self._trace, alert.at_ms, course.period
@@ -94,7 +128,8 @@ class AlertOracle:
             return False
         must, _ = trace.standing(period.label, 0, at_ms) if trace.armings[0].at_ms <= at_ms else ((), ())
         waivers = [order for order in must if self._was_seen(order.stored_ms, at_ms)]
-        slots = self._required(course, arguments, waivers, trace.edited_by_ms(at_ms))
+        waits_from_ms = at_ms if arguments.get("in_order") and alert.kind == "stuck" else trace.edited_by_ms(at_ms)
+        slots = self._required(course, arguments, waivers, waits_from_ms)
         if alert.kind == "at_risk":
             from_ms = at_ms - self._poll_ms - SEEN_MS if self._is_clear(at_ms, at_ms, arguments) else trace.began_ms
             spans = (span for slot in slots for span in self._risks(slot, due_ms))
@@ -228,6 +263,7 @@ class AlertOracle:
         return [
             Required(
                 slot.job,
+                slot.span,
                 slot.runs,
                 [run for run in slot.reruns(course.period) if run.start_ms <= complete_ms],
                 course.released(slot, arguments, waivers, complete_ms)[0],
@@ -248,14 +284,35 @@ class AlertOracle:
         for at_ms, next_ms in pairwise(moments):
             if (own := slot.runs_at(at_ms)) is None:
                 continue
-            successes = sorted(run for run in runs if run.succeeded and run.end_ms <= at_ms)[-5:]
-            usual_ms = median(run.end_ms - run.start_ms for run in successes) if len(successes) == 5 else -FOREVER
-            if starts := [run.start_ms for run in own if run.start_ms <= at_ms < run.end_ms]:
-                from_ms = at_ms if max(starts) + usual_ms > due_ms else FOREVER
+            if (key := (repr(slot.job), at_ms)) not in self._habits:
+                self._habits[key] = self._habit(slot.job, runs, at_ms)
+            habit = self._habits[key]
+            starts = [run.start_ms for run in own if run.start_ms <= at_ms < run.end_ms]
+            has_failed = not starts and any(run.end_ms <= at_ms for run in own)
+            if habit is None:
+                from_ms = at_ms if has_failed else FOREVER
             else:
-                from_ms = at_ms if any(run.end_ms <= at_ms for run in own) else max(at_ms, due_ms - usual_ms)
+                ends_ms = partial(_earliest_end_ms, habit, slot.span, max(starts, default=None), has_failed)
+                seconds = range(
+                    int(at_ms if starts or has_failed else max(at_ms, slot.span.start_ms + min(habit[2], 0))),
+                    int(next_ms),
+                    1000,
+                )
+                index = bisect_left(seconds, True, key=lambda now_ms, ends_ms=ends_ms: ends_ms(now_ms) > due_ms)
+                from_ms = seconds[index] if index < len(seconds) else FOREVER
             if from_ms < next_ms:
                 yield from_ms, next_ms
+
+    def _habit(self, job, runs, at_ms):
+        """The median of its durations, their spread, and its usual start within a slot."""
+        ended = sorted(run for run in self._trace.runs if run.job_id == job["job_id"] and run.end_ms <= at_ms)
+        successes = [run for run in ended[-25:] if run.succeeded and run.suits(job)][-15:]
+        slots = ((run, dates.slot_of(self._trace.edits[0].arguments, job, run, runs)) for run in successes)
+        if len(successes) < 5 or not (starts_ms := [run.start_ms - slot.start_ms for run, slot in slots if slot]):
+            return None
+        durations_ms = [max(run.end_ms - run.start_ms, 1) for run in successes]
+        usual_ms = median(durations_ms)
+        return usual_ms, max(median(abs(log(ms / usual_ms)) for ms in durations_ms) / log(3), 0.02), median(starts_ms)
 
     def _was_seen(self, stored_ms, at_ms):
         return stored_ms + SEEN_MS < at_ms and self._trace.was_calm(stored_ms, at_ms)

@@ -30,6 +30,7 @@ from airflow_provider_xws.core.stored.records import (
     State,
     Stored,
 )
+from airflow_provider_xws.core.view import results
 from airflow_provider_xws.jobs_api.errors import LoginError
 from airflow_provider_xws.runtime.inbox import Inbox
 from tests.simulation.cluster import BARRIER_NAME, Cluster, Log
@@ -106,6 +107,8 @@ class Deployment(Cluster):
         super().__init__(world, trace.edits[0].arguments, **settings)
         self.trace, self.store, self.log = trace, TracedStore(self._note_write), TracedLog(world, trace)
         self._takes_orders = takes_orders
+        self.finish = None  # an async function that takes a DAG run on from its launch, beside the next ones
+        self._finishing = set()
         self._fingerprints, self._claimants = [], set()
         self._order_lock, self._has_skipped = asyncio.Lock(), asyncio.Event()
         self._receipt_written, self._receipt_subject = asyncio.Event(), ""
@@ -119,6 +122,22 @@ class Deployment(Cluster):
     def ring(self, event):
         self.trace.rings.append((self.world.now_ms(), event["firing_id"]))
         super().ring(event)
+
+    def after_launch(self, run_id, fired):
+        def set_state(state):
+            self.set_state(run_id, state)
+            self.trace.states.setdefault(fired.firing_id, []).append((self.world.now_ms(), state))
+            self.log.add("result", "%s of %s is %s", run_id, fired.firing.subject, state)
+
+        set_state("running" if self.finish else "success")
+        if self.finish:
+            self._finishing.add(asyncio.create_task(self.finish(fired.firing.subject, set_state)))
+
+    async def finished(self):
+        """Waits for the DAG runs that are under way, and says whether there were any."""
+        under_way = [task for task in self._finishing if not task.done()]
+        await asyncio.gather(*self._finishing)
+        return bool(under_way)
 
     def trigger_options(self, records):
         """A sensor's report is for the person on call."""
@@ -184,7 +203,12 @@ class Deployment(Cluster):
             stored = stored._replace(receipts=tuple(reversed(store.receipts(stored.sequence))))
             published, last_claim = store.record(REPORT, Published), partial(effect.last_claim, stored.claims)
             report = published and published.report
-            plan = planning.plan_order(self.arguments.barrier(), stored, report, request, planned_ms, last_claim)
+            followed = [
+                results.as_seen(results.dismissed(each, stored.orders.orders), self.dag_runs[each.run_id], ())
+                for each in (stored.state.cursor.followed if stored.state else ())
+            ]
+            barrier = self.arguments.barrier()
+            plan = planning.plan_order(barrier, stored, report, request, planned_ms, last_claim, followed=followed)
             if plan.is_repeat:
                 return plan
             order, turn = plan.order, len(self.trace.claims_of(plan.order.subject))
@@ -192,7 +216,9 @@ class Deployment(Cluster):
             store.texts[ORDERS] = codec.to_text(planning.with_order(stored.orders, order))
             store.texts[ORDER_INDEX] = codec.to_text(OrderIndex(last={keys.index_key(BARRIER_NAME): order.number}))
             about = order.verb, order.subject, request.job and int(request.job), request.slot
-            self.trace.orders.append(given := Given(order.number, *about, planned_ms, self.world.now_ms(), turn))
+            self.trace.orders.append(
+                given := Given(order.number, *about, planned_ms, self.world.now_ms(), turn, order.dismisses)
+            )
             self.log.add("order", "%s", given)
             return plan
 

@@ -6,6 +6,7 @@ from tests.simulation.periods import dates
 from tests.simulation.periods.alerts import AlertOracle
 from tests.simulation.periods.groups import GroupCourse
 from tests.simulation.periods.oracle import Course, Oracle
+from tests.simulation.periods.results import Results
 from tests.simulation.periods.trace import RACE_MS
 
 MINUTE_MS = 60_000
@@ -21,37 +22,48 @@ def faults(trace, owed_by_ms, now_ms, *, alerts_as=None):
     oracle = Oracle(trace) if "period" in trace.edits[0].arguments else None
     courses, closings = _courses(trace, oracle, now_ms), {}
     yield from (f"Nothing was ever for {claim}." for claim in trace.claims if claim.subject not in courses)
-    for subject, course in courses.items():
-        yield from _course_faults(trace, subject, course, closings, owed_by_ms, now_ms)
+    results = Results(trace, oracle, courses)
+    for subject, course in courses.items():  # oldest first, so each knows all about those ahead of it
+        yield from _course_faults(trace, subject, course, results, closings, owed_by_ms, now_ms)
+    yield from results.order_faults()
     if len({claim.firing_id for claim in trace.claims}) < len(trace.claims):
         yield "Two firings have one id."
     else:
         yield from _sequence_faults(trace, courses, closings)
     yield from _order_faults(trace, courses)
     if alerts_as:
+        yield from results.alert_faults(owed_by_ms)
         yield from AlertOracle(trace, oracle, courses, is_asset=alerts_as == "asset").faults(owed_by_ms)
 
 
 def _courses(trace, oracle, now_ms):
     if oracle:
-        return {label: Course(oracle, period) for label, period in oracle.periods(now_ms).items()}
+        return {
+            label: Course(oracle, period)
+            for label, period in sorted(oracle.periods(now_ms).items(), key=lambda each: each[1])
+        }
     groups = {run.group for run in trace.runs} | {order.subject for order in trace.orders}
     return {group: GroupCourse(trace, group) for group in sorted(groups - {None})}
 
 
-def _course_faults(trace, subject, course, closings, owed_by_ms, now_ms):
+def _course_faults(trace, subject, course, results, closings, owed_by_ms, now_ms):
     dropped_ms = trace.dropped_ms(subject)
     for claim in trace.claims_of(subject):
         if dropped_ms and claim.at_ms > dropped_ms:
             yield f"{subject} fired at {claim.at_ms}, although it was dropped at {dropped_ms}."
-        yield from _delay_faults(trace, course, claim)
+        if not claim.arguments.get("in_order"):
+            yield from _delay_faults(trace, course, claim)
         allowed = list(course.outcomes(claim))
         if not (closed := course.take(claim)):
             yield f"Firing {course.turn} of {subject!r} at {claim.at_ms} had {claim.runs}, and lacked {claim.missing}."
             yield f"The oracle allows: {allowed}"
             return
         closings[claim.firing_id] = closed
-    if not dropped_ms and (owed_ms := course.owed_ms(now_ms)) <= owed_by_ms:
+    if (
+        not dropped_ms
+        and (owed_ms := course.owed_ms(now_ms)) <= owed_by_ms
+        and not results.may_be_held(subject, now_ms)
+    ):
         yield f"Firing {course.turn + 1} of {subject!r} closed at {owed_ms}, and never came."
 
 
@@ -73,6 +85,8 @@ def _delay_faults(trace, course, claim):
 def _sequence_faults(trace, courses, closings):
     """P3. Only a job that cannot be read lets a firing pass one that closed before it."""
     for first, second in combinations([claim for claim in trace.claims if claim.firing_id in closings], 2):
+        if second.arguments.get("in_order"):  # `Results` has that order
+            continue
         ranks = [getattr(courses[claim.subject], "period", ()) for claim in (first, second)]
         closed_ms = closings[second.firing_id].latest_ms
         if (closings[first.firing_id].earliest_ms, ranks[0]) <= (closed_ms, ranks[1]):
@@ -98,5 +112,10 @@ def _order_faults(trace, courses):
         is_void = trace.was_passed_over(order.subject) or (told and (is_skipped or trace.had_nothing_to_waive(order)))
         if order in must and not is_void and ("period" in claims[0].arguments or not told):
             yield f"{order} is not in the receipt of its firing."
-        if order.verb == "drop" and claims[order.turn].at_ms <= order.stored_ms + RACE_MS and not told:
+        if (
+            order.verb == "drop"
+            and order.dismisses != "failure"
+            and claims[order.turn].at_ms <= order.stored_ms + RACE_MS
+            and not told
+        ):
             yield f"{order} lost to a claim, and nobody was told."

@@ -13,10 +13,43 @@ class OnCall:
     def __init__(self, plot, deployment):
         self._plot, self._deployment, self._world = plot, deployment, plot.world
         self._rng = Random(f"{plot.world.seed}/on call")
+        self._results_rng = Random(f"{plot.world.seed}/failures")
 
     async def work(self):
         chores = [self._some_order] * self._rng.randint(3, 8) + [self._waive_a_workspace] * (self._rng.random() < 0.4)
         await asyncio.gather(*(chore() for chore in chores))
+
+    async def finish(self, subject, set_state):
+        """The rest of a DAG run. If it fails, it is cleared, marked, dropped or redone, or left as it is."""
+        rng, plot = self._results_rng, self._plot
+        await asyncio.sleep(rng.choice([0, 1, 1]) * rng.uniform(0, plot.span_seconds / 30))
+        if rng.random() < 0.7:
+            set_state("success")
+            return
+        set_state("failed")
+        await asyncio.sleep(rng.uniform(0, plot.span_seconds / 8))
+        verbs = ["drop", "redo"] if plot.has_orders and plot.kind != "plain" else []
+        step = rng.choice(["clear", "clear", "mark", "leave", *verbs])
+        if step in verbs:
+            await self._give(step, subject)
+        elif step == "mark":
+            set_state("success")
+        elif step == "clear":
+            set_state("queued")
+            await self._rerun(set_state)
+
+    async def _rerun(self, set_state):
+        """Behind a sensor that waits in the DAG's only slot."""
+
+        async def rerun():
+            set_state("running")
+            await asyncio.sleep(5)
+            set_state("success")
+
+        if self._plot.form == "sensor":
+            self._deployment.cleared.append(rerun)
+        else:
+            await rerun()
 
     async def _some_order(self):
         rng, plot = self._rng, self._plot

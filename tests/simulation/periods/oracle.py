@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tests.simulation.periods import dates
 from tests.simulation.periods.dates import FOREVER
+from tests.simulation.periods.trace import RACE_MS
 
 NEVER = (FOREVER, 0, 0)
 HISTORY_MS = 60 * 86_400_000  # for which Databricks keeps runs
@@ -152,7 +153,8 @@ class Course:
         orders, _ = self._trace.standing(self.period.label, self.turn, at_ms)
         readings = self.readings(arguments, arming)
         if self.held is None:
-            close = self.close(readings[0], arguments, orders, self._trace.edited_by_ms(at_ms))
+            waits_from_ms = FOREVER if arguments.get("in_order") else self._trace.edited_by_ms(at_ms)
+            close = self.close(readings[0], arguments, orders, waits_from_ms)
             return FOREVER if self._stays_off(at_ms, surely=False) else close[0]
         if self._needs_changed(readings[0]):
             return FOREVER
@@ -219,8 +221,13 @@ class Course:
         waived = [after(order.planned_ms) for order in waivers if order.waives(*slot.key)]
         return min([NEVER, *waived, *[after(dates.due_ms(arguments, self.period))] * slot.job.get("optional", False)])
 
-    def reruns_ms(self, slots):
-        """P5."""
+    def reruns_ms(self, slots, claimed_ms=None):
+        """P5. Without those that a drop may have dismissed or, for a claim, those that it surely has."""
+        drops = [drop for drop in self._trace.dismissals(self.period.label, self.turn) if drop.dismisses == "reruns"]
+        if claimed_ms is None:
+            dismissed_ms = max((drop.stored_ms + self._trace.skew_ms for drop in drops), default=0)
+        else:
+            dismissed_ms = max((drop.planned_ms for drop in drops if drop.stored_ms < claimed_ms - RACE_MS), default=0)
         own = (slot for slot in slots if not slot.span.is_coarser_than(self.period))
         armed_ms = {job_id: ms for arming in self._trace.armings[::-1] for job_id, ms in arming.from_ms.items()}
         return [
@@ -228,6 +235,7 @@ class Course:
             for slot in own
             for end in slot.ends
             if end[::2] > (self.held.get(slot.key) or (0, 0)) and end[0] >= armed_ms.get(slot.key[0], FOREVER)
+            if end[0] > dismissed_ms
         ]
 
     def reported_reruns_ms(self, arguments):
@@ -278,7 +286,7 @@ class Course:
         _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
         firsts, last = [after(order.planned_ms) for order in orders if order.verb == "redo"], NEVER
         if claim.arguments.get("on_rerun") == "refire":
-            if reruns := self.reruns_ms(slots):
+            if reruns := self.reruns_ms(slots, claim.at_ms):
                 # The active runs of a job that it goes without cannot hold it.
                 seen = [slot for slot in slots if not self._goes_unread(slot, min(reruns), claim)]
                 firsts.append(after(self._refire_ms(seen, claim.arguments, orders, min(reruns), min(reruns))))
@@ -302,14 +310,15 @@ class Course:
         edited_ms = max(self._trace.last_edit_ms(claim.at_ms), claim.arming.at_ms) + self._trace.skew_ms
         edits = [edit for edit in self._trace.edits if edit.at_ms <= claim.at_ms]
         needed = [self._oracle.slots(self.period, edit.arguments, None, counts_earlier_runs=True) for edit in edits]
-        return [ms for ms in self.reruns_ms(chain(*needed)) if edits[1:] and ms <= edited_ms]
+        return [ms for ms in self.reruns_ms(chain(*needed), claim.at_ms) if edits[1:] and ms <= edited_ms]
 
     def _as_seen(self, last, claim):
         """No cut lies after the claim. One from before an edit or the arming may reach up to that."""
         trace = self._trace
         edited = after(trace.last_edit_ms(claim.at_ms) + trace.skew_ms)
         armed_ms = claim.arming.from_ms.values()
-        last = NEVER if claim.arguments.get("on_backlog") == "latest" else max(last, edited, after(max(armed_ms) - 1))
+        takes_newest = claim.arguments.get("on_backlog") == "latest" or claim.arguments.get("in_order")
+        last = NEVER if takes_newest else max(last, edited, after(max(armed_ms) - 1))
         return min(last, after(claim.at_ms + trace.skew_ms))
 
     def _refire_ms(self, slots, arguments, waivers, since_ms, from_ms):

@@ -39,6 +39,14 @@ def clock_changes_ms(zone):
     ]
 
 
+def _later(due):
+    """By 90 minutes, which is more than any change of the clocks, but on the same day."""
+    if not isinstance(due, str):
+        return due + 5400
+    minutes = min(60 * int(due[-5:-3]) + int(due[-2:]) + 90, 24 * 60 - 1)
+    return f"{due[:-5]}{minutes // 60:02}:{minutes % 60:02}"
+
+
 class Plot:
     def __init__(self, world):
         self.world = world
@@ -71,6 +79,7 @@ class Plot:
             self.edits.append(Edit(at_ms, self._edited(deepcopy(self.edits[-1].arguments))))
         # The record of alerts goes with the state, so those may then be repeated.
         self.deletions_ms = sorted(self.some_ms(0.05) for _ in range(rng.choice([0, 0, 1, 2]) * (not self.has_alerts)))
+        self._draw_results(Random(f"{world.seed}/results"))
 
     @property
     def changes_meaning(self):
@@ -81,6 +90,17 @@ class Plot:
 
     def some_ms(self, earliest=0.0, latest=1.0):
         return self.opening_ms + round(1000 * self.span_seconds * self.rng.uniform(earliest, latest))
+
+    def _draw_results(self, rng):
+        """Whether DAG runs take a while and may fail, and the arguments that go by that."""
+        self.has_results = rng.random() < 0.5
+        in_order, has_finish_by = (
+            self.kind in dates.UNITS and self.has_results and rng.random() < p for p in (0.6, 0.5)
+        )
+        alone = self._some_due() if has_finish_by else None
+        for edit in self.edits:
+            edit.arguments.update({"in_order": True} if in_order else {})
+            edit.arguments.update({"finish_by": _later(edit.arguments.get("due", alone))} if has_finish_by else {})
 
     def _some_pivot_ms(self):
         """A change of the clocks, or a midnight: next to that or to a feast, or at the end of a period."""

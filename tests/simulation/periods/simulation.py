@@ -47,7 +47,9 @@ class Simulation:
             else rng.choice([0, 8]) / plot.poke_seconds
         }
         self.deployment = Deployment(world, self.trace, takes_orders=plot.has_orders, sweep=plot.sweep, **budgets)
-        self.deployment.wait_for_termination = False
+        self.deployment.wait_for_termination = plot.has_results
+        self.on_call = OnCall(plot, self.deployment)
+        self.deployment.finish = self.on_call.finish if plot.has_results else None
         if plot.has_alerts and not mutes_alerts:
             self.deployment.on_alert = self.deployment.receive
         self._is_stormy = rng.random() < 0.8
@@ -62,7 +64,12 @@ class Simulation:
     def _muted_faults(self):
         """Where the rules leave no choice, the firings are the same without `on_alert`. Elsewhere both are judged."""
         plot = self.plot
-        if not self.deployment.on_alert or plot.has_orders or plot.edits[1:] or "on_backlog" in plot.arguments:
+        if (
+            not self.deployment.on_alert
+            or plot.has_orders
+            or plot.edits[1:]
+            or plot.arguments.keys() & {"on_backlog", "in_order"}
+        ):
             return
         muted = Simulation(self.world.seed, mutes_alerts=True)
         yield from muted.run()
@@ -76,7 +83,7 @@ class Simulation:
         await asyncio.sleep(plot.opening_ms / 1000 - EPOCH)
         async with asyncio.TaskGroup() as tasks:
             storm = [TracedStorm(plot, deployment).blow()] if self._is_stormy else []
-            orders = [OnCall(plot, deployment).work()] if plot.has_orders else []
+            orders = [self.on_call.work()] if plot.has_orders else []
             span = asyncio.sleep(plot.span_seconds + SKEW_MS / 1000)
             events = asyncio.gather(*storm, *orders, self._edit(), self._lose_state(), self._fill_dag(), span)
             dag = tasks.create_task(deployment.sensor_dag() if plot.form == "sensor" else deployment.asset_dag())
@@ -110,6 +117,8 @@ class Simulation:
         for _ in range(PATIENCE_POLLS):
             before = len(trace.claims)
             await asyncio.sleep(1.1 * self.plot.poke_seconds)
+            while await self.deployment.finished():  # noqa: ASYNC110  in order, each period waits for the DAG run before it
+                await asyncio.sleep(self.plot.poke_seconds)
             if len(trace.claims) == before:
                 alerts_as = self.deployment.on_alert and self.plot.form
                 faults = [

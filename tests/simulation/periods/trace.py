@@ -54,6 +54,7 @@ class Given(NamedTuple):
     planned_ms: int
     stored_ms: int
     turn: int  # how many firings of its subject had been claimed when it was planned
+    dismisses: str = ""  # what the one who gave a drop was told that it would dismiss, if its subject had fired
 
     def waives(self, job_id, slot=None):
         return self.verb == "waive" and self.job_id == job_id and self.slot in (None, slot)
@@ -89,6 +90,7 @@ class Trace:
     armings: list[Arming] = field(default_factory=list)
     orders: list[Given] = field(default_factory=list)
     claims: list[Claimed] = field(default_factory=list)
+    states: dict[str, list[tuple[int, str]]] = field(default_factory=dict)  # of each firing's DAG run, and since when
     notices: set[str] = field(default_factory=set)
     spoiled: list[tuple[int, str]] = field(default_factory=list)  # when a connection's request or look-up failed
     failed_look_ups: list[tuple[int, str]] = field(default_factory=list)
@@ -104,6 +106,13 @@ class Trace:
 
     def claims_of(self, subject):
         return [claim for claim in self.claims if claim.subject == subject]
+
+    def state_of(self, claim, at_ms):
+        return next((state for ms, state in reversed(self.states.get(claim.firing_id, ())) if ms <= at_ms), "running")
+
+    def dismissals(self, subject, turn):
+        """The drops that were given for that firing of the subject, counted from 1."""
+        return [order for order in self.orders if (order.subject, order.turn) == (subject, turn) and order.dismisses]
 
     def was_unreadable(self, job, from_ms, until_ms):
         """Whether it may have counted as that at some moment in between. It does until a poll gets through."""
@@ -166,7 +175,10 @@ class Trace:
         """The waivers and redos for that firing of the subject: those that it must obey, and all that it may."""
         own = (order for order in self.orders if (order.subject, order.turn) == (subject, turn))
         may = [order for order in own if order.verb != "drop" and order.stored_ms <= at_ms]
-        return [order for order in may if order.stored_ms < at_ms - RACE_MS and not self._has_ended(order, at_ms)], may
+        drops = [drop for drop in self.dismissals(subject, turn) if drop.dismisses == "reruns"]
+        may = [o for o in may if not any(o.number < d.number and d.stored_ms < at_ms - RACE_MS for d in drops)]
+        must = [o for o in may if not any(o.number < d.number and d.stored_ms <= at_ms for d in drops)]
+        return [order for order in must if order.stored_ms < at_ms - RACE_MS and not self._has_ended(order, at_ms)], may
 
     def _has_ended(self, order, at_ms):
         """A waiver ends once an edit has removed its job, or changed its filter, or made its period a day off."""
@@ -196,5 +208,7 @@ class Trace:
         return not was_rerun and all(each.verb != "redo" for each in earlier)
 
     def dropped_ms(self, subject):
-        drops = (order for order in self.orders if (order.verb, order.subject) == ("drop", subject))
+        drops = (
+            order for order in self.orders if (order.verb, order.subject) == ("drop", subject) and not order.dismisses
+        )
         return min((order.stored_ms for order in drops if not self.has_lost(order)), default=None)

@@ -3,6 +3,7 @@
 engine     the interface, and one evaluation step by step
 replay     when a group closes
 waivers    the runs that a waiver stands for
+pairing    whether the jobs have got out of step
 diagnosis  what each job lacks
 edits      what an edit keeps
 """

@@ -8,6 +8,7 @@ from airflow_provider_xws.core.engine.arrival import Arrival
 from airflow_provider_xws.core.engine.evaluation import Evaluation, Verdict
 from airflow_provider_xws.core.engine.groups import edits, waivers
 from airflow_provider_xws.core.engine.groups.diagnosis import diagnose
+from airflow_provider_xws.core.engine.groups.pairing import pairing_after
 from airflow_provider_xws.core.engine.groups.replay import Replayed, order_arrivals, replay
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Cursor, Edit, Group, Lane, cursor_from
@@ -124,6 +125,7 @@ def _moved(
         groups=choice.replayed.groups,
         fired_ms=choice.firing.closed_ms if choice.firing else cursor.fired_ms,
         orders=choice.replayed.orders,
+        pairing=pairing_after(barrier, cursor, snapshots, choice.firing) if choice.firing else cursor.pairing,
         passed_ms=max([choice.replayed.passed_ms, *(run.end_ms for runs in passed.values() for run in runs)]),
     ).with_notices(*choice.replayed.notices)
 
@@ -155,6 +157,14 @@ def settle(cursor: Cursor, firing: Firing) -> Cursor:
     return cursor
 
 
+def holds_later(barrier: Barrier, cursor: Cursor, firing: Firing) -> bool:
+    return False
+
+
+def outdate_later(barrier: Barrier, cursor: Cursor, firing: Firing) -> Cursor:
+    return cursor
+
+
 def pass_over(barrier: Barrier, cursor: Cursor, firing: Firing) -> Cursor:
     """The group holds its new runs again."""
     if not (held := refire.by_target(barrier, firing)):
@@ -166,6 +176,10 @@ def drop(cursor: Cursor, subject: str) -> Cursor:
     groups = {name: group for name, group in cursor.groups.items() if name != subject}
     dropped = (*cursor.orders.dropped, subject)[-MAX_DROPPED_GROUPS:]
     return cursor._replace(groups=groups, orders=cursor.orders._replace(dropped=dropped))
+
+
+def dismiss_reruns(cursor: Cursor, subject: str, at_ms: int) -> Cursor:
+    return cursor
 
 
 def is_dropped(cursor: Cursor, subject: str) -> bool:

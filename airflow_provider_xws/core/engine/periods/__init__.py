@@ -6,6 +6,7 @@ replay     one evaluation, step by step: which period fires next, and with which
 review     which periods are open, and which are skipped, outdated or have expired
 closing    when one period closes
 reruns     how a rerun puts that off
+sequence   which earlier period holds it, under `in_order`
 reading    when a close is final
 needs      which slots a period needs
 slots      the completions of each slot

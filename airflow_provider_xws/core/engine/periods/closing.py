@@ -28,6 +28,7 @@ class Closing(NamedTuple):
     held_by: Mapping[Need, Run] = {}  # the reruns that are active, or have failed with no success since
     orders: tuple[Order, ...] = ()  # the waivers and the redo that stand for it
     complete_ms: int | None = None  # when it first had all its runs, once that is certain
+    closed_ms: int | None = None  # under `in_order`, when it first closed. Reruns may have put it off since
 
     @property
     def at_ms(self) -> int:

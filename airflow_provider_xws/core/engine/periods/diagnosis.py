@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from airflow_provider_xws.core.engine.diagnosis import Diagnosis, EmptySlot, OpenPeriod, Reason, why_idle
+from airflow_provider_xws.core.engine.periods import sequence
 from airflow_provider_xws.core.engine.periods.closing import Closing, waiver_of
 from airflow_provider_xws.core.engine.periods.needs import Need
 from airflow_provider_xws.core.engine.periods.reading import Reading
@@ -17,6 +18,7 @@ _URGENCY = ("mismatch", "other_parameters", "running")
 
 def diagnose_periods(reading: Reading, cursor: Cursor, waiting: Sequence[Closing]) -> Diagnosis:
     barrier, snapshots = reading.barrier, reading.snapshots
+    holders = sequence.holders(barrier, cursor, waiting)
 
     @cache
     def attempts(position: int) -> dict[str | None, Reason]:
@@ -43,8 +45,9 @@ def diagnose_periods(reading: Reading, cursor: Cursor, waiting: Sequence[Closing
             due_ms=barrier.period_rules.due_ms(closing.period),
             needed=len(closing.slots),
             empty=tuple(map(empty_slot, empty)),
-            closed_ms=closing.at_ms if closing.is_in_sight else None,
+            closed_ms=closing.closed_ms or (closing.at_ms if closing.is_in_sight else None),
             again=closing.again,
+            holder=sequence.holder_of(closing.period, holders),
         )
 
     groups = {closing.period: _held(barrier, closing) for closing in waiting}

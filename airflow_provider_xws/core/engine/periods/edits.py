@@ -50,7 +50,8 @@ def _periods(edit: Edit) -> Periods:
         if period.contains(slot) and not life.is_settled(periods, period):
             awaited = ranges.plus(awaited, period)
     # Other jobs, or other runs of them, make a period complete at another moment.
-    return life.in_zone(periods._replace(awaited=awaited, complete_ms={}), rules.zone)
+    periods = periods._replace(awaited=awaited, complete_ms={}, closed_ms={}, reach_ms=life.reach_ms(periods))
+    return life.in_zone(periods, rules.zone)
 
 
 def _stays(edit: Edit, target: Target) -> bool:

@@ -6,7 +6,7 @@ from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.engine import filing, lanes
 from airflow_provider_xws.core.engine.evaluation import Evaluation, Verdict
-from airflow_provider_xws.core.engine.periods import edits, life, start
+from airflow_provider_xws.core.engine.periods import edits, life, sequence, start
 from airflow_provider_xws.core.engine.periods.diagnosis import diagnose_periods
 from airflow_provider_xws.core.engine.periods.reading import Reading
 from airflow_provider_xws.core.engine.periods.replay import replay
@@ -38,7 +38,9 @@ def evaluate(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot], ho
     cursor = settle(unsettled, found.firing) if found.firing else unsettled
 
     diagnosis = diagnose_periods(reading, cursor, found.waiting)
-    deadlines_ms = {each.deadline_ms for each in diagnosis.periods if not each.again}
+    deadlines_ms = {
+        each.deadline_ms for each in diagnosis.periods if not each.again and (each.lacking or not each.holder)
+    }
     return Verdict(
         firing=found.firing,
         cursor=cursor,
@@ -72,6 +74,17 @@ def settle(cursor: Cursor, firing: Firing) -> Cursor:
     )
 
 
+def holds_later(barrier: Barrier, cursor: Cursor, firing: Firing) -> bool:
+    periods = cursor.period_states
+    return sequence.holds_later(barrier, periods, labelled(periods.zone, firing.period))
+
+
+def outdate_later(barrier: Barrier, cursor: Cursor, firing: Firing) -> Cursor:
+    periods = cursor.period_states
+    later = sequence.fired_after(barrier, periods, labelled(periods.zone, firing.period))
+    return cursor._replace(periods=life.outdated_by_redo(periods, later, firing.closed_ms))
+
+
 def pass_over(barrier: Barrier, cursor: Cursor, firing: Firing) -> Cursor:
     """If it is outdated, that is only reported from now on."""
     periods = cursor.period_states
@@ -84,6 +97,11 @@ def pass_over(barrier: Barrier, cursor: Cursor, firing: Firing) -> Cursor:
 def drop(cursor: Cursor, subject: str) -> Cursor:
     periods = cursor.period_states
     return cursor._replace(periods=life.dropped(periods, labelled(periods.zone, subject)))
+
+
+def dismiss_reruns(cursor: Cursor, subject: str, at_ms: int) -> Cursor:
+    periods = cursor.period_states
+    return cursor._replace(periods=life.dismissed(periods, labelled(periods.zone, subject), at_ms))
 
 
 def is_dropped(cursor: Cursor, subject: str) -> bool:

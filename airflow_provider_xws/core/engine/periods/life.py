@@ -7,9 +7,12 @@ PERIOD   awaited, and its firing is claimed              fired
          fired, and a run for it ends                    outdated
          outdated, and its next firing is claimed        fired
          outdated for 60 days, or reset                  fired, with its reruns forgotten
-         any, and somebody drops it                      dropped, for good
+         fired, and an earlier one fires again in order  outdated, until it has fired again too
+         outdated, and somebody drops it                 fired, with its reruns dismissed. They are kept for a redo
+         not fired, and somebody drops it                dropped, for good
 """
 
+from collections.abc import Iterable, Mapping
 from functools import reduce
 
 from airflow_provider_xws.core.calendar import ranges
@@ -19,6 +22,8 @@ from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 
 MAX_RANGES_OFF = 30  # half a year of weekends
+MAX_RANGES_EXPIRED = 30
+MAX_DISMISSED = 50
 
 
 def is_settled(periods: Periods, period: Period) -> bool:
@@ -30,6 +35,9 @@ def fired(periods: Periods, period: Period) -> Periods:
         fired=ranges.plus(periods.fired, period),
         reruns_forgotten=ranges.minus(periods.reruns_forgotten, period),
         skipped=tuple(firing for firing in periods.skipped if firing.period != period.label),
+        expired=ranges.minus(periods.expired, period),
+        dismissed_ms=_without(periods.dismissed_ms, period),
+        after_redo=ranges.minus(periods.after_redo, period),
     )
 
 
@@ -46,7 +54,20 @@ def passed_as_day_off(periods: Periods, period: Period) -> Periods:
 
 
 def expired(periods: Periods, period: Period) -> Periods:
-    return _not_awaited(periods, period)
+    return _not_awaited(periods, period)._replace(expired=ranges.plus(periods.expired, period)[-MAX_RANGES_EXPIRED:])
+
+
+def outdated_by_redo(periods: Periods, later: Iterable[Period], at_ms: int) -> Periods:
+    after_redo = reduce(ranges.plus, later, periods.after_redo)
+    return periods if after_redo == periods.after_redo else periods._replace(after_redo=after_redo, redo_ms=at_ms)
+
+
+def dismissed(periods: Periods, period: Period, at_ms: int) -> Periods:
+    dismissed_ms = {**_without(periods.dismissed_ms, period), period.label: at_ms}
+    periods = periods._replace(dismissed_ms=dismissed_ms, after_redo=ranges.minus(periods.after_redo, period))
+    if len(dismissed_ms) > MAX_DISMISSED:
+        periods = reruns_forgotten(periods, labelled(periods.zone, next(iter(dismissed_ms))))
+    return outdated(periods, period, None)
 
 
 def outdated(periods: Periods, period: Period, reruns: Outdated | None) -> Periods:
@@ -58,11 +79,15 @@ def outdated(periods: Periods, period: Period, reruns: Outdated | None) -> Perio
 def reruns_forgotten(periods: Periods, period: Period) -> Periods:
     """It stays outdated, but cannot fire again."""
     forgotten = ranges.plus(periods.reruns_forgotten, period)
-    return outdated(periods, period, None)._replace(reruns_forgotten=forgotten)
+    dismissed_ms = _without(periods.dismissed_ms, period)
+    return outdated(periods, period, None)._replace(reruns_forgotten=forgotten, dismissed_ms=dismissed_ms)
 
 
 def all_reruns_forgotten(periods: Periods) -> Periods:
-    return reduce(reruns_forgotten, [labelled(periods.zone, label) for label in periods.outdated], periods)
+    """Those that were dismissed stay so."""
+    dismissed_ms = {label: ms for label, ms in periods.dismissed_ms.items() if label not in periods.outdated}
+    rerun = [labelled(periods.zone, label) for label in (*periods.outdated, *dismissed_ms)]
+    return reduce(reruns_forgotten, rerun, periods)._replace(dismissed_ms=dismissed_ms)
 
 
 def dropped(periods: Periods, period: Period) -> Periods:
@@ -72,8 +97,20 @@ def dropped(periods: Periods, period: Period) -> Periods:
 
 
 def _not_awaited(periods: Periods, period: Period) -> Periods:
-    complete_ms = {label: moment_ms for label, moment_ms in periods.complete_ms.items() if label != period.label}
-    return periods._replace(awaited=ranges.minus(periods.awaited, period), complete_ms=complete_ms)
+    return periods._replace(
+        awaited=ranges.minus(periods.awaited, period),
+        complete_ms=_without(periods.complete_ms, period),
+        closed_ms=_without(periods.closed_ms, period),
+    )
+
+
+def _without(moments_ms: Mapping[str, int], period: Period) -> dict[str, int]:
+    return {label: moment_ms for label, moment_ms in moments_ms.items() if label != period.label}
+
+
+def reach_ms(periods: Periods) -> int:
+    """Earlier periods are from before the arming's reach."""
+    return periods.reach_ms or min((start_ms for start_ms, _ in (*periods.awaited, *periods.fired)), default=0)
 
 
 def in_zone(periods: Periods, zone: str) -> Periods:
@@ -98,4 +135,9 @@ def in_zone(periods: Periods, zone: str) -> Periods:
         days_off=moved(periods.days_off),
         outdated={labelled(zone, label).label: each for label, each in periods.outdated.items()},
         complete_ms={},
+        closed_ms={},
+        expired=moved(periods.expired),
+        dismissed_ms={labelled(zone, label).label: ms for label, ms in periods.dismissed_ms.items()},
+        reach_ms=periods.reach_ms and moved_ms(periods.reach_ms),
+        after_redo=moved(periods.after_redo),
     )

@@ -119,7 +119,7 @@ class Reading:
             completions=tuple(completions),
             period=closing.period.label,
             missing=tuple(missing),
-            at_ms=closing.at_ms,
+            at_ms=closing.closed_ms or closing.at_ms,
             again=closing.again,
             orders=closing.orders,
         )

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser
-from airflow_provider_xws.core.engine.periods import life
+from airflow_provider_xws.core.engine.periods import life, sequence
 from airflow_provider_xws.core.engine.periods.closing import NEVER, Closing, Place, own_arrivals, place_of, start_of
 from airflow_provider_xws.core.engine.periods.reading import Reading
 from airflow_provider_xws.core.engine.periods.review import review
 from airflow_provider_xws.core.engine.periods.slots import LIFE_MS
+from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Cursor, Outdated, Periods
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.runs import Run
@@ -34,6 +35,8 @@ def replay(reading: Reading, cursor: Cursor) -> PeriodReplay:
     periods, orders, closings, expired = review(reading, cursor.period_states, cursor.orders)
 
     ready = sorted(filter(reading.is_final, closings), key=lambda closing: (closing.at_ms, closing.period))
+    if reading.barrier.in_order:
+        ready = _in_order(reading.barrier, cursor._replace(periods=periods), closings, ready)
     fires = ready[0] if ready else None
     waiting = [closing for closing in closings if closing is not fires]
     if fires and reading.barrier.wants_newest:
@@ -46,6 +49,7 @@ def replay(reading: Reading, cursor: Cursor) -> PeriodReplay:
     periods = periods._replace(
         is_skipping=periods.is_skipping and _may_yet_skip(reading, waiting),
         complete_ms={each.period.label: each.complete_ms for each in closings if each.complete_ms is not None},
+        closed_ms={each.period.label: each.closed_ms for each in closings if each.closed_ms is not None},
     )
     # The period that fires keeps its runs too. Until it is claimed, an edit or an order may call for others.
     still_open = {closing.period.label for closing in closings}
@@ -71,6 +75,13 @@ def replay(reading: Reading, cursor: Cursor) -> PeriodReplay:
         failed_reruns=[run for closing in closings for run in closing.held_by.values() if not run.active],
         notices=tuple(notices),
     )
+
+
+def _in_order(barrier: Barrier, cursor: Cursor, closings: Sequence[Closing], final: Sequence[Closing]) -> list[Closing]:
+    """Those of the final ones that wait for nothing but each other, oldest first."""
+    passing = {closing.period for closing in final}
+    holders = sequence.holders(barrier, cursor, [each for each in closings if each.period not in passing], final)
+    return [each for each in closings if each.period in passing and not sequence.holder_of(each.period, holders)]
 
 
 def _newest(reading: Reading, closing: Closing) -> Closing:
@@ -102,7 +113,7 @@ def _limits(reading: Reading, waiting: Sequence[Closing], fires: Closing | None)
     """By position and slot, up to where completions cannot be reruns of a firing which is yet to come."""
     limits: dict[tuple[int, str], Place] = {}
     for closing in waiting:
-        limit = reading.sure_to_count(closing)
+        limit = NEVER if closing.closed_ms else reading.sure_to_count(closing)
         for position, slot in closing.slots:
             limits[position, slot.label] = min(limits.get((position, slot.label), NEVER), limit)
     if fires is None:
@@ -127,4 +138,4 @@ def _may_yet_skip(reading: Reading, waiting: Sequence[Closing]) -> bool:
 def _may_need_runs(reading: Reading, periods: Periods, period: Period) -> bool:
     """For a period that is not open. A day off that has not passed may yet become a working day."""
     may_be_expected = period.end_ms > reading.now_ms and not life.is_settled(periods, period)
-    return may_be_expected or period.label in periods.outdated
+    return may_be_expected or period.label in periods.outdated or period.label in periods.dismissed_ms

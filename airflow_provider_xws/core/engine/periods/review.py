@@ -1,10 +1,10 @@
 """Goes through the periods that may have changed. Each stays open, or takes its next step in `life`."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from airflow_provider_xws.core.calendar import ranges
-from airflow_provider_xws.core.calendar.periods import Period, is_coarser, labelled, overlapping
+from airflow_provider_xws.core.calendar.periods import Period, is_coarser, labelled, within
 from airflow_provider_xws.core.engine.periods import life
 from airflow_provider_xws.core.engine.periods.closing import (
     Closing,
@@ -54,15 +54,12 @@ def _in_play(reading: Reading, periods: Periods, orders: Applied) -> list[Period
     """Those that have begun and are awaited, the next that is expected, and those that a run or an order is for."""
     barrier, rules = reading.barrier, reading.barrier.period_rules
 
-    def within(spans: ranges.Ranges, start_ms: int = 0, end_ms: int = FAR_FUTURE_MS) -> Iterator[Period]:
-        for start, end in spans:
-            yield from overlapping(rules.zone, rules.unit, max(start, start_ms), min(end, end_ms))
-
+    periods_in = partial(within, rules.zone, rules.unit)
     labels = *periods.outdated, *(order.subject for order in orders.standing)
     found = {labelled(periods.zone, label) for label in labels}
-    found.update(within(periods.awaited, end_ms=reading.begun_ms))
+    found.update(periods_in(periods.awaited, end_ms=reading.begun_ms))
 
-    ahead = within(periods.awaited, start_ms=reading.begun_ms) if reading.begun_ms else ()
+    ahead = periods_in(periods.awaited, start_ms=reading.begun_ms) if reading.begun_ms else ()
     if upcoming := next_expected(barrier, (period for period in ahead if period not in found)):
         found.add(upcoming)
     elif barrier.window and barrier.window.period:
@@ -71,9 +68,9 @@ def _in_play(reading: Reading, periods: Periods, orders: Applied) -> list[Period
     for slot in reading.table.slots():
         if is_coarser(slot.unit, rules.unit):
             unfired = tuple(ranges.gaps(periods.fired, slot.start_ms, slot.end_ms))
-            found.update(within(unfired, end_ms=reading.now_ms))
+            found.update(periods_in(unfired, end_ms=reading.now_ms))
         else:
-            found.update(within(((slot.start_ms, slot.end_ms),)))
+            found.update(periods_in(((slot.start_ms, slot.end_ms),)))
     closed = periods.dropped, periods.days_off
     return sorted(period for period in found if not any(ranges.has(spans, period) for spans in closed))
 
@@ -87,6 +84,9 @@ def _step(reading: Reading, periods: Periods, period: Period, orders: tuple[Orde
     closing = _first_closing(reading, periods, period, slots, orders)
     if periods.is_skipping and reading.is_before_arming(closing.at) and reading.is_final(closing):
         return _after_firing(reading, life.skipped(periods, period, reading.firing_of(closing)), period, orders)
+
+    if reading.barrier.in_order and (closed := _closed_in_order(reading, periods, closing)):
+        return _Step(periods, closed)
 
     expiry_ms = _expiry_ms(reading, periods, period, orders)
     if expiry_ms is None:
@@ -118,6 +118,18 @@ def _first_closing(
     return closing._replace(complete_ms=complete_ms) if is_certain or reading.is_final(closing) else closing
 
 
+def _closed_in_order(reading: Reading, periods: Periods, closing: Closing) -> Closing | None:
+    """Once it has closed, it may wait for days. So it goes on taking newer runs, and every rerun holds it."""
+    period, slots = closing.period, closing.slots
+    waived = reading.waived(slots, closing.orders)
+    complete = first_closing(reading.barrier, period, slots, reading.read_ms, waived)
+    closed_ms = periods.closed_ms.get(period.label) or (reading.is_final(closing) and closing.at_ms)
+    if not (closed_ms and complete.is_in_sight):
+        return None
+    latest = reading.reruns.first_firing(complete, FAR_FUTURE_MS, waived)
+    return latest._replace(orders=closing.orders, complete_ms=closing.complete_ms, closed_ms=closed_ms)
+
+
 def _when_complete(reading: Reading, complete: Closing, noted_ms: int | None) -> tuple[int, bool]:
     """When the period first had all its runs, and whether no later read can change that.
 
@@ -133,7 +145,7 @@ def _when_complete(reading: Reading, complete: Closing, noted_ms: int | None) ->
 
 def _expiry_ms(reading: Reading, periods: Periods, period: Period, orders: tuple[Order, ...]) -> int | None:
     """None if it is not open: it is not awaited, and no run or order has come just for it."""
-    if reading.barrier.window:
+    if reading.barrier.window or (reading.barrier.in_order and ranges.has(periods.awaited, period)):
         return FAR_FUTURE_MS
     moments_ms = [order.at_ms for order in orders]
     if ranges.has(periods.awaited, period):
@@ -163,7 +175,9 @@ def _with_reruns(reading: Reading, periods: Periods, period: Period, slots: Slot
     if noted and read_ms > noted.since_ms and all(arrival.end_ms < noted.since_ms for arrival in arrivals):
         periods, noted = life.outdated(periods, period, None), None  # after an edit, its rerun no longer counts
 
-    first_rerun_ms = min((arrival.end_ms for arrival in arrivals if reading.is_rerun(arrival)), default=None)
+    dismissed_ms = periods.dismissed_ms.get(period.label, 0)
+    reruns_ms = (arrival.end_ms for arrival in arrivals if reading.is_rerun(arrival) and arrival.end_ms > dismissed_ms)
+    first_rerun_ms = min(reruns_ms, default=None)
     since_ms = noted.since_ms if noted else first_rerun_ms
     if since_ms is None:
         return _Step(periods)

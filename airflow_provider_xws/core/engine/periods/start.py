@@ -23,7 +23,9 @@ def first_armed(barrier: Barrier, cursor: Cursor, old: Periods | None) -> Cursor
     settled = tuple(sorted(kept.fired + kept.dropped))
     awaited = tuple(ranges.gaps(settled, first.start_ms, FAR_FUTURE_MS))
     skipped = tuple(firing for firing in kept.skipped if firing.closed_ms > cursor.armed_ms - HISTORY_MS)
-    periods = all_reruns_forgotten(kept)._replace(awaited=awaited, skipped=skipped, is_skipping=True, complete_ms={})
+    periods = all_reruns_forgotten(kept)._replace(
+        awaited=awaited, skipped=skipped, is_skipping=True, complete_ms={}, closed_ms={}, reach_ms=first.start_ms
+    )
     return _reaching_back(barrier, cursor._replace(periods=periods))
 
 
