@@ -90,6 +90,8 @@ def run(arguments: argparse.Namespace) -> int:
         print_table(("Order", "Given", "What", "By", "Reason", "Outcome"), map(partial(_order_row, zone), fates))
     else:
         say("\n\n".join("\n  ".join(_lines(each, zone, every_run=bool(subject))) for each in receipts))
+    if (is_range or arguments.csv) and any(each.sequence > MOST_RECEIPTS for each in entry.facts.followed):
+        warn(f"A barrier keeps its last {MOST_RECEIPTS} receipts, and this one has had more. Older ones are not here.")
     if has_older and not arguments.json:
         warn(f"Older {kind} are on --page {number + 1}.", "dim")
     return Exit.OK

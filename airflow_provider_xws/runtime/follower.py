@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.errors import StateError
-from airflow_provider_xws.core.model.result import DagRunState, Followed, LaunchOutcome
+from airflow_provider_xws.core.model.result import DagRunState, Followed, LaunchOutcome, instance_name
 from airflow_provider_xws.core.protocol import following
 from airflow_provider_xws.core.stored.records import Progress
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, SECOND
@@ -99,9 +99,18 @@ class Follower:
         run = await self._records.dag_run(firing)
         names = [name for name in run.tasks if firing.is_launch(name)] if run else firing.launch_ids
         outcomes = [await self._records.outcome(firing, name) for name in names]
+        for task_id in () if run else firing.launch_ids:
+            outcomes += await self._mapped_outcomes(firing, task_id)
         launches, earlier = tuple(filter(None, outcomes)), self._seen.get(firing.firing_id)
         is_unfinished = results.as_seen(firing, run, launches).finished_ms is None
         return _Sighting(now_ms, run, launches, now_ms if is_unfinished else earlier.unfinished_ms if earlier else 0)
+
+    async def _mapped_outcomes(self, firing: Followed, task_id: str) -> list[LaunchOutcome]:
+        """Only the DAG run said how many there are."""
+        found: list[LaunchOutcome] = []
+        while outcome := await self._records.outcome(firing, instance_name(task_id, len(found))):
+            found.append(outcome)
+        return found
 
 
 _busy: WeakKeyDictionary[Pollers, WeakSet[Follower]] = WeakKeyDictionary()

@@ -38,7 +38,7 @@ class Desk:
     def __init__(self, xws, run_dag, company, kind="sensor", *, launches=False, **options):
         self.xws, self.run_dag, self.company, self.kind = xws, run_dag, company, kind
         self.name, self.task_id = ("inputs", "claim") if kind == "asset" else ("close/wait", "wait")
-        self.dag = parse(_dag(kind, launches, {"jobs": [EU, US], "poke_interval": 0.2} | options))
+        self.dag = parse(barrier_dag(kind, launches, {"jobs": [EU, US], "poke_interval": 0.2} | options))
         self.look()
         company.advance(2)
 
@@ -88,7 +88,7 @@ def audit_log():
         return [(row.event, row.owner, row.dag_id, row.task_id, json.loads(row.extra)) for row in rows]
 
 
-def _dag(kind, launches, options):
+def barrier_dag(kind, launches, options):
     asset = job_completion_asset("inputs", **options) if kind == "asset" else None
     with DAG("close", schedule=asset and [asset], is_paused_upon_creation=False) as dag:
         if asset:

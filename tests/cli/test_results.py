@@ -14,12 +14,12 @@ from airflow.models.variable import Variable
 from airflow.utils.session import create_session
 from sqlalchemy import delete, select, text, update
 
-from airflow_provider_xws import JobCompletionSensor
+from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
 from airflow_provider_xws.airflow_io.compat import HAS_STATE_STORES
 from airflow_provider_xws.airflow_io.database.tables import XComRow
 from airflow_provider_xws.core.stored import codec
 from airflow_provider_xws.core.stored.records import Receipts, State
-from tests.cli.desk import DAYS, GROUPS, KINDS, TODAY, YESTERDAY, day
+from tests.cli.desk import DAYS, GROUPS, KINDS, TODAY, YESTERDAY, barrier_dag, day
 from tests.support.barriers import Keys, parse, sensor_dag
 from tests.support.company import EU
 from tests.support.sdk import task
@@ -375,3 +375,57 @@ def test_a_range_is_waived_or_dropped_with_one_command(desk_for):
     assert "both --from and --to" in desk.refusal("drop", "--from", TODAY)
     assert "1 to 100" in desk.refusal("drop", "--from", TODAY, "--to", "2099-01-01")
     assert "No period of that range" in desk.refusal("drop", "--from", day(-2), "--to", YESTERDAY)
+
+
+def test_a_launch_that_never_ran_is_no_success_once_its_dag_run_is_gone(desk_for):
+    desk = desk_for(**CLOSE)
+    with desk.dag:
+        second = LaunchJobOperator(task_id="second", databricks_conn_id="finance", job_id=99)
+        desk.dag.get_task("launch") >> task(task_id="check")(lambda: 1 / 0)() >> second
+    fire(desk)
+    clean_database()
+    assert results(desk) == [(TODAY, "failed")]
+
+
+def test_a_mapped_launch_holds_no_later_date_once_its_dag_run_is_gone(desk_for):
+    desk = desk_for(**DAYS | {"lookback": timedelta(days=1)}, in_order=True)
+    launch = {"databricks_conn_id": "finance", "job_id": 99, "deferrable": False, "poke_interval": 0.2}
+    with desk.dag:
+        mapped = LaunchJobOperator.partial(task_id="launch", **launch).expand(job_parameters=[{"a": "1"}, {"a": "2"}])
+        desk.dag.get_task("wait") >> mapped
+    fire(desk, YESTERDAY)
+    clean_database()
+    fire(desk)
+    assert results(desk) == [(TODAY, "succeeded"), (YESTERDAY, "succeeded")]
+
+
+def test_a_dropped_failure_needs_attention_when_a_task_before_the_launch_fails_again(desk_for):
+    desk = desk_for(**CLOSE)
+    with desk.dag:
+        desk.dag.get_task("wait") >> task(task_id="prepare")(lambda: 1 / 0)() >> desk.dag.get_task("launch")
+    failed = fire(desk)
+    desk.order("drop", "--period", TODAY)
+    assert not is_failed(desk)
+    failed.clear("prepare")
+    assert is_failed(desk)
+
+
+def test_a_failure_can_be_dropped_after_its_date_became_a_holiday(desk_for):
+    desk = desk_for(**CLOSE)
+    fire(desk, YESTERDAY, "DRIVER_ERROR")
+    desk.dag = parse(barrier_dag("sensor", True, DAYS | {"lookback": timedelta(days=4), "holidays": [YESTERDAY]}))
+    desk.look()
+    assert (desk.order("drop", "--period", YESTERDAY).code, is_failed(desk)) == (0, False)
+
+
+def test_a_skipped_sensor_does_not_hide_what_is_overdue(desk_for):
+    desk = desk_for(**CLOSE, finish_by="D+1 00:00", soft_fail=True)
+    set_states(fire(desk, YESTERDAY).run_id, "running", launch="deferred")
+    desk.run()
+    assert status(desk) == (1, "overdue")
+
+
+def test_a_range_takes_a_longer_period_for_all_that_it_holds(desk_for):
+    desk = desk_for(**CLOSE)
+    fire(desk)
+    assert results(desk, "--from", TODAY[:7], "--to", TODAY[:7]) == [(TODAY, "succeeded")]

@@ -229,7 +229,7 @@ def test_the_report_has_an_expected_finish_and_the_job_that_decides_it():
     with_a_week_behind(story, (10, 150), (11, 30))
 
     async def script():
-        await story.complete("2026-12-01", "2026-12-02")
+        await story.complete("2026-12-01", "2026-12-02", "2026-12-03")
         await story.until(FRIDAY, 9.5)
 
     story.play("asset", script)
@@ -274,7 +274,7 @@ def test_at_risk_also_comes_for_finish_by_and_for_a_downstream_run_that_drags_on
     story = Close(finish_by="14:00", lasting=30 * MINUTE)
 
     async def script():
-        await story.complete("2026-12-01", "2026-12-02")
+        await story.complete("2026-12-01", "2026-12-02", "2026-12-03")
         await story.until(FRIDAY, 10)
         story.lasting = None
         await story.complete(FRIDAY)
@@ -284,3 +284,98 @@ def test_at_risk_also_comes_for_finish_by_and_for_a_downstream_run_that_drags_on
     assert story.told == [("at_risk", FRIDAY), ("overdue", FRIDAY)]
     assert story.alerts[0]["at"] < "15 13:00"
     assert "It has to finish by 2027-01-15 14:00 UTC." in story.alerts[0]["title"]
+
+
+@both_forms
+def test_a_drop_of_a_rerun_leaves_a_running_firing_followed(form):
+    story = Close(in_order=True)
+
+    async def script():
+        await story.complete(FRIDAY, FRIDAY, SATURDAY)
+        await story.order("drop", period=FRIDAY)
+        await asyncio.sleep(5 * MINUTE)
+        await story.end(FRIDAY, "failed")
+
+    story.play(form, script)
+    assert (story.claimed, story.told) == ([FRIDAY], [("outdated", FRIDAY), ("failed", FRIDAY)])
+
+
+@both_forms
+def test_a_dropped_failure_that_is_cleared_holds_later_dates_and_alerts_again(form):
+    story = Close(in_order=True)
+
+    async def script():
+        await story.complete(FRIDAY)
+        await story.end(FRIDAY, "failed")
+        await story.order("drop", period=FRIDAY)
+        await asyncio.sleep(5 * MINUTE)
+        await story.end(FRIDAY, "running")
+        await story.complete(SATURDAY)
+        await story.end(FRIDAY, "failed")
+
+    story.play(form, script)
+    assert (story.claimed, story.told) == ([FRIDAY], [("failed", FRIDAY)] * 2)
+
+
+@both_forms
+def test_a_date_that_was_due_before_the_arming_is_stuck_once_it_holds_another(form):
+    story = Close(in_order=True, lookback=DAY, due="D+1 07:00", stuck_after=HOUR, lasting=5)
+
+    async def script():
+        await story.complete(FRIDAY)
+        await story.until(SATURDAY, 5)
+
+    story.play(form, script)
+    assert (story.claimed, story.told) == ([], [("stuck", "2027-01-14")])
+    assert f"holds {FRIDAY}" in story.alerts[0]["text"]
+
+
+@both_forms
+def test_a_date_whose_refire_lacks_a_run_is_stuck_once_it_holds_another(form):
+    story = Close(2, in_order=True, on_rerun="refire", stuck_after=HOUR, lasting=5)
+
+    async def script():
+        await story.complete(FRIDAY)
+        rerun = story.jobs[1].start(parameters={"day": FRIDAY})
+        await asyncio.sleep(MINUTE)
+        story.jobs[0].complete(parameters={"day": FRIDAY})
+        await asyncio.sleep(20 * MINUTE)
+        rerun.finish("DRIVER_ERROR")
+        await story.complete(SATURDAY)
+        await story.until(SUNDAY, 12)
+
+    story.play(form, script)
+    assert (story.claimed, story.told) == ([FRIDAY], [("stuck", FRIDAY)])
+
+
+@both_forms
+def test_a_date_that_succeeded_on_time_is_not_overdue_when_it_is_cleared(form):
+    story = Close(in_order=True, finish_by="20:00")
+
+    async def script():
+        await story.complete(FRIDAY)
+        await story.end(FRIDAY, "success")
+        await story.until(SATURDAY, 5)
+        await story.end(FRIDAY, "running")
+        await story.complete(SATURDAY)
+        await story.end(FRIDAY, "success")
+
+    story.play(form, script)
+    assert (story.claimed, story.told) == ([FRIDAY, SATURDAY], [])
+
+
+def test_the_wait_for_somebody_to_clear_a_failure_is_not_the_jobs_duration():
+    story = Close(finish_by="D+1 09:00")
+
+    async def script():
+        await story.complete(FRIDAY, SATURDAY, SUNDAY)
+        for state in ("failed", "success"):
+            for day in (FRIDAY, SATURDAY, SUNDAY):
+                await story.end(day, state)
+            await asyncio.sleep(20 * HOUR)
+        story.lasting = MINUTE
+        await story.until("2027-01-19", 2)
+        await story.complete(MONDAY)
+
+    story.play("asset", script)
+    assert ("at_risk", MONDAY) not in story.told

@@ -118,3 +118,12 @@ def test_depends_on_past_on_a_claim_points_to_in_order(option):
 def test_what_is_refused(options, words):
     with pytest.raises(ArgumentError, match=words):
         JobCompletionSensor(task_id="wait", **options)
+
+
+@PARTITIONS
+def test_a_mapped_launch_cannot_publish(run_dag, company):
+    company.complete_both(parameters={"day": DATE})
+    with DAG("close", schedule=None) as dag:
+        launch = LaunchJobOperator.partial(task_id="launch", databricks_conn_id="finance", publishes=Asset("closed"))
+        JobCompletionSensor(task_id="wait", timeout=0, for_date=DATE, **DAYS) >> launch.expand(job_id=[99])
+    assert (run_dag(dag).state, company.close.launched) == ("failed", [])

@@ -43,14 +43,18 @@ class Sightings:
     def read_runs(self, places: Collection[Place]) -> None:
         dag_ids, run_ids = {dag_id for dag_id, _ in places}, {run_id for _, run_id in places}
         ti, tasks = TaskInstance, defaultdict[Place, dict[str, str | None]](dict)
-        query = select(ti.dag_id, ti.run_id, ti.task_id, ti.map_index, ti.state)
+        query = select(ti.dag_id, ti.run_id, ti.task_id, ti.map_index, ti.state, ti.end_date)
+        failed_ms = defaultdict[Place, int](int)
         for row in self._session.execute(query.where(ti.dag_id.in_(dag_ids), ti.run_id.in_(run_ids))):
             tasks[row.dag_id, row.run_id][instance_name(row.task_id, row.map_index)] = row.state
+            if row.state == "failed" and row.end_date:
+                failed_ms[row.dag_id, row.run_id] = max(failed_ms[row.dag_id, row.run_id], to_ms(row.end_date))
         runs = select(DagRun.dag_id, DagRun.run_id, DagRun.state, DagRun.end_date)
         for dag_id, run_id, state, ended in self._session.execute(
             runs.where(DagRun.dag_id.in_(dag_ids), DagRun.run_id.in_(run_ids))
         ):
-            self._runs[dag_id, run_id] = DagRunState(str(state), tasks[dag_id, run_id], to_ms(ended) if ended else None)
+            place, ended_ms = (dag_id, run_id), to_ms(ended) if ended else None
+            self._runs[place] = DagRunState(str(state), tasks[place], ended_ms, failed_ms[place])
 
     def has_run(self, firing: Followed) -> bool:
         return (firing.dag_id, firing.run_id) in self._runs

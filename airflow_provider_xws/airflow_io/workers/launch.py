@@ -123,6 +123,11 @@ class LaunchWorker:
         elif firing.completions is not None and not task.needs_no_date:
             dates = sources.group_terms(source)
         self.completions, self.period = firing.completions or [], periods[0] if len(periods) == 1 else None
+        if task.publishes and ti.map_index is not None and ti.map_index >= 0:
+            raise ArgumentError(
+                "publishes: a mapped launch would say that the period is closed while its other runs go on. Nothing "
+                "was launched. Move publishes to a launch that follows the mapped one."
+            )
         if task.publishes and not self.period:
             raise ArgumentError(
                 "publishes needs one period, for its event's partition key. Nothing was launched. Put a sensor or a "

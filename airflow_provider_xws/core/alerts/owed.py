@@ -129,6 +129,7 @@ class _Decision:
             self._late()
             self._overdue()
             self._stuck_periods()
+            self._stuck_holder()
             self._outdated()
             self._expired()
         else:
@@ -266,6 +267,17 @@ class _Decision:
         waiting = [each for each in periods if deadlines.required_slots(self._evaluation, each)]
         if stuck := [each for each in waiting if self._has_come(each.deadline_ms + self._evaluation.stuck_after_ms)]:
             self._owe(self._words.stuck_periods(self._evaluation, stuck))
+
+    def _stuck_holder(self) -> None:
+        """Under `in_order`, a period with no deadline of its own may still hold one that lacks nothing."""
+        periods = self._evaluation.verdict.diagnosis.periods
+        held = next((each for each in periods if each.holder and not each.lacking), None)
+        holder = next((each for each in periods if held and held.holder and each.period == held.holder.period), None)
+        if held and holder and holder.lacking and (holder.again or holder.deadline_ms <= self._armed_ms):
+            since_ms = max(held.closed_ms or held.deadline_ms, self._armed_ms)
+            has_waited = self._has_come(since_ms + self._evaluation.stuck_after_ms)
+            if has_waited and self._is_new(f"stuck behind {holder.period.label}"):
+                self._owe(self._words.stuck_holder(self._evaluation, holder, held.period.label))
 
     def _outdated(self) -> None:
         periods = self._evaluation.verdict.cursor.period_states

@@ -175,6 +175,11 @@ class Words(NamedTuple):
         title += f"{evaluation.barrier.time_text(periods[0].deadline_ms)}."
         return self._about("stuck", evaluation, title, jobs, labels, self._waiving(evaluation, jobs))
 
+    def stuck_holder(self, evaluation: Evaluation, holder: OpenPeriod, held: str) -> Alert:
+        label, jobs = holder.period.label, list(_lacking(evaluation, holder, holder.lacking))
+        step = f"To go on without it: xws drop {shlex.quote(self.name)} --period {label} --reason ..."
+        return self._about("stuck", evaluation, f"{label} is stuck, and holds {held}.", jobs, [label], [step])
+
     def stuck(self, evaluation: Evaluation, moments_ms: Sequence[int]) -> Alert:
         barrier, diagnosis = evaluation.barrier, evaluation.verdict.diagnosis
         groups = {name: group for name, group in diagnosis.groups if name and group.opened_ms in moments_ms}

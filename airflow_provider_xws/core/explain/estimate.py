@@ -19,6 +19,7 @@ from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.model.runs import PAGE_SIZE, Run, Snapshot
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, MINUTE
 
+FEWEST_FIRINGS = 3  # with fewer, one odd night would be the habit
 FEWEST_SUCCESSES, MOST_SUCCESSES = 5, 15
 RESTART_MS = 30 * MINUTE
 
@@ -48,7 +49,7 @@ class Estimator:
         self._habits: dict[int, Habit | None] = {}
         # From a claim to its success:
         durations_ms = [*cursor.durations_ms, *filter(None, (each.duration_ms for each in cursor.followed))]
-        self.downstream = Durations.of(durations_ms) if durations_ms else None
+        self.downstream = Durations.of(durations_ms) if len(durations_ms) >= FEWEST_FIRINGS else None
 
     def habit(self, position: int) -> Habit | None:
         if position not in self._habits:

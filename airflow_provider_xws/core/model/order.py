@@ -37,8 +37,11 @@ class Order(NamedTuple):
     target: str = ""  # its key
     job: str = ""  # its label
     slot: str = ""  # empty for all of them
-    # For a drop of what has fired, which closes nothing. It dismisses the failure of `after`, and perhaps reruns too:
-    dismisses: Literal["", "failure", "reruns"] = ""
+    dismisses: Literal["", "failure", "reruns"] = ""  # for a drop of what has fired, which closes nothing
+    had_failed: bool = False  # for any drop: the firing `after` had, so this dismisses that too
+
+    def dismisses_failure_of(self, firing_id: str) -> bool:
+        return self.had_failed and self.after == firing_id
 
     def waives(self, target: str, slot: str = "") -> bool:
         return self.verb == "waive" and self.target == target and self.slot in ("", slot)

@@ -16,7 +16,9 @@ class DagRunState(NamedTuple):
 
     state: str
     tasks: Mapping[str, str | None]  # the states, by `instance_name`
-    ended_ms: int | None = None  # only its database tells
+    # Only its database tells these:
+    ended_ms: int | None = None
+    failed_ms: int = 0  # when the last of its failed tasks ended
 
 
 class LaunchOutcome(NamedTuple):
@@ -66,6 +68,8 @@ class Followed(NamedTuple):
     is_queued: bool = False  # its DAG run has been cleared, and waits for room
     is_replaced: bool = False  # its period or group has fired again
     dismissed_ms: int = 0
+    was_restarted: bool = False  # it has been cleared or marked since it first ended
+    earlier_success_ms: int = 0  # from before that
 
     @property
     def is_done(self) -> bool:
@@ -81,17 +85,24 @@ class Followed(NamedTuple):
         """One that needs a person."""
         return self.is_outstanding and self.result == "failed"
 
+    @property
+    def succeeded_ms(self) -> int | None:
+        """Its first success, which a later clear does not take back."""
+        return self.earlier_success_ms or (self.finished_ms if self.is_done else None)
+
     def is_overdue(self, now_ms: int) -> bool:
-        return self.is_outstanding and self.finish_by_ms is not None and self.finish_by_ms < now_ms
+        is_awaited = self.is_outstanding and self.succeeded_ms is None
+        return is_awaited and self.finish_by_ms is not None and self.finish_by_ms < now_ms
 
     @property
     def duration_ms(self) -> int | None:
-        """From its claim to its success."""
-        return self.finished_ms - self.claimed_ms if self.finished_ms and self.result == "succeeded" else None
+        """From its claim to its success. None if that includes a wait for a person."""
+        is_usual = self.result == "succeeded" and not self.was_restarted
+        return self.finished_ms - self.claimed_ms if self.finished_ms and is_usual else None
 
     @property
     def has_finished_late(self) -> bool:
-        return self.is_done and self.finish_by_ms is not None and self.finish_by_ms < (self.finished_ms or 0)
+        return self.is_done and self.finish_by_ms is not None and self.finish_by_ms < (self.succeeded_ms or 0)
 
     def is_launch(self, name: str) -> bool:
         """`name` is an `instance_name`."""

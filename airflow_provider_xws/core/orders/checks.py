@@ -79,18 +79,16 @@ def _refuse_fired(barrier: Barrier, seen: PeriodView, order: Order, has_receipt:
         raise NotApplicableError(f"{label} has fired, so there is nothing to waive. `xws redo` fires it again.")
 
 
-def what_a_drop_dismisses(
-    barrier: Barrier, view: View, order: Order, *, has_failed: bool
-) -> Literal["", "failure", "reruns"]:
+def what_a_drop_dismisses(barrier: Barrier, view: View, order: Order) -> Literal["", "failure", "reruns"]:
     """Nothing, if it closes its period or group, or is to be refused."""
     if not barrier.periods:
-        return "failure" if has_failed and view.group(order.subject) == "not open" else ""
+        return "failure" if order.had_failed and view.group(order.subject) == "not open" else ""
     period = labelled(barrier.period_rules.zone, order.subject)
     seen, ready = view.period(period, may_guess=False), view.ready(order.subject)
     is_to_fire_again = seen.state == "redo ordered" or (ready is not None and ready.again)
     if seen.state != "dropped" and (is_to_fire_again or seen.has_reruns or view.shows_forgotten_reruns(period)):
         return "reruns"
-    return "failure" if has_failed else ""
+    return "failure" if order.had_failed else ""
 
 
 def nearest_period(barrier: Barrier, view: View, period: Period) -> str:

@@ -18,9 +18,10 @@ def what_follows(
 ) -> Iterator[str]:
     subject = order.subject_name
     if order.dismisses:
-        what = "its failure" if order.dismisses == "failure" else "the reruns so far, nor for a failure"
+        dismissed = {"its failure": order.had_failed, "the reruns so far": order.dismisses == "reruns"}
+        what = ", nor for ".join(what for what, is_dismissed in dismissed.items() if is_dismissed)
         yield f"{subject} keeps its result, and no longer needs attention for {what}."
-        if barrier.in_order:
+        if barrier.in_order and order.had_failed:
             yield "Later periods no longer wait for it."
         yield "It can still be redone." if order.subject else "Its launch can still be cleared."
         return

@@ -60,16 +60,19 @@ def plan_order(
     if request.group and request.group not in cursor.groups:
         request = request._replace(group=request.group.strip())
     jobs = [*(report.jobs if report else ()), *named]
+    # Once a DAG run is gone, the database may have outcomes that the barrier cannot find.
+    deleted = {each.firing_id: each for each in cursor.followed if each.failure and each.failure.cause == "deleted"}
+    followed = [deleted.get(each.firing_id, each) for each in followed]
     failure = None if request.firing is None else request.failure_in(followed)
-    order = _order(barrier, state, view, request, now_ms, jobs, failure)
+    order = _order(barrier, state, view, request, now_ms, jobs, failure, followed)
     claim = last_claim(order.subject) or effect.last_claim(state.kept_claims, order.subject)
     number = max(cursor.orders.last, stored.orders.last) + 1
     order = order._replace(number=number, after=claim.firing_id if claim else "")
     if failure:
-        order = order._replace(after=failure.firing_id, dismisses="failure")
+        order = order._replace(after=failure.firing_id, dismisses="failure", had_failed=True)
     elif order.verb == "drop":
-        has_failed = any(each.is_failure and each.firing_id == order.after for each in followed)
-        order = order._replace(dismisses=checks.what_a_drop_dismisses(barrier, view, order, has_failed=has_failed))
+        order = order._replace(had_failed=any(e.is_failure and e.firing_id == order.after for e in followed))
+        order = order._replace(dismisses=checks.what_a_drop_dismisses(barrier, view, order))
     last = claim.firing if claim else None
 
     has_more_to_dismiss = order.dismisses and not (failure and failure.dismissed_ms)
@@ -104,10 +107,12 @@ def _order(
     now_ms: int,
     jobs: Sequence[JobReport],
     failure: Followed | None,
+    followed: Sequence[Followed],
 ) -> Order:
     period = request.period_in(barrier) if barrier.periods and not failure else None
     subject = failure.subject if failure else period.label if period else request.group_in(barrier)
-    if period and (why := why_not_expected(barrier, period)):
+    is_dismissal = request.verb == "drop" and any(each.is_failure and each.subject == subject for each in followed)
+    if period and not is_dismissal and (why := why_not_expected(barrier, period)):
         raise ArgumentError(f"Nothing is expected for {subject}: {why}.{checks.nearest_period(barrier, view, period)}")
     order = Order(
         number=0,

@@ -5,7 +5,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from airflow_provider_xws.core.arguments.periods import PeriodArguments
-from airflow_provider_xws.core.calendar.periods import Period, Unit, overlapping
+from airflow_provider_xws.core.calendar.dates import read_date
+from airflow_provider_xws.core.calendar.periods import Period, Unit, is_coarser, overlapping
 from airflow_provider_xws.core.engine.periods.needs import needs_of
 from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target
 from airflow_provider_xws.core.model.errors import ArgumentError
@@ -123,9 +124,15 @@ def subject_in(barrier: Barrier, period: str | None, group: str | None) -> str |
 def range_in(barrier: Barrier, first: str | None, last: str | None) -> tuple[int, int]:
     """The time from the start of one period to the end of another. With no `period`, they are days in UTC."""
     unit, zone = barrier.periods[:2] if barrier.periods else ("day", "UTC")
-    read = PeriodArguments(period=unit, timezone=zone).period_of
-    start_ms = 0 if first is None else read(one_line(first), "--from").start_ms
-    end_ms = FAR_FUTURE_MS if last is None else read(one_line(last), "--to").end_ms
+
+    def read(typed: str, option: str) -> Period:
+        """A longer period, such as a month on a daily barrier, stands for all that it holds."""
+        _, precision = read_date(typed.strip()) or (None, unit)
+        its_unit = precision if is_coarser(precision, unit) else unit
+        return PeriodArguments(period=its_unit, timezone=zone).period_of(one_line(typed), option)
+
+    start_ms = 0 if first is None else read(first, "--from").start_ms
+    end_ms = FAR_FUTURE_MS if last is None else read(last, "--to").end_ms
     if end_ms <= start_ms:
         raise ArgumentError(f"--from {one_line(first or '')} comes after --to {one_line(last or '')}. Swap them.")
     return start_ms, end_ms

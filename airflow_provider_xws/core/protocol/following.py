@@ -29,7 +29,9 @@ def with_claim(barrier: Barrier, cursor: Cursor, firing: Firing, claimed: Follow
     engine, rules = engine_of(barrier), barrier.periods
     earlier = [each for each in cursor.followed if firing.again and each.subject == firing.subject]
     if firing.again:
-        claimed = claimed._replace(finish_by_ms=next((e.finish_by_ms for e in earlier if e.is_outstanding), None))
+        claimed = claimed._replace(
+            finish_by_ms=next((e.finish_by_ms for e in earlier if e.is_outstanding and not e.succeeded_ms), None)
+        )
     elif rules:
         claimed = claimed._replace(finish_by_ms=rules.finish_by_ms(labelled(rules.zone, firing.period)))
     claimed = claimed._replace(holds_later=engine.holds_later(barrier, cursor, firing))

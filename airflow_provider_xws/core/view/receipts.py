@@ -109,7 +109,8 @@ def with_deadlines(receipt: FullReceipt, all_own: Sequence[FullReceipt], now_ms:
     if first.due_ms is not None:
         late_ms = max(first.closed_ms - first.due_ms, 0)
     if first.finish_by_ms is not None:
-        successes_ms = [each.finished_ms or 0 for each in all_own if each.result == "succeeded"]
+        waited = (each.followed for each in all_own if each.followed and each.result != "started")
+        successes_ms = list(filter(None, (each.succeeded_ms for each in waited)))
         if successes_ms:
             overdue_ms = max(min(successes_ms) - first.finish_by_ms, 0)
         elif now_ms > first.finish_by_ms and all_own[-1].result not in ("started", None):

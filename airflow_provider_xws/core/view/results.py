@@ -13,6 +13,7 @@ from typing import Literal
 
 from airflow_provider_xws.core.model.order import Order
 from airflow_provider_xws.core.model.result import DagRunState, Failure, Followed, LaunchOutcome, Result
+from airflow_provider_xws.core.times import FAR_FUTURE_MS
 
 _AT_WORK = ("running", "deferred", "up_for_retry", "up_for_reschedule", "restarting")
 
@@ -22,27 +23,31 @@ def as_seen(
 ) -> Followed:
     """`unfinished_ms` is the last moment at which it is known not to have finished."""
     result, failure = _result(firing, run, launches) if run else _result_without_run(firing, launches)
-    finished_ms = None
+    finished_ms, is_same_end = None, False
     if result not in ("pending", "running"):
         ends_ms = [each.ended_ms or each.at_ms for each in launches]
         # Only the database says when a DAG run ended. A reader that was away takes the earliest that it can have.
         earliest_ms = max([firing.claimed_ms, unfinished_ms, *ends_ms])
         known_ms = firing.finished_ms if result == firing.result else None
-        is_known = known_ms is not None and all(end_ms <= known_ms for end_ms in ends_ms)
-        finished_ms = (run and run.ended_ms) or (known_ms if is_known else earliest_ms)
-    has_launched_since = any(each.at_ms > firing.dismissed_ms for each in launches)
+        is_same_end = known_ms is not None and all(end_ms <= known_ms for end_ms in ends_ms)
+        finished_ms = (run and run.ended_ms) or (known_ms if is_same_end else earliest_ms)
+    if firing.finished_ms is not None and not is_same_end:
+        firing = firing._replace(was_restarted=True, earlier_success_ms=firing.succeeded_ms or 0)
+
+    # A drop is about the failure that there was, and not about what a later clear brings.
+    at_work_ms = unfinished_ms or (FAR_FUTURE_MS if finished_ms is None else 0)
+    at_work_ms = max(at_work_ms, run.failed_ms if run else 0, *(each.at_ms for each in launches))
     return firing._replace(
         result=result,
         failure=failure,
         finished_ms=finished_ms,
         is_queued=run is not None and run.state == "queued",
-        dismissed_ms=0 if has_launched_since else firing.dismissed_ms,
+        dismissed_ms=0 if at_work_ms > firing.dismissed_ms else firing.dismissed_ms,
     )
 
 
 def dismissed(firing: Followed, orders: Iterable[Order]) -> Followed:
-    """After those orders. A drop names the last firing of its period or group, or any one by its id."""
-    moments_ms = [order.at_ms for order in orders if order.verb == "drop" and order.after == firing.firing_id]
+    moments_ms = [order.at_ms for order in orders if order.dismisses_failure_of(firing.firing_id)]
     return firing._replace(dismissed_ms=max([firing.dismissed_ms, *moments_ms]))
 
 
@@ -66,7 +71,8 @@ def _result_without_run(firing: Followed, launches: Sequence[LaunchOutcome]) -> 
         return firing.result, firing.failure
     if failed := next((each for each in launches if each.result == "failed"), None):
         return "failed", _failure_of(failed.name, failed)
-    if launches and all(each.result in ("succeeded", "started") for each in launches):
+    have_all_run = {each.task_id for each in launches}.issuperset(firing.launch_ids)
+    if launches and have_all_run and all(each.result in ("succeeded", "started") for each in launches):
         return _success(firing, launches), None
     return "failed", Failure("deleted")
 

@@ -100,12 +100,12 @@ def _status(facts: Facts, now_ms: int) -> Status:
         return "paused"
     if facts.task_state == "failed" or facts.has_failed_launch:
         return "failed"
-    if facts.task_state == "skipped":
-        return "skipped"
     if _overdue(facts, now_ms):
         return "overdue"
     if facts.slip:
         return "out of step"
+    if facts.task_state == "skipped":
+        return "skipped"
     if facts.task_state == "success":
         if not facts.has_firing:
             return "marked success"

@@ -86,6 +86,8 @@ class AlertOracle:
             for kind in ("at_risk", "late", "stuck", "outdated"):
                 sent = [each.at_ms for each in self._trace.alerts if each.kind == kind and label in each.periods]
                 most = 1 + (kind == "at_risk" and "finish_by" in self._trace.edits[0].arguments)
+                if kind == "stuck" and any(edit.arguments.get("in_order") for edit in self._trace.edits):
+                    most += course.turn + course.is_skipped  # each time that it waits to fire again
                 if kind == "outdated":
                     most = course.turn + course.is_skipped + len(self._redos_ms(course)) + self._drops_of(label)
                 if kind == "outdated" and self._trace.was_passed_over(label):  # each rerun then fails to refire it
@@ -110,7 +112,16 @@ class AlertOracle:
             return reports and any(self._may_be_outdated(period, edit.arguments, at_ms) for edit in edits)
         if alert.kind == "at_risk" and "finish_by" in edits[0].arguments:  # benchmarks/ judges that estimate
             return True
+        if alert.kind == "stuck" and any(self._may_hold_others(course, edit.arguments, at_ms) for edit in edits):
+            return True
         return any(self._may_lack(alert, course, edit.arguments) for edit in edits)
+
+    def _may_hold_others(self, course, arguments, at_ms):
+        """Under `in_order`, with no deadline of its own: it is to fire again, or was due before the arming."""
+        trace, armed_ms = self._trace, self._trace.armings[-1].at_ms
+        has_fired = course.is_skipped or any(claim.at_ms <= at_ms for claim in trace.claims_of(course.period.label))
+        was_due = self._deadline_ms(arguments, course.period) <= armed_ms + trace.skew_ms
+        return arguments.get("in_order") and (has_fired or was_due) and at_ms >= trace.began_ms + self._stuck_ms
 
     def _redos_ms(self, course):
         """Under `in_order`, when an earlier period fired again."""
