@@ -77,7 +77,7 @@ def test_ended_sensors_say_what_happened_and_are_found(site, night, open_as):
         "no_such_job": "Cannot wait for job 404 on connection 'eu'",
         "times_out": "Timed out with no firing",
         "by_hand": "Marked success",
-        "fires": "Launch failed",
+        "fires": "its launch failed",
     }.items():
         expect(page.get_by_role("row").filter(has_text=f"nightly/{task}")).to_contain_text(said)
 

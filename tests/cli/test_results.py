@@ -171,7 +171,7 @@ def test_a_failure_from_before_results_were_followed_needs_no_attention(desk_for
     desk = desk_for(**CLOSE)
     fire(desk, YESTERDAY, "DRIVER_ERROR")
     with create_session() as session:
-        session.execute(delete(Variable).where(Variable.key.startswith("xws.launch.")))
+        session.query(Variable).filter(Variable.key.startswith("xws.launch.")).delete(synchronize_session=False)
     keys = Keys(desk.name)
     state, page = codec.decode(State, keys["state"]), codec.decode(Receipts, keys["receipts.0"])
     keys["state"] = codec.encode(replace(state, cursor=state.cursor._replace(followed=())))

@@ -93,7 +93,7 @@ class LaunchWorker:
         except AirflowTaskTimeout:
             self.on_kill()  # not every Airflow 3 calls it
             raise
-        asyncio.run(self._say("started" if step.active else "succeeded"))
+        asyncio.run(self._say("succeeded" if task.wait_for_termination else "started"))
         self._store.archive(LAUNCH)
         self._emit(task, launch.firing_id, step)
         self._log.info("Run %s is %s. %s", step.run_id, step.code or "under way", step.url)

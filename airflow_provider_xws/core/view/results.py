@@ -30,7 +30,9 @@ def as_seen(
         earliest_ms = max([firing.claimed_ms, unfinished_ms, *ends_ms])
         known_ms = firing.finished_ms if result == firing.result else None
         is_same_end = known_ms is not None and all(end_ms <= known_ms for end_ms in ends_ms)
-        finished_ms = (run and run.ended_ms) or (known_ms if is_same_end else earliest_ms)
+        finished_ms = known_ms if is_same_end else earliest_ms
+        if run and run.ended_ms:  # the workspace's clock may be ahead of Airflow's
+            finished_ms = max([run.ended_ms, *ends_ms])
     if firing.finished_ms is not None and not is_same_end:
         firing = firing._replace(was_restarted=True, earlier_success_ms=firing.succeeded_ms or 0)
 
