@@ -61,10 +61,12 @@ demo: $(VENV)/installed
 	$(BIN)/xws demo
 
 # Without bytecode, each of Airflow's processes would compile thousands of modules as it starts.
+# dag-factory has a folder of its own, since every Airflow would load its plugin, which reports to its makers.
 $(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint $(CONSTRAINTS) --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(CONSTRAINTS) --no-deps --target $(VENV)/dag-factory dag-factory
 	touch $@
 
 # The other Airflows, each in an environment of its own. docs/reference/compatibility.md says what runs where.

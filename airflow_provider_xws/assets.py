@@ -9,7 +9,7 @@ from airflow_provider_xws.airflow_io.compat import Asset, watched_asset
 from airflow_provider_xws.airflow_io.state_assets import ASSET_GROUP, BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template, importable_callback
 from airflow_provider_xws.core.arguments.barrier import WINDOW_ARGUMENTS, BarrierArguments, Upstream
-from airflow_provider_xws.core.arguments.periods import refuse_ambiguous_due
+from airflow_provider_xws.core.arguments.periods import refuse_doubtful_calendar
 from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.triggers import JobCompletionWatcher
@@ -27,7 +27,8 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], queue: str | No
     :param queue: the triggerer queue that runs the watcher. Needs Airflow 3.4.
     :param options: as for `JobCompletionSensor`: if_status, workspaces, poke_interval, on_backlog, lookback, run_as,
         require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, on_alert,
-        period, timezone, days, holidays, due, on_rerun, finish_by and in_order.
+        period, timezone, days, holidays, workdays, week_start, year_start, not_before, due, on_rerun, finish_by and
+        in_order.
     """
     on_alert = importable_callback(options.pop("on_alert", None))  # its templates are for the notifier
     given = {"jobs": jobs, **options}
@@ -37,7 +38,7 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], queue: str | No
         if has_template(value):
             raise ArgumentError(f"{argument}: an asset has no DAG run to render a template for; give plain values")
     arguments = parse(BarrierArguments, given | {"on_alert": on_alert})
-    refuse_ambiguous_due(given)
+    refuse_doubtful_calendar(given, arguments.jobs)
     for doubt in arguments.doubts():
         log.warning("Asset %r: %s", name, doubt)
     watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json(), queue=queue)

@@ -37,8 +37,13 @@ from airflow_provider_xws.core.arguments.barrier import (
     WindowArguments,
 )
 from airflow_provider_xws.core.arguments.callback import OnAlert
-from airflow_provider_xws.core.arguments.periods import PeriodArguments, read_duration_back, refuse_ambiguous_due
-from airflow_provider_xws.core.arguments.values import parse, parse_early
+from airflow_provider_xws.core.arguments.periods import (
+    PeriodArguments,
+    SlotArguments,
+    read_duration_back,
+    refuse_doubtful_calendar,
+)
+from airflow_provider_xws.core.arguments.values import parse, parse_early, seconds_in
 from airflow_provider_xws.core.calendar.due import longest_wait
 from airflow_provider_xws.core.model.errors import ArgumentError, MismatchError
 from airflow_provider_xws.triggers import JobCompletionTrigger
@@ -52,9 +57,9 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
 
     Without `since` it remembers what it has used, and each firing goes to exactly one DAG run. Runs that ended before
     its first check do not count. With `since` it has no state, and takes the first firing in its window.
-    With `period` it fires once for each hour, day, week or month; with `for_date` too, for just one, and has no state.
+    With `period` it fires once for each day, month or the like; with `for_date` too, for just one, and has no state.
     On a time schedule, several jobs need `period`, `since`, `max_age` or `group_by` to say which runs belong together.
-    A duration is a timedelta, or seconds.
+    A duration is a timedelta, seconds, or text such as "8h".
 
     :param jobs: the 1 to 100 upstream jobs to wait for, each an `Upstream`. (templated)
     :param if_status: how a run must end to count: "SUCCESS", "FAILED" or "DONE". (templated)
@@ -69,17 +74,22 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
     :param run_as: refuse to wait unless every connection logs in as this identity. (templated)
     :param require_same_metastore: refuse to wait unless all the workspaces share a metastore.
     :param require: "all" (the default) waits for every job, and "any" fires on each completion.
-    :param match_parameters: only runs with these job parameters count. (templated, with `since`)
+    :param match_parameters: only runs with these parameters count. A list means any of its values.
+        (templated, with `since`)
     :param max_age: a completion that is older than this, when the last job ends, does not count.
     :param group_by: a job parameter, such as a date. Only runs with the same value are paired.
     :param ignore_codes: termination codes that never count.
     :param stuck_after: warn once it has waited this long.
     :param on_alert: whom to tell if it is late, stuck or blocked, has failed, and so on: an `AsyncCallback`, or a
         notifier class, a function or its dotted path, alone or in a pair with keyword arguments.
-    :param period: "hour", "day", "week" or "month". It then pairs runs by their dates, and fires once for each.
+    :param period: "hour", "day", "week", "month", "quarter" or "year". It then pairs runs by their dates.
     :param timezone: the IANA name of the zone in which periods begin and end. `period` needs it.
     :param days: the working days of the week, as in "MON-FRI". No hour or day is expected on another.
     :param holidays: days off: dates, and codes of the `holidays` package such as "DE-HE" or "XECB".
+    :param workdays: dates that are working days all the same.
+    :param week_start: the first day of a week, if that is not "MON".
+    :param year_start: the first month of a year and of its quarters, if that is not "JAN".
+    :param not_before: a period fires no earlier than this, which is in the forms of `due`.
     :param due: when a period should have fired: "18:00", "D+1 07:00", "B+3 12:00", or a duration after its end.
     :param on_rerun: when a job runs again for a period that has fired, "report" (the default) that, or "refire".
     :param finish_by: when a period should have succeeded, in the forms of `due`.
@@ -110,8 +120,8 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         *,
         jobs: Sequence[Upstream],
         if_status: str = "SUCCESS",
-        since: datetime | Duration | str | None = None,
-        until: datetime | Duration | str | None = None,
+        since: datetime | Duration | None = None,
+        until: datetime | Duration | None = None,
         workspaces: Mapping[int, str] | Mapping[str, str] | None = None,
         poke_interval: Duration = 30,
         on_backlog: str = "each",
@@ -129,9 +139,13 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         timezone: str | tzinfo | None = None,
         days: str | None = None,
         holidays: Holidays | None = None,
-        due: str | Duration | None = None,
+        workdays: Holidays | None = None,
+        week_start: str | None = None,
+        year_start: str | None = None,
+        not_before: Duration | None = None,
+        due: Duration | None = None,
         on_rerun: str | None = None,
-        finish_by: str | Duration | None = None,
+        finish_by: Duration | None = None,
         in_order: bool | None = None,
         for_date: date | str | None = None,
         fail_on_mismatch: bool = False,
@@ -141,16 +155,17 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         **kwargs: Any,
     ) -> None:
         dated = {"timezone": timezone, "days": days, "holidays": holidays, "due": due, "on_rerun": on_rerun}
-        dated |= {"finish_by": finish_by, "in_order": in_order}
+        dated |= {"finish_by": finish_by, "in_order": in_order, "not_before": not_before}
+        dated |= {"workdays": workdays, "week_start": week_start, "year_start": year_start}
         if period is None:  # these are common names in `default_args`, where they are meant for other tasks
             dated = without_defaults(dated, kwargs)
             for_date = without_defaults({"for_date": for_date}, kwargs).get("for_date")
         keeps_cursor = since is None and for_date is None
         kwargs = as_only_writer(kwargs) if keeps_cursor else kwargs
         if timeout is not None:  # before Airflow 3.3, the base sensor takes no None
-            kwargs["timeout"] = timeout
-        super().__init__(poke_interval=poke_interval, retries=retries, **kwargs)
-        self.jobs = jobs
+            kwargs["timeout"] = seconds_in("timeout", timeout) if isinstance(timeout, str) else timeout
+        super().__init__(poke_interval=seconds_in("poke_interval", poke_interval), retries=retries, **kwargs)
+        self.jobs = _with_plain_calendars(jobs)
         self.if_status = if_status
         self.since = since
         self.until = until
@@ -204,7 +219,8 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
 
     def _outlast_period(self) -> None:
         if rules := parse(PeriodArguments, self._period_arguments).period_rules():
-            self.timeout = max(self.timeout, longest_wait(rules.unit, rules.workdays, rules.due).total_seconds())
+            waits = (longest_wait(rules.unit, rules.workdays, due) for due in (rules.due, rules.not_before))
+            self.timeout = max(self.timeout, max(waits).total_seconds())
 
     def _declare_state(self) -> None:
         """A task reaches an asset's state through an inlet. Its DAG may be set at any time."""
@@ -236,7 +252,7 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         needs_dag_run = has_template(self.for_date) or read_duration_back(self.for_date) is not None
         if arguments and (period or self.for_date is not None):  # any date will do in place of the DAG run's
             arguments.window(self._times() | ({"for_date": "2026-12-24T12:00"} if needs_dag_run else {}))
-        refuse_ambiguous_due(self._period_arguments)
+        refuse_doubtful_calendar(self._period_arguments, arguments.jobs if arguments else ())
         if zone := parse(PeriodArguments, self._period_arguments).timezone:
             refuse_utc_date(self.for_date, zone)
         for doubt in arguments.doubts() if arguments and not has_template(self.jobs) else ():
@@ -326,6 +342,18 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
                 if self.soft_fail:
                     raise AirflowSkipException(str(error)) from error
                 raise
+
+
+def _with_plain_calendars(jobs: Any) -> Any:
+    """Airflow renders `jobs`, which would turn a calendar such as `holidays.NYSE()` into an empty dict."""
+
+    def needs_it(job: object) -> bool:
+        return isinstance(job, Mapping) and not isinstance(job.get("holidays"), str | date | list | tuple | None)
+
+    def plain(job: Mapping[str, Any]) -> dict[str, Any]:
+        return {**job, "holidays": list(parse(SlotArguments, {"holidays": job["holidays"]}).holidays or ())}
+
+    return [plain(job) if needs_it(job) else job for job in jobs] if any(map(needs_it, _known_jobs(jobs))) else jobs
 
 
 def _known_jobs(jobs: object) -> list[Mapping[str, Any]]:

@@ -35,7 +35,8 @@ class JobCompletionTrigger(BaseTrigger):
     :param resume: for `JobCompletionSensor` alone.
     :param options: as for `JobCompletionSensor`: if_status, workspaces, poke_interval, on_backlog, lookback, run_as,
         require_same_metastore, require, match_parameters, max_age, group_by, ignore_codes, stuck_after, on_alert,
-        period, timezone, days, holidays, due and on_rerun. It refuses finish_by and in_order, which need a cursor.
+        period, timezone, days, holidays, workdays, week_start, year_start, not_before, due and on_rerun.
+        It refuses finish_by and in_order, which need a cursor.
     """
 
     def __init__(
@@ -55,8 +56,9 @@ class JobCompletionTrigger(BaseTrigger):
                 raise ArgumentError("for_date: a trigger keeps no cursor; give the period to wait for")
             raise ArgumentError("since: a trigger keeps no cursor; give the time from which completions count")
         arguments = parse(BarrierArguments, {"jobs": jobs, **options})
-        if isinstance(options.get("due"), int):  # Airflow also calls this with what it stored, which has only floats
-            refuse_time_as_number("due", options["due"], arguments.period)
+        for name in ("not_before", "due"):
+            if isinstance(options.get(name), int):  # Airflow also calls this with what it stored, which has only floats
+                refuse_time_as_number(name, options[name], arguments.period)
         self._arguments = arguments.as_json()
         self._window = arguments.window({"since": since, "until": until, "for_date": for_date})
         self._deadline_ms = None if deadline is None else moment_ms("deadline", deadline)

@@ -25,7 +25,8 @@ ASSETS = pytest.mark.needs_airflow("3.1", reason="asset watchers")
 # The testing guide is a whole project, which tests/testing/test_guide.py runs.
 GUIDES = ["README.md", "docs/start/first-firing.md"]
 GUIDES += [f"docs/guides/{name}.md" for name in ("choosing", "native-trigger")]
-QUOTING = ["docs/guides/recipes.md", "docs/guides/business-dates.md", "docs/reference/periods.md"]
+QUOTING = [f"docs/guides/{name}.md" for name in ("recipes", "business-dates", "group-close")]
+QUOTING += ["docs/reference/periods.md"]
 
 
 def blocks(page, language):

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from jinja2 import TemplateError
 
@@ -20,6 +21,7 @@ from airflow_provider_xws.airflow_io.tasks import has_template
 from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Schedule, Subjects
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments, JobArguments, WindowArguments
 from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.calendar.durations import read_duration
 from airflow_provider_xws.core.launch.draft import DateTerms
 from airflow_provider_xws.core.launch.request import fields_in
 from airflow_provider_xws.core.model.errors import AccessError, ArgumentError, XwsError
@@ -117,10 +119,10 @@ def _sensor(name: Name, task: JobCompletionSensor) -> BarrierTask:
         [j.get("match_parameters") if isinstance(j, Mapping) else None for j in jobs],
     )
     if is_templated := has_template([shared, *own]):
-        caveats.append("match_parameters has a template and is left out, so runs with any parameters count.")
+        caveats.append("match_parameters has a template and is left out, so runs with any value there count.")
         given["match_parameters"] = None
         if jobs:
-            given["jobs"] = [{**job, "match_parameters": None} if isinstance(job, Mapping) else job for job in jobs]
+            given["jobs"], own = _without_templates(jobs, own)
     schedule = _schedule(task)
     if task.since is not None and schedule is None:
         caveats.append("since is left out: only a duration on a cron schedule gives windows outside a DAG run.")
@@ -132,6 +134,17 @@ def _sensor(name: Name, task: JobCompletionSensor) -> BarrierTask:
     return BarrierTask(name, arguments, schedule, caveats, templated if is_templated else (), task.since is not None)
 
 
+def _without_templates(jobs: Sequence[Any], parameters: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """Two entries for one job may differ only in those. Then one of them will do."""
+    kept: tuple[list[Any], list[Any]] = [], []
+    for job, own in zip(jobs, parameters, strict=True):
+        plain = {name: value for name, value in own.items() if not has_template(value)} if _keys(own) else None
+        if (entry := {**job, "match_parameters": plain} if isinstance(job, Mapping) else job) not in kept[0]:
+            kept[0].append(entry)
+            kept[1].append(own)
+    return kept
+
+
 def _keys(parameters: object) -> list[str]:
     return [str(name).strip() for name in parameters] if isinstance(parameters, Mapping) else []
 
@@ -139,7 +152,8 @@ def _keys(parameters: object) -> list[str]:
 def _schedule(task: JobCompletionSensor) -> Schedule | None:
     cron = cron_of(task.dag)
     times = {"since": task.since, "until": task.until}
-    if not cron or task.since is None or not all(isinstance(t, timedelta | int | float | None) for t in times.values()):
+    are_durations = all(isinstance(read_duration(each), timedelta | int | float | None) for each in times.values())
+    if not cron or task.since is None or not are_durations:
         return None
     return Schedule(cron, parse(WindowArguments, times), timedelta(seconds=task.timeout), task.tells_runs_apart)
 

@@ -81,7 +81,9 @@ def listing_over_limit(what_happened: str) -> OverLimitError:
     return OverLimitError(f"{what_happened}. Check any proxy before the workspace, and tell Databricks if it lasts.")
 
 
-def error_for(status: int, body: str, redact: Callable[[str], str] = without_credentials) -> ApiError:
+def error_for(
+    status: int, body: str, redact: Callable[[str], str] = without_credentials, *, sent_password: bool = False
+) -> ApiError:
     """What a reply other than 200 means."""
     code, message = _code_and_message(body)
     shown = one_line(redact(message))
@@ -102,6 +104,12 @@ def error_for(status: int, body: str, redact: Callable[[str], str] = without_cre
         return error(UnavailableError)
     if name == "COULD_NOT_ACQUIRE_LOCK" or (code and _PASSING_WORDS.search(message)):
         return error(UnavailableError)
+    if status == 401 and sent_password:
+        return error(
+            LoginError,
+            f"the login and password were refused ({said}). If the password is a token, leave the connection's login "
+            """empty. For a client id and its secret, add "service_principal_oauth": true to its extra.""",
+        )
     if status == 401:
         return error(LoginError, f"the credential was refused ({said}). Renew it in the connection.")
     if status == 403:

@@ -55,7 +55,7 @@ class HttpTransport:
             said = one_line(self._login.redact(str(error), grant))
             raise refusal_on_the_way(error) or UnavailableError(f"no reply from {route.url} ({said}).") from None
         headers = {name.lower(): value for name, value in response.headers.items()}
-        return Reply(response.status, headers, body, partial(self._login.redact, grant=grant))
+        return Reply(response.status, headers, body, partial(self._login.redact, grant=grant), grant.is_password)
 
     def forget_token(self) -> None:
         self._grants.forget()

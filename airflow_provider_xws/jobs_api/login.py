@@ -23,6 +23,10 @@ class Grant:
     headers: Mapping[str, str] = field(repr=False)
     expires_at: float = float("inf")  # seconds since 1970
 
+    @property
+    def is_password(self) -> bool:
+        return self.headers.get("Authorization", "").startswith("Basic ")
+
 
 @dataclass(frozen=True)
 class Login:

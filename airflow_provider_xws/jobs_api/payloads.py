@@ -72,6 +72,7 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
     entries = payload.get("job_parameters") or ()
     given = {entry["name"]: str(entry["value"]) for entry in entries if entry.get("value") is not None}
     defaults = {entry["name"]: str(entry["default"]) for entry in entries if entry.get("default") is not None}
+    given |= {name: text for name, text in _task_parameters(payload).items() if not (defaults | given).get(name)}
     listed = defaults | given
     parameters = {name: resolve_times(text, start_ms, scheduled=trigger == "PERIODIC") for name, text in listed.items()}
     url = payload.get("run_page_url") or ""
@@ -95,6 +96,13 @@ def run_from(payload: Payload, *, with_tasks: bool = False) -> Run:
         resolved=tuple(name for name, text in listed.items() if refers_to_time_of_day(text)),
         skipped=code is not None and _never_started(payload, code),
     )
+
+
+def _task_parameters(payload: Payload) -> dict[str, str]:
+    """Those with names that run-now gave. What a task's own settings have is not listed."""
+    overriding = payload.get("overriding_parameters") or {}
+    named = (overriding.get("python_named_params") or {}) | (overriding.get("notebook_params") or {})
+    return {name: str(value) for name, value in named.items() if value is not None}
 
 
 def _found_no_room(code: str | None, message: str) -> bool:

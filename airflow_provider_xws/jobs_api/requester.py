@@ -150,7 +150,8 @@ class Requester:
         if reply.status != 200:
             if (pause := reply.headers.get("retry-after", "").strip()).isdecimal():
                 self._pacer.pause(endpoint, int(pause))
-            raise error_for(reply.status, reply.body.decode(errors="replace"), reply.redact)
+            text = reply.body.decode(errors="replace")
+            raise error_for(reply.status, text, reply.redact, sent_password=reply.sent_password)
         try:
             body = json.loads(reply.body)
         except (ValueError, RecursionError):

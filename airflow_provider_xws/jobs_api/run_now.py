@@ -1,6 +1,7 @@
 """Run-now and the other writes, through databricks-sdk, held to the connection's route and credential."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from databricks.sdk.core import ApiClient, Config
@@ -125,7 +126,8 @@ class _Adapter(HTTPAdapter):
         load_body(response)
         if response.status_code == 200:
             return response
-        failure = error_for(response.status_code, response.text, lambda text: self._login.redact(text, self._grant))
+        redact = partial(self._login.redact, grant=self._grant)
+        failure = error_for(response.status_code, response.text, redact, sent_password=self._grant.is_password)
         pause = response.headers.get("Retry-After", "1").strip()
         self._has_sent = response.status_code != 429  # a throttled request has had no effect, unlike some with 503
         passing = (429,) if self._once else (429, 503)

@@ -11,6 +11,7 @@ class Reply(NamedTuple):
     headers: Mapping[str, str]  # names in lower case
     body: bytes
     redact: Callable[[str], str] = without_credentials  # for any text that is taken from the body
+    sent_password: bool = False  # and no token
 
 
 class Transport(Protocol):

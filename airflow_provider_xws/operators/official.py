@@ -10,6 +10,7 @@ from airflow_provider_xws.airflow_io.tasks import KeepsPlainText, is_template
 from airflow_provider_xws.core.arguments.values import parse_early, plain_json
 from airflow_provider_xws.core.launch.request import (
     DEFAULT_PARAMETER_NAME,
+    NAMED_TASK_PARAMETERS,
     OWN_TOKEN,
     TASK_PARAMETERS,
     LaunchArguments,
@@ -134,7 +135,8 @@ def _fault_in(name: str, value: object) -> str:
 
 
 def _sends_job_parameters(given: Mapping[str, Any], inherited: set[str]) -> bool:
-    if given.get("job_parameters") or given.get("period_parameter"):
+    has_own_named = any(given.get(name) is not None for name in NAMED_TASK_PARAMETERS if name not in inherited)
+    if given.get("job_parameters") or (given.get("period_parameter") and not has_own_named):
         return True
     if given.get("parameter_name") == DEFAULT_PARAMETER_NAME:  # the list gives way to a task's own task parameters
         return not any(given.get(name) for name in TASK_PARAMETERS if name not in inherited)

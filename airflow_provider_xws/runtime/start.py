@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from airflow_provider_xws.core.launch import ids, intents
 from airflow_provider_xws.core.launch.draft import Draft
-from airflow_provider_xws.core.launch.request import Policy
+from airflow_provider_xws.core.launch.request import Policy, named_parameters
 from airflow_provider_xws.core.model.errors import LaunchError
 from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.stored.records import Attempt, Intent
@@ -98,7 +98,7 @@ class Starter:
         is_first = attempt.intent is None
         if is_first:
             attempt = intents.after_listing(attempt, await self._runs_since(job_id, self._now_ms()))
-        parameters = request.get("job_parameters", {})
+        parameters = named_parameters(request)
         attempt = await self._record(intents.with_intent(attempt, job_id, parameters, self._now_ms()))
         try:
             run_id = await self._post(attempt, job_id, request)

@@ -1,6 +1,7 @@
 """The part of a barrier's grid that is on show, and the period that is open below it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, get_args
 
 from sqlalchemy.orm import Session
@@ -8,8 +9,8 @@ from sqlalchemy.orm import Session
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.jobs import KnownJob
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
-from airflow_provider_xws.core.arguments.periods import PeriodArguments
-from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping, period_at
+from airflow_provider_xws.core.arguments.periods import period_named
+from airflow_provider_xws.core.calendar.periods import Period, labelled, length_of, overlapping, period_at
 from airflow_provider_xws.core.explain.advice import next_step
 from airflow_provider_xws.core.explain.periods import why_not_expected
 from airflow_provider_xws.core.model.barrier import Barrier
@@ -21,8 +22,20 @@ from airflow_provider_xws.core.stored.records import Progress
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.view.subjects import PeriodView, View
 
-COLUMNS = {"hour": 24, "day": 28, "week": 16, "month": 13}
+COLUMNS = {"hour": 24, "day": 28, "week": 16, "month": 13, "quarter": 9, "year": 5}
 _CAUSES: dict[str, Cause] = {"failed": "mismatch", "running": "running", "missing": "idle", "late": "idle"}
+
+
+def _headings(period: Period) -> tuple[str, str]:
+    """Of its column: what it shares with its neighbours, and its own."""
+    length, day = length_of(period.unit), period.first_day
+    if length == "hour":
+        return f"{day:%d %b}", period.label[11:13]
+    if length in ("day", "month"):
+        return (f"{day:%b %Y}", f"{day:%d}") if length == "day" else (f"{day:%Y}", f"{day:%b}")
+    if length == "week":
+        return period.label[:4], period.label[5:8]
+    return (period.label[:-3], period.label[-2:]) if length == "quarter" else ("", period.label)
 
 
 class Lack(NamedTuple):
@@ -46,12 +59,16 @@ class Dates(NamedTuple):
     earlier: str
     later: str
 
+    @property
+    def headings(self) -> list[tuple[str, str]]:
+        return [_headings(column.period) for column in self.columns]
+
 
 def dates_of(
     session: Session, entry: Entry, barrier: Barrier, progress: Progress | None, period: str, to: str
 ) -> Dates:
     view, rules = View(barrier, progress, entry.report, entry.at_ms), barrier.period_rules
-    read, count = PeriodArguments(period=rules.unit, timezone=rules.zone).period_of, COLUMNS[rules.unit]
+    read, count = partial(period_named, rules.zone, rules.unit), COLUMNS[length_of(rules.unit)]
     wanted = read(one_line(period), "period") if period else barrier.window and barrier.window.period
     own = [barrier.window.period] if barrier.window and barrier.window.period else []
     present = max([period_at(rules.zone, rules.unit, entry.at_ms), *view.reported_periods, *own])

@@ -28,6 +28,8 @@ nav:
   - Guides:
       - guides/choosing.md
       - guides/business-dates.md
+      - guides/group-close.md
+      - guides/yaml.md
       - guides/alerts.md
       - guides/recipes.md
       - guides/native-trigger.md

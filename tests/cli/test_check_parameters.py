@@ -89,7 +89,7 @@ def test_a_day_on_which_the_job_rests_is_a_warning_until_the_barrier_knows(xws, 
     sales.runs[1].delete()
     [warning] = details(xws("check", scene.dag_file(dated({})), "--json"), "warning")
     assert f"it had none for {DAYS[1]:%F}. Check its every, days and holidays." in warning
-    assert details(xws("check", scene.dag_file(dated({}, holidays=f"{DAYS[1]:%F}")), "--json"), "warning") == []
+    assert details(xws("check", scene.dag_file(dated({}, holidays=f"{DAYS[1]:%F}, XECB")), "--json"), "warning") == []
 
 
 @pytest.mark.parametrize("default", ["2026-01-01", "{{job.start_time.iso_date}}"])

@@ -16,7 +16,6 @@ from sqlalchemy import delete, select, text, update
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
 from airflow_provider_xws.airflow_io.compat import HAS_STATE_STORES
-from airflow_provider_xws.airflow_io.database.tables import XComRow
 from airflow_provider_xws.core.stored import codec
 from airflow_provider_xws.core.stored.records import Receipts, State
 from tests.cli.desk import DAYS, GROUPS, KINDS, TODAY, YESTERDAY, barrier_dag, day
@@ -57,8 +56,8 @@ def set_states(run_id, state, **tasks):
 
 def clean_database():
     with create_session() as session:
-        for table in (XComRow, TaskInstance, DagRun):
-            session.execute(delete(table))
+        for table in (TaskInstance, DagRun):
+            session.execute(delete(table))  # their XComs go with them
 
 
 @KINDS

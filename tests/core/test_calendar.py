@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 
 from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.due import due_ms, read_due
-from airflow_provider_xws.core.calendar.periods import UNITS, labelled, local_text, overlapping, period_at
+from airflow_provider_xws.core.calendar.periods import LENGTHS, labelled, local_text, overlapping, period_at
 from airflow_provider_xws.core.calendar.workdays import Workdays, read_days, read_holidays
-from airflow_provider_xws.core.model.dating import Dating, UndatedError
+from airflow_provider_xws.core.model.dating import Dating, Offset, UndatedError
 from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.times import DAY, HOUR, MINUTE, to_ms
 
 BERLIN, LORD_HOWE = "Europe/Berlin", "Australia/Lord_Howe"
 ZONES = [BERLIN, "America/New_York", "Asia/Kolkata", LORD_HOWE, "America/Santiago"]  # the last skips a midnight
+UNITS = (*LENGTHS, "week-SUN", "week-THU", "quarter-FEB", "quarter-APR", "year-OCT")
 QUICK = settings(max_examples=200, derandomize=True, deadline=None)
 
 
@@ -58,7 +59,7 @@ def test_the_hours_of_a_day_on_which_the_clocks_change(zone, day, count, longest
 
 
 def test_labels():
-    labels = [period_at(BERLIN, unit, ms("2027-01-01T12:30Z")).label for unit in UNITS]
+    labels = [period_at(BERLIN, unit, ms("2027-01-01T12:30Z")).label for unit in LENGTHS[:4]]
     assert labels == ["2027-01-01T13:00+01:00", "2027-01-01", "2026-W53", "2027-01"]
 
 
@@ -110,7 +111,7 @@ def test_due(due, label, expected):
 
 def slot(value, every="day", date_format=None, offset_ms=0, start="2026-12-25T01:00Z"):
     run = Run(1, 1, ms(start), parameters={"date": value})
-    return Dating(every, "date", date_format, offset_ms).slot_of(BERLIN, run).label
+    return Dating(every, "date", date_format, Offset(offset_ms)).slot_of(BERLIN, run).label
 
 
 @pytest.mark.parametrize(
@@ -139,15 +140,15 @@ def test_a_reading_of_the_clock_that_occurs_twice_is_the_one_nearer_the_start():
 
 def test_an_offset_of_a_day_is_on_the_wall_clock():
     start_ms = to_ms(datetime(2026, 3, 29, 22, 30, tzinfo=UTC))  # 00:30, after a day of 23 hours
-    assert Dating("day", offset_ms=-DAY).slot_of(BERLIN, Run(1, 1, start_ms)).label == "2026-03-29"
+    assert Dating("day", offset=Offset(-DAY)).slot_of(BERLIN, Run(1, 1, start_ms)).label == "2026-03-29"
 
 
 @pytest.mark.parametrize(
     ("value", "why"),
     [
         ("", "has no value"),
-        *[(text, "is not a date") for text in ("01/02/2026", "202612", "1766534400000", "2026-02-30", "9" * 10**6)],
-        ("2026-12", "names a month"),
+        *[(text, "is not a date") for text in ("01/02/2026", "202612", "2026122413", "2026-02-30", "9" * 10**6)],
+        ("2026-12", "names a whole month"),
         ("{{tasks.a.values.date}}", "only Databricks can resolve"),
         *[(text, "over 10 years") for text in ("1970-01-01", "9999-12-31", "0001-01-01T00:00+14:00", "2062-12-24")],
     ],

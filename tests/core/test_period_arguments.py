@@ -51,7 +51,7 @@ def arguments(job=None, **options):
         *[(DATED | {"date_format": text}, {}, "not a strptime format") for text in ("dd.MM.yyyy", "%d.%m.", "%Y%m%Q")],
         (DATED | {"date_format": "%Y%m"}, {}, "tells only the month"),
         (DATED | {"date_offset": timedelta(hours=-6)}, {}, "whole days"),
-        ({"date_offset": "-1 day"}, {}, "is not a duration"),
+        ({"date_offset": "yesterday"}, {}, "is not a duration"),
         (DATED | {"match_parameters": {"date": "x"}}, {}, "both date_from and match_parameters"),
     ],
 )

@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from airflow import DAG
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance, clear_task_instances
 from airflow.utils.session import create_session
@@ -32,11 +33,17 @@ EXAMPLE_DAGS = Path(__file__).parents[2] / "example_dags"
 
 def load_example(name):
     """The one DAG of `example_dags/<name>.py`, parsed afresh."""
+    [dag] = load_dags(EXAMPLE_DAGS / f"{name.removesuffix('.py')}.py").values()
+    return dag
+
+
+def load_dags(path):
+    """By their ids."""
     context = internals.DagContext
     with patch.multiple(context, current_autoregister_module_name=__name__, autoregistered_dags=set()):
-        runpy.run_path(str(EXAMPLE_DAGS / f"{name.removesuffix('.py')}.py"))
-        [(dag, _module)] = context.autoregistered_dags
-    return dag
+        names = runpy.run_path(str(path))
+        named = [each for each in names.values() if isinstance(each, DAG)]
+        return {dag.dag_id: dag for dag in [*named, *(dag for dag, _module in context.autoregistered_dags)]}
 
 
 def run_dag(dag, *, on_defer=None, **test_arguments):

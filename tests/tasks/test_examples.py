@@ -2,13 +2,14 @@
 
 import json
 import re
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.support.barriers import parse, watch
 from tests.support.company import Company, run_ids
-from tests.support.dag_runs import EXAMPLE_DAGS, load_example
+from tests.support.dag_runs import EXAMPLE_DAGS, load_dags, load_example
 
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
@@ -203,3 +204,48 @@ def test_close_in_order(run_dag, company):
     for _ in days:
         run_dag("close_in_order")
     assert [run.parameters["business_date"] for run in company.close.launched] == days
+
+
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_group_close(run_dag, databricks_emulator):
+    company = Company.at(databricks_emulator, "2026-12-31T20:00Z")
+    apac = company.workspace("apac", 333, clock_offset=company.eu.now() - datetime.now(UTC))
+    ledgers = {"Europe/Berlin": company.eu, "America/New_York": company.us, "Asia/Singapore": apac}
+    ledgers = {zone: workspace.job(name="ledger") for zone, workspace in ledgers.items()}
+    entity, group, month, quarter = (
+        company.finance.job(name=f"close_{name}", run_duration=0) for name in ("entity", "group", "month", "quarter")
+    )
+    dags = load_dags(EXAMPLE_DAGS / "group_close.py")
+
+    def run_at(moment, *names):
+        company.advance_to(moment)
+        apac.advance(company.eu.now() - apac.now())
+        for name in names:
+            run_dag(dags[f"close_{name}"])
+
+    def launched(job, *names):
+        return [" ".join(run.parameters[name] for name in names) for run in job.launched]
+
+    for day in (day for day in range(1, 31) if date(2026, 12, day).weekday() < 5 and day != 25):
+        group.complete(end=datetime(2026, 12, day, 19, tzinfo=UTC), parameters={"day": f"2026-12-{day:02}"})
+    for number in (10, 11):
+        month.complete(end=datetime(2026, number + 1, 5, tzinfo=UTC), parameters={"month": f"2026-{number}"})
+    run_at("2026-12-31T20:01Z", "de", "us", "sg", "group", "month", "quarter")
+    parse(dags["close_quarter"])
+    watch("close_quarter_inputs", until=lambda _: True)  # it stores October's run, which is about to be forgotten
+
+    run_at("2027-01-04T09:00Z")  # the Monday after New Year's Day
+    for zone, ledger in ledgers.items():
+        ledger.complete(end=datetime(2027, 1, 4, 2, tzinfo=ZoneInfo(zone)), trigger="PERIODIC")
+    run_at("2027-01-04T09:01Z", "sg", "de")
+    run_at("2027-01-04T09:02Z", "group", "us")
+    assert launched(entity, "entity", "day") == ["SG 2026-12-31", "DE 2026-12-31", "US 2026-12-31"]
+    assert not group.launched
+    run_at("2027-01-04T09:03Z", "group")
+    assert launched(group, "day") == ["2026-12-31"]
+
+    run_at("2027-01-06T05:59+01:00", "month")
+    assert not month.launched
+    run_at("2027-01-06T06:01+01:00", "month")
+    run_at("2027-01-06T06:02+01:00", "quarter")
+    assert (launched(month, "month"), launched(quarter, "quarter")) == (["2026-12"], ["2026-Q4"])

@@ -390,7 +390,10 @@ def test_it_sends_the_period_and_each_jobs_last_slot(run_dag, company):
         slot("11", "3", "2026-12-24", task_key="load"),
         slot("11", "4", "2026-12-24", workspace_id="222"),
         *[{"workspace_id": "111", "job_id": "11", "run_id": run_id} for run_id in "56"],
-        *[slot("33", str(run_id), "2026-12-24T13:00+01:00") for run_id in range(7, 700)],
+        *[
+            slot("33", str(run_id), f"2026-12-{run_id // 24 + 1:02}T{run_id % 24:02}:00+01:00")
+            for run_id in range(7, 700)
+        ],
     ]
     with DAG("period", schedule=None) as dag:
         launch(completions_from=source_with("2026-12", completions), period_parameter="month")

@@ -34,7 +34,7 @@ from tests.support.log_capture import captured_log
         ({"match_parameters": {"day": "{{ ds }}"}}, "match_parameters needs since"),
         ({"jobs": [EU | {"match_parameters": {"day": "{{ ds }}"}}]}, "match_parameters needs since"),
         ({"group_by": "{{ ds }}"}, "group_by is not templated"),
-        ({"jobs": [{"conn_id": "eu", "job_id": 1}]}, "did you mean 'databricks_conn_id'"),
+        ({"jobs": [{"conn_id": "eu", "job_id": 1}]}, "Did you mean 'databricks_conn_id'"),
         ({"until": timedelta(hours=1)}, "until needs since"),
         ({"fail_on_mismatch": True, "group_by": "day"}, "fail_on_mismatch contradicts group_by"),
         ({"max_active_tis_per_dag": 2}, "must be 1"),

@@ -145,3 +145,18 @@ def test_a_failed_date_stays_red_after_a_rerun_and_its_button_drops_it(get, pres
     assert press(buttons(page)[f"Drop {ago(0)}"]).status_code == 303
     page = get("/barrier", name="close/wait", period=ago(0))
     assert (grid(page)[ago(0)], list(buttons(page))) == (("done", "done", "failed"), [f"Redo {ago(0)}"])
+
+
+def test_quarters_and_one_job_twice(get, run_dag, company):
+    jobs = [EU | {"every": "quarter", "match_parameters": {"entity": entity}} for entity in ("DE", "FR")]
+    dag, today = sensor_dag(period="quarter", timezone=ZONE.key, jobs=jobs), datetime.now(ZONE)
+    run_dag(dag)
+    company.sales.complete(parameters={"entity": "FR"})
+    company.advance(2)
+    run_dag(dag)
+
+    label = f"{today.year}-Q{(today.month + 2) // 3}"
+    page = get("/barrier", name="close/wait", period=label)
+    assert grid(page)[label] == ("missing", "done", "open")
+    assert "Waive sales [entity=DE]" in buttons(page)
+    assert "sales [entity=FR]" in text(page)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -19,7 +19,6 @@ from airflow_provider_xws.airflow_io.database.tables import (
 from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM
 from airflow_provider_xws.core.arguments.barrier import WINDOW_ARGUMENTS, BarrierArguments
 from airflow_provider_xws.core.arguments.values import parse
-from airflow_provider_xws.core.calendar.periods import Unit
 from airflow_provider_xws.core.calendar.workdays import Workdays
 from airflow_provider_xws.core.model.barrier import Barrier, PeriodRules, Target
 from airflow_provider_xws.core.model.errors import StateError
@@ -70,11 +69,13 @@ def _as_last_claimed(store: BarrierStore) -> Barrier:
     assert state is not None
     conn_ids = {workspace_id: conn_id for conn_id, workspace_id in state.arming.workspace_ids.items()}
     runs = state.kept_claims[-1].firing.completions if state.kept_claims else ()
-    jobs = dict.fromkeys((run.workspace_id, run.job_id, run.task_key) for run in runs)
-    targets = tuple(Target(conn_ids.get(workspace, ""), job, workspace, task) for workspace, job, task in jobs)
+    jobs = dict.fromkeys((run.workspace_id, run.job_id, run.task_key, run.entry) for run in runs)
+    targets = tuple(
+        Target(conn_ids.get(workspace, ""), job, workspace, task, entry=entry) for workspace, job, task, entry in jobs
+    )
     periods, rules = state.cursor.periods, None
     if periods:
-        rules = PeriodRules(cast(Unit, periods.unit), periods.zone, Workdays(), None, refires=False)
+        rules = PeriodRules(periods.unit, periods.zone, Workdays(), None, refires=False)
     group_by = None if periods else state.arming.scope or None
     return Barrier(targets, "all", group_by, "each", 0, 0, None, False, None, periods=rules)
 

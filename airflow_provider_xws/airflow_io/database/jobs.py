@@ -67,13 +67,18 @@ def job_of(jobs: Sequence[KnownJob], run: Completion, position: int | None) -> K
     fitting = [job for job in jobs if job.target.key == run.target] if run.target else []
     fitting = fitting or [job for job in jobs if job.may_have_run(run)]
     fitting = [job for job in fitting if job.job_id] or fitting
+    fitting = [job for job in fitting if job.target.entry == run.entry] or fitting
     return fitting[0] if len(fitting) == 1 else next((job for job in fitting if job.position == position), None)
 
 
 def _known(position: int, target: Target, reported: JobReport | None, url: str) -> KnownJob:
     if isinstance(target.job, str):
-        return KnownJob(position, target, reported.job_id if reported else None, one_line(target.job), url)
-    return KnownJob(position, target, target.job, (reported and reported.name) or f"job {target.job}", url)
+        return KnownJob(
+            position, target, reported.job_id if reported else None, target.with_entry(one_line(target.job)), url
+        )
+    return KnownJob(
+        position, target, target.job, target.with_entry((reported and reported.name) or f"job {target.job}"), url
+    )
 
 
 def _earlier_reports(session: Session, entry: Entry) -> Iterator[JobReport]:

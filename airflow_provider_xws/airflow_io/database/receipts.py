@@ -204,6 +204,7 @@ def _runs(firing: Firing, jobs: Sequence[KnownJob]) -> Iterator[UpstreamRun]:
 
 def _left_out(firing: Firing, missing: Missing, jobs: Sequence[KnownJob]) -> LeftOut:
     alike = [job for job in jobs if missing.job_id in (str(job.job_id), job.target.job)]
+    alike = [job for job in alike if job.target.entry == missing.entry] or alike
     job = next((job for job in jobs if job.target.key == missing.target), alike[0] if len(alike) == 1 else None)
     waiver = next((order for order in firing.orders if order.waives(missing.target, missing.slot)), None)
     name = job.name if job else f"job {one_line(missing.job_id)}"
@@ -239,8 +240,10 @@ def _completion(native: dict[str, str]) -> Completion:
         code=native["termination_code"],
         task_key=native.get("task_key"),
         slot=native.get("period", ""),
+        entry=native.get("entry", ""),
     )
 
 
 def _missing(native: dict[str, Any]) -> Missing:
-    return Missing(native["workspace_id"], native["job_id"], native.get("period", ""), "", native["reason"])
+    slot, entry = native.get("period", ""), native.get("entry", "")
+    return Missing(native["workspace_id"], native["job_id"], slot, "", native["reason"], entry)

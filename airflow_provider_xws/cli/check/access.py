@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from airflow_provider_xws.cli.check import daily
+from airflow_provider_xws.cli.check.calendars import calendar_remarks
 from airflow_provider_xws.cli.check.findings import Finding, Result
 from airflow_provider_xws.cli.check.parameters import parameters_used, remarks_on, strangers
 from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Subjects
@@ -30,6 +31,8 @@ async def check_access(
         tell(f"Reading the jobs of {waiter.name}")
         findings += await _upstreams(pollers, waiter, identities)
         findings += [Finding("warning", waiter.name, "arguments", doubt) for doubt in waiter.arguments.doubts()]
+        remarks = calendar_remarks(waiter.arguments.barrier(), pollers.now_ms())
+        findings += [Finding(result, waiter.name, subject, detail) for subject, (result, detail) in remarks]
     for launcher in subjects.launchers:
         tell(f"Reading the job of {launcher.name}")
         findings += await _downstream(pollers, launcher, subjects.waiters, identities)

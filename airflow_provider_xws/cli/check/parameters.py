@@ -8,7 +8,7 @@ from airflow_provider_xws.core.calendar.periods import labelled, local_text, ove
 from airflow_provider_xws.core.credentials import without_credentials
 from airflow_provider_xws.core.engine import filing
 from airflow_provider_xws.core.engine.periods.needs import why_off
-from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target
+from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target, choices
 from airflow_provider_xws.core.model.cursor import Lane
 from airflow_provider_xws.core.model.references import UNRESOLVED, has_reference
 from airflow_provider_xws.core.model.runs import Run, Snapshot
@@ -64,16 +64,16 @@ def _unknown(argument: str, name: str, known: Collection[str], *, has_runs: bool
     lack = f"{argument}: the job declares no parameter {name!r}"
     if not (known or has_runs):
         return "warning", f"{lack}, and has not run yet. Only a run that is given that parameter will count."
-    step = f"The nearest is {_quoted(nearest(name, known))}." if known else "A task's own parameters are not read."
+    step = f"The nearest is {_quoted(nearest(name, known))}." if known else "What a task's settings hold is not read."
     return "failed", f"{lack}, and no recent run has one, so its runs cannot count. {step}"
 
 
 def _unmatched(target: Target, runs: Sequence[Run]) -> str:
     lack = f"match_parameters: {_none_of(runs)} has"
     for name, wanted in target.filter.parameters:
-        if wanted not in (seen := {run.parameters[name] for run in runs if name in run.parameters}):
-            hint = f" The nearest is {_quoted(without_credentials(nearest(wanted, seen)))}." if seen else ""
-            return f"{lack} {name}={_quoted(wanted)}.{hint}"
+        if (seen := {run.parameters[name] for run in runs if name in run.parameters}).isdisjoint(choices(wanted)):
+            hint = f" The nearest is {_quoted(without_credentials(nearest(choices(wanted)[0], seen)))}." if seen else ""
+            return f"{lack} {name}={' or '.join(map(_quoted, choices(wanted)))}.{hint}"
     return f"{lack} all of those values at once."
 
 
@@ -104,7 +104,7 @@ def _filled(barrier: Barrier, target: Target, runs: Sequence[Run]) -> Iterator[R
     if not target.dating:
         yield "ok", f"its last runs are in the groups {listed([_quoted(groups[run.run_id]) for run in shown])}."
         return
-    zone = barrier.period_rules.zone
+    zone = target.dating.zone or barrier.period_rules.zone
     slots = [f"{groups[run.run_id]} (started {local_text(zone, run.start_ms)})" for run in shown]
     yield "ok", f"its last runs are for {listed(slots)}."
     if gaps := _gaps(barrier, target, [*groups.values()]):

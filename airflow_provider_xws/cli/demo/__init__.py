@@ -145,7 +145,7 @@ class Demo:
         past.catch_up()
         waiting = past.waiting.isoformat()
         failed = self._api.wait_until(lambda: books.launched, "the close of the first date")[0]
-        books.run_outcome = "SUCCESS"
+        books.recover()
         self._result(f"The close of {failed.parameters['business_date']} has failed, and waits for a clear or a redo")
 
         def has_failed() -> bool:

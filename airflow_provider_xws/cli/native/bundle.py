@@ -7,7 +7,7 @@ from contextlib import suppress
 from airflow_provider_xws.cli.native.files import PIPE_IN, Kind
 from airflow_provider_xws.cli.native.node import Node
 from airflow_provider_xws.core.model.errors import ArgumentError
-from airflow_provider_xws.core.text import nearest
+from airflow_provider_xws.core.text import did_you_mean
 
 MAX_REFERENCE_DEPTH = 20
 MAX_CHARACTERS = 10_000
@@ -184,7 +184,7 @@ class Bundle:
             case ["resources", "jobs", key, *_] if self.jobs and key not in self.jobs:
                 if self.python:
                     return f"is not a job in these files. {PIPE_IN}, or {give}"
-                return f"is not a job in these files. Did you mean {nearest(key, self.jobs)!r}? If not, {give}"
+                return f"is not a job in these files. {did_you_mean(key, self.jobs)} Or else {give}"
             case ["workspace" | "bundle", *_] if self._kind is not Kind.RESOLVED:
                 return f"is known only to Databricks' CLI. {PIPE_IN}, or {give}"
             case _:

@@ -8,7 +8,7 @@ from airflow_provider_xws.cli.native.files import Files, Kind
 from airflow_provider_xws.cli.native.node import Node, merged
 from airflow_provider_xws.cli.native.variables import definitions
 from airflow_provider_xws.core.model.errors import ArgumentError
-from airflow_provider_xws.core.text import nearest
+from airflow_provider_xws.core.text import did_you_mean
 
 _TARGET_VARIABLE = "DATABRICKS_BUNDLE_TARGET"
 
@@ -49,7 +49,7 @@ def _target_name(files: Files, wanted: str | None) -> Node:
         wanted, source = os.environ[_TARGET_VARIABLE], _TARGET_VARIABLE
     if wanted is not None:
         if wanted not in targets:
-            hint = f"Did you mean {nearest(wanted, targets)!r}?" if node else f"Drop {source}."
+            hint = did_you_mean(wanted, targets) if node else f"Drop {source}."
             raise node.error(f"there is no target {wanted!r}, which {source} names. {hint}")
         return Node(wanted, source)
     defaults = [name for name in targets if targets[name]["default"].text.strip().lower() in ("true", "yes", "on")]

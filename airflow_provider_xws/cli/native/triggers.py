@@ -17,7 +17,7 @@ from airflow_provider_xws.cli.native.target import for_target
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments, IfStatus
 from airflow_provider_xws.core.arguments.values import Id, choice, parse
 from airflow_provider_xws.core.model.errors import ArgumentError
-from airflow_provider_xws.core.text import nearest, one_line
+from airflow_provider_xws.core.text import did_you_mean, one_line
 
 _COMPLETED_JOBS = re.compile(r"\s*\{\{\s*job\.trigger\.job_completion\.completed_jobs\s*\}\}\s*")
 _FROM_TRIGGER = re.compile(r"\{\{\s*job\.trigger\.job_completion[\w.]*")
@@ -218,7 +218,7 @@ class _Translator:
     def _refuse_other_keys(self, node: Node, *known: str) -> None:
         for key, child in node.mapping.items():
             if key not in known:
-                self._note(child.error(f"unknown key {key!r}. Did you mean {nearest(key, known)!r}?"))
+                self._note(child.error(f"unknown key {key!r}. {did_you_mean(key, known)}"))
 
     def _use(self, node: Node) -> Node:
         """Resolves what goes into the DAG."""

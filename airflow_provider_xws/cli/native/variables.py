@@ -15,7 +15,7 @@ from pathlib import Path
 
 from airflow_provider_xws.cli.native.document import read_document
 from airflow_provider_xws.cli.native.node import Node
-from airflow_provider_xws.core.text import nearest
+from airflow_provider_xws.core.text import did_you_mean
 
 # Any other keys in a target's variable are those of a complex value.
 _LONG_FORMS = (
@@ -45,7 +45,7 @@ def with_long_variables(file: Node) -> Node:
 def definitions(declared: Node, of_target: Node, given: Mapping[str, str], overrides_file: Path | None) -> Node:
     """Each variable with its `value`, or else its `lookup`, as `databricks bundle validate` would print them."""
     for name in sorted(given.keys() - declared.mapping.keys()):
-        hint = f"Did you mean {nearest(name, declared.mapping)!r}?" if declared else "Drop it."
+        hint = did_you_mean(name, declared.mapping) if declared else "Drop it."
         raise Node(None, f"--var {name}").error(f"no such variable is declared. {hint}")
     in_file = Node(None, "")
     if overrides_file and os.path.isfile(overrides_file):  # noqa: PTH113  Path.is_file can raise

@@ -132,7 +132,8 @@ def _show(waiter: BarrierTask, past: Past | PastPeriods, span: Window) -> None:
 def _show_firings(waiter: BarrierTask, past: Past, span: Window) -> None:
     def job(completion: Completion) -> str:
         name = one_line(past.names.get((completion.workspace_id, completion.job_id), ""), 60)
-        return f"{name} (job {completion.job_id})" + (f", task {completion.task_key}" if completion.task_key else "")
+        task = f", task {completion.task_key}" if completion.task_key else ""
+        return f"{name} (job {completion.job_id}){task}" + (f" [{completion.entry}]" if completion.entry else "")
 
     def row(event: Event) -> dict[str, str]:
         cells = {"DAG run": iso(event.dag_run_ms) if event.dag_run_ms else "", "Fired": "no firing"}

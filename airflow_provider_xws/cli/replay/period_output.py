@@ -117,4 +117,4 @@ def _position(replayed: PastPeriods, key: str) -> int:
 def _job(replayed: PastPeriods, position: int) -> str:
     target, job = replayed.end.barrier.targets[position], replayed.end.snapshots[position].job
     task = f", task {target.task_key}" if target.task_key else ""
-    return f"{one_line(job.name, 60)} (job {job.job_id}){task}" if job else target.label
+    return target.with_entry(f"{one_line(job.name, 60)} (job {job.job_id}){task}") if job else target.label

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from airflow_provider_xws.cli.replay.alerts import alerts_of, read_with_forecasts
 from airflow_provider_xws.cli.replay.history import RUNS_PER_STEP, Event, Past, as_of, job_names
 from airflow_provider_xws.cli.subjects import BarrierTask
-from airflow_provider_xws.core.calendar.periods import Period, labelled, overlapping, period_at
+from airflow_provider_xws.core.calendar.periods import Period, is_coarser, labelled, overlapping, period_at
 from airflow_provider_xws.core.engine import filing, refire
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import evaluate
@@ -94,6 +94,7 @@ async def replay_periods(pollers: Pollers, waiter: BarrierTask, span: Window) ->
         _outcome(end, each, filled, firings[each.label])._replace(alerts=[*alerts[each.label].values()])
         for each in sorted(periods)
         if needs_of(barrier, each)
+        and (firings[each.label] or each.end_ms > end_ms or _runs_from_ms(barrier, each) >= kept_ms)
     ]
     return PastPeriods(Past(events, job_names(whole), replace(report_of(end), notices=()), notices), end, outcomes)
 
@@ -108,14 +109,18 @@ def _first_period(barrier: Barrier, since_ms: int, kept_ms: int) -> tuple[Period
         asked = earlier
     periods = overlapping(rules.zone, rules.unit, asked.start_ms, FAR_FUTURE_MS)
     first = next(period for period in periods if _runs_from_ms(barrier, period) >= kept_ms)
-    notice = f"Databricks keeps {HISTORY_MS // DAY} days of runs, so the replay starts with {first.label}."
-    return first, [] if first == asked else [notice]
+    if first == asked:
+        return first, []
+    cause = f"Databricks keeps {HISTORY_MS // DAY} days of runs, so"
+    if is_coarser(rules.unit, "month"):  # no whole one is ever kept
+        return asked, [f"{cause} {asked.label} may lack some that it had. Once over, it is shown only if complete."]
+    return first, [f"{cause} the replay starts with {first.label}."]
 
 
 def _runs_from_ms(barrier: Barrier, period: Period) -> int:
     """When the first run for the period can be expected."""
     zone, datings = barrier.period_rules.zone, (target.dating for target in barrier.targets)
-    return min(period_at(zone, each.every, period.start_ms).start_ms - each.offset_ms for each in datings if each)
+    return min(each.earliest_ms(period_at(zone, each.every, period.start_ms)) for each in datings if each)
 
 
 def _cursor_at(barrier: Barrier, first: Period, kept_ms: int) -> Cursor:

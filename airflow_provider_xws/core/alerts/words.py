@@ -232,7 +232,9 @@ class Words(NamedTuple):
         first = next((job for job in jobs if job.next_step), None)
         if first is None or evaluation.barrier.window:
             return []
-        name, job = shlex.quote(self.name), shlex.quote(str(evaluation.barrier.targets[first.position].job))
+        target = evaluation.barrier.targets[first.position]
+        is_ambiguous = sum(each.job == target.job for each in evaluation.barrier.targets) > 1
+        name, job = shlex.quote(self.name), shlex.quote(target.full_name if is_ambiguous else str(target.job))
         return [f"To go without a job: xws waive {name} --job {job} --period {first.period} --reason ..."]
 
     def _about(

@@ -1,12 +1,13 @@
 """From the arguments that a DAG author writes to a `Barrier`, refusing those that cannot work."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal, Self, TypedDict
 
 from pydantic import field_validator, model_validator
 
 from airflow_provider_xws.core.arguments.callback import StoredCallback, secrets_in
+from airflow_provider_xws.core.arguments.entries import with_entries
 from airflow_provider_xws.core.arguments.periods import PeriodArguments, SlotArguments
 from airflow_provider_xws.core.arguments.values import (
     Arguments,
@@ -14,9 +15,9 @@ from airflow_provider_xws.core.arguments.values import (
     Id,
     Moment,
     Name,
-    Parameters,
     PositiveSeconds,
     Seconds,
+    WantedParameters,
     choice,
     parse,
 )
@@ -33,8 +34,8 @@ if TYPE_CHECKING:  # croniter takes a while to import
 MAX_JOBS = 100
 WINDOW_ARGUMENTS = ("since", "until", "for_date")
 
-Duration = timedelta | float
-Holidays = str | date | Sequence[str | date]
+Duration = timedelta | float | str
+Holidays = str | date | Collection[str | date]
 IfStatus = Annotated[str, choice("SUCCESS", "FAILED", "DONE")]
 
 
@@ -49,18 +50,21 @@ class Upstream(TypedDict, total=False):
     :param if_status: "SUCCESS", "FAILED" or "DONE", in place of the barrier's.
     :param termination_codes: the codes that count, in place of `if_status`.
     :param ignore_codes: codes that never count, beside the barrier's.
-    :param match_parameters: only runs with these job parameters count, beside the barrier's.
+    :param match_parameters: only runs with these parameters count, beside the barrier's. A list means any of them.
     :param max_age: for how long a completion counts, in place of the barrier's.
     :param reusable: the latest match counts for later firings too. Needs `max_age`.
 
     With `period` on the barrier:
 
-    :param date_from: the job parameter that dates a run. Without it, the run's start does.
+    :param date_from: the parameter that dates a run. Without it, the run's start does.
     :param date_format: for `strptime`, where that date is not ISO 8601, 20261224 or 2026/12/24.
-    :param date_offset: added to the date. A job that runs the morning after has timedelta(days=-1).
-    :param every: how often it runs: "hour", "day", "week" or "month". By default, once in each period.
+    :param date_offset: added to the date. A job that runs the morning after has "-1d", or "-1B" in working days.
+    :param default_date: a run with no value for `date_from` is dated by its start plus this, such as "-1d".
+    :param timezone: the clock on which its runs are dated, in place of the barrier's.
+    :param every: how often it runs, in the words of `period`. By default, once in each period.
     :param days: the days of the week on which it runs, in place of the barrier's.
     :param holidays: the days on which it rests, in place of the barrier's.
+    :param workdays: dates on which it runs all the same.
     :param optional: wait for it only until the barrier's `due`.
     """
 
@@ -78,9 +82,12 @@ class Upstream(TypedDict, total=False):
     date_from: str
     date_format: str
     date_offset: Duration
+    default_date: Duration
+    timezone: str
     every: str
     days: str
     holidays: Holidays
+    workdays: Holidays
     optional: bool
 
 
@@ -106,7 +113,7 @@ class UpstreamArguments(SlotArguments, JobArguments):
     if_status: IfStatus | None = None
     termination_codes: Codes | None = None
     ignore_codes: Codes = ()
-    match_parameters: Parameters | None = None
+    match_parameters: WantedParameters | None = None
     max_age: PositiveSeconds | None = None
     reusable: bool = False
 
@@ -135,7 +142,7 @@ class BarrierArguments(PeriodArguments):
     run_as: Name | None = None
     require_same_metastore: bool = False
     require: Annotated[Literal["all", "any"], choice("all", "any")] | None = None
-    match_parameters: Parameters | None = None
+    match_parameters: WantedParameters | None = None
     max_age: PositiveSeconds | None = None
     group_by: Name | None = None
     ignore_codes: Codes = ()
@@ -155,15 +162,19 @@ class BarrierArguments(PeriodArguments):
     def _consistent(self) -> Self:
         if not self.jobs:
             raise ValueError(f"jobs: there is nothing to wait for; list 1 to {MAX_JOBS} upstreams")
-        if fault := self._period_fault() or self._contradiction(self):
+        if fault := self._period_fault() or self._start_fault(self.jobs) or self._contradiction(self):
             raise ValueError(fault)
         first: dict[object, int] = {}
         for index, job in enumerate(self.jobs):
             if fault := self._slot_fault(job) or self._contradiction(job) or self._fault_of(job):
                 raise ValueError(f"jobs[{index}]: {fault}")
             for place in {self._conn_id(job), job.workspace_id} - {None}:
-                if (twin := first.setdefault((place, job.job, job.task_key), index)) != index:
-                    raise ValueError(f"jobs[{index}]: job {job.job!r} is already jobs[{twin}]; list it once")
+                runs = place, job.job, job.task_key, self._filter(job).selection
+                if (twin := first.setdefault(runs, index)) != index:
+                    raise ValueError(
+                        f"jobs[{index}]: job {job.job!r} is already jobs[{twin}]; list it once, or give each its own "
+                        "match_parameters"
+                    )
         if not any(map(self._can_be_expected, self.jobs)):
             raise ValueError("jobs: no job is required on any of the barrier's days; drop an `optional`, or add a day")
         return self
@@ -221,7 +232,7 @@ class BarrierArguments(PeriodArguments):
             for job in self.jobs
         )
         barrier = Barrier(
-            targets=targets,
+            targets=with_entries(targets),
             require=self.require or "all",
             group_by=self.group_by,
             on_backlog=self.on_backlog,

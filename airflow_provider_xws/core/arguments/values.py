@@ -13,11 +13,16 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from airflow_provider_xws.core.calendar.durations import FORMS, read_duration
 from airflow_provider_xws.core.model.errors import ArgumentError
-from airflow_provider_xws.core.text import nearest, one_line
+from airflow_provider_xws.core.text import did_you_mean, one_line
 from airflow_provider_xws.core.times import to_ms
 
 LONGEST = timedelta(days=3660)
+_OUT_OF_SCOPE = {
+    **dict.fromkeys(("pipeline_id", "pipeline_name"), "Wait for a job that has the pipeline as its task."),
+    **dict.fromkeys(("table", "table_name", "table_names"), "Wait for the job that writes the table."),
+}
 
 
 def _identifier(value: object) -> int:
@@ -36,10 +41,11 @@ def _name(value: object) -> str:
 
 
 def _seconds(value: Any) -> float:
+    span = read_duration(value)
     try:
-        seconds = value.total_seconds() if isinstance(value, timedelta) else float(str(value))
+        seconds = span.total_seconds() if isinstance(span, timedelta) else float(str(span))
     except ValueError:
-        raise ValueError(f"{value!r} is not a duration; give a timedelta or a number of seconds") from None
+        raise ValueError(f"{value!r} is not a duration; give {FORMS}") from None
     if not 0 <= seconds <= LONGEST.total_seconds():
         raise ValueError(f"{value!r} is out of range; give a duration from zero to ten years")
     return seconds
@@ -57,25 +63,37 @@ def _is_compact_date(number: float) -> bool:
 
 
 def _moment(value: object) -> datetime | timedelta:
-    if isinstance(value, timedelta):
-        return value
+    if isinstance(span := read_duration(value), timedelta):
+        return span
     if isinstance(value, int | float) and not _is_compact_date(value):
         return timedelta(seconds=_seconds(value))
+    try:
+        return _time(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or a duration as a timedelta or '8h'") from None
+
+
+def _time(value: object) -> datetime:
     if isinstance(value, date) and not isinstance(value, datetime):
         value = datetime.combine(value, time())
     try:
         moment = datetime.fromisoformat(str(value).strip().upper())
     except ValueError:
-        raise ValueError(
-            f"{value!r} is not a time; write it as 2026-12-25T06:00:00+01:00, or a duration as a timedelta"
-        ) from None
+        raise ValueError(f"{value!r} is not a time; write it as 2026-12-25T06:00:00+01:00") from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def moment_ms(name: str, value: object) -> int:
     """A time that stands alone, with no DAG run to count from."""
     try:
-        return to_ms(_moment(str(value)))
+        return to_ms(_time(str(value)))
+    except ValueError as error:
+        raise ArgumentError(f"{name}: {error}") from None
+
+
+def seconds_in(name: str, value: object) -> float:
+    try:
+        return _seconds(value)
     except ValueError as error:
         raise ArgumentError(f"{name}: {error}") from None
 
@@ -127,6 +145,15 @@ def _parameter(value: object) -> str:
     return json.dumps(plain_json(value)) if is_json else str(value)
 
 
+def _wanted(value: object) -> str | tuple[str, ...]:
+    """A list means any of its values."""
+    if not isinstance(value, Set | Sequence) or isinstance(value, str | bytes):
+        return _parameter(value)
+    if not (values := tuple(sorted(set(map(_parameter, value))))):
+        raise ValueError("the list is empty, so nothing could match; give a value, or leave the parameter out")
+    return values if values[1:] else values[0]
+
+
 def from_text(value: object) -> object:
     """A dict or a list that came as text: JSON, or Python's own form, in which Jinja renders one."""
     if not isinstance(value, str):
@@ -159,6 +186,7 @@ Moment = Annotated[datetime | timedelta, BeforeValidator(_moment)]
 Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
 Parameter = Annotated[str, BeforeValidator(_parameter)]
 Parameters = dict[Name, Parameter]
+WantedParameters = dict[Name, Annotated[str | tuple[str, ...], BeforeValidator(_wanted)]]
 
 
 class Arguments(BaseModel):
@@ -173,7 +201,7 @@ class Arguments(BaseModel):
             raise ValueError(f"{given!r} is not a dict; write Upstream(databricks_conn_id=..., job_id=...)")
         known = {field.alias or name for name, field in cls.model_fields.items()}
         for key in given.keys() - known:
-            raise ValueError(f"unknown key {key!r}; did you mean {nearest(str(key), known)!r}?")
+            raise ValueError(f"unknown key {key!r}. {_OUT_OF_SCOPE.get(key) or did_you_mean(str(key), known)}")
         return {key: value for key, value in given.items() if value is not None}
 
 

@@ -4,19 +4,20 @@ import math
 import re
 from datetime import time, timedelta
 
-from airflow_provider_xws.core.calendar.periods import Period, Unit, local_ms
+from airflow_provider_xws.core.calendar.durations import read_duration
+from airflow_provider_xws.core.calendar.periods import Period, Unit, length_of, local_ms
 from airflow_provider_xws.core.calendar.workdays import Workdays
 from airflow_provider_xws.core.times import DAY, SECOND
 
 MAX_DAYS = 60
-_LONGEST_DAYS: dict[Unit, float] = {"hour": 1 / 24, "day": 1, "week": 7, "month": 31}
+_LONGEST_DAYS: dict[str, float] = {"hour": 1 / 24, "day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 
 Due = str | float  # as `read_due` returns it: "D+1 07:00", "B+3 12:00", or seconds after the period's end
 
 
 def read_due(value: object) -> Due:
-    if isinstance(value, timedelta | int | float) and not isinstance(value, bool):
-        seconds = value.total_seconds() if isinstance(value, timedelta) else float(value)
+    if isinstance(span := read_duration(value), timedelta | int | float) and not isinstance(span, bool):
+        seconds = span.total_seconds() if isinstance(span, timedelta) else float(span)
         if 0 <= seconds * SECOND <= MAX_DAYS * DAY:
             return seconds
         raise ValueError(f"{value!r} is out of range; give a duration from zero to {MAX_DAYS} days")
@@ -24,7 +25,7 @@ def read_due(value: object) -> Due:
     if not found or int(found[2] or 0) > MAX_DAYS:
         raise ValueError(
             f"{value!r} is not a deadline; write '18:00' for the period's last day, 'D+1 07:00' in calendar days or "
-            f"'B+3 12:00' in working days after it (up to {MAX_DAYS}), or a timedelta after the period's end"
+            f"'B+3 12:00' in working days after it (up to {MAX_DAYS}), or a duration after the period's end"
         )
     return f"{found[1] or 'D'}+{int(found[2] or 0)} {found[3]:0>2}:{found[4]}"
 
@@ -45,7 +46,7 @@ def due_ms(zone: str, workdays: Workdays, due: Due, period: Period) -> int:
 def longest_wait(unit: Unit, workdays: Workdays, due: Due | None) -> timedelta:
     """Ample time from one period's firing until the next period is over and due, in any year."""
     days_a_week = len(workdays.days.split(","))
-    days = 2 * _LONGEST_DAYS[unit]  # the last period may have fired as it began
+    days = 2 * _LONGEST_DAYS[length_of(unit)]  # the last period may have fired as it began
     days += 7 - days_a_week + (7 if workdays.holidays else 0)
     if isinstance(due, str):
         count = int(due[2:].split()[0])

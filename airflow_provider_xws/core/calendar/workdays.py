@@ -1,11 +1,10 @@
-"""Working days: the days of the week, less holidays. The `holidays` package loads only once a code names it."""
+"""Working days: the days of the week, less holidays."""
 
-import re
-from collections.abc import Iterable, Mapping
-from datetime import date, datetime, timedelta
-from functools import cache
+from collections.abc import Collection, Iterator
+from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
+from airflow_provider_xws.core.calendar import holiday_codes
 from airflow_provider_xws.core.calendar.dates import read_date
 
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -16,27 +15,50 @@ MAX_HOLIDAYS = 1000
 class Workdays(NamedTuple):
     days: str = EVERY_DAY  # as `read_days` returns them
     holidays: tuple[str, ...] = ()  # as `read_holidays` returns them
+    worked: tuple[str, ...] = ()  # dates that are working days, whatever the others say
+
+    @property
+    def codes(self) -> list[str]:
+        return [entry for entry in self.holidays if entry[0].isalpha()]
 
     def why_off(self, day: date) -> str:
         """Such as "a Saturday". Empty for a working day."""
-        name = DAY_NAMES[day.weekday()]
-        if name[:3].upper() not in self.days:
-            return f"a {name}"
+        if day.isoformat() in self.worked:
+            return ""
+        if not (self._has_weekday(day.weekday()) or self._is_made_up(day)):
+            return f"a {DAY_NAMES[day.weekday()]}"
         if day.isoformat() in self.holidays:
             return "a holiday"
-        for code in self.holidays:
-            if code[0].isalpha() and (holiday := _holidays_of(code).get(day)):
+        for code in self.codes:
+            if holiday := holiday_codes.calendar_of(code).get(day):
                 return f"a holiday in {code} ({holiday})"
         return ""
 
+    def exceptions(self, first: date, count: int) -> Iterator[date]:
+        """Among so many days, those that do not go by their day of the week."""
+        days = (first + timedelta(step) for step in range(count))
+        return (day for day in days if bool(self.why_off(day)) == self._has_weekday(day.weekday()))
+
     def count_from(self, day: date, count: int) -> date:
-        """The working day that is so many after this day. With 0, the last one up to it."""
+        """The working day that is so many after this day, or before it. With 0, the last one up to it."""
         while count == 0 and self.why_off(day):
             day -= timedelta(1)
-        while count > 0:
-            day += timedelta(1)
-            count -= not self.why_off(day)
+        for _ in range(abs(count)):
+            step = timedelta(1 if count > 0 else -1)
+            day += step
+            while self.why_off(day):
+                day += step
         return day
+
+    def _has_weekday(self, number: int) -> bool:
+        return DAY_NAMES[number][:3].upper() in self.days
+
+    def _is_made_up(self, day: date) -> bool:
+        """Some countries work a Saturday for a bridge day. That is for those who work their whole week."""
+        return bool(self.codes) and all(
+            holiday_codes.is_worked(code, day) and all(map(self._has_weekday, holiday_codes.working_week(code)))
+            for code in self.codes
+        )
 
 
 def read_days(value: object) -> str:
@@ -64,37 +86,35 @@ def read_holidays(value: object) -> tuple[str, ...]:
     return tuple(sorted({_holiday(entry) for entry in entries}))
 
 
+def read_worked(value: object) -> tuple[str, ...]:
+    entries = _entries(value)
+    if len(entries) > MAX_HOLIDAYS:
+        raise ValueError(f"{len(entries)} dates are more than {MAX_HOLIDAYS}; give the usual week as `days`")
+    return tuple(sorted({_date(entry) for entry in entries}))
+
+
 def _holiday(entry: str) -> str:
     if entry[0].isalpha():
         code = "".join(entry.upper().split())
-        _holidays_of(code)
+        holiday_codes.calendar_of(code)
         return code
+    return _date(entry)
+
+
+def _date(entry: str) -> str:
     moment, precision = read_date(entry) or (None, None)
-    if moment is None or precision != "day":
+    if moment is None or not (precision == "day" or (precision == "hour" and moment.time() == time())):
         raise ValueError(f"{entry!r} is not a date; write it as 2026-12-24")
     return moment.date().isoformat()
 
 
 def _entries(value: object) -> list[str]:
-    listed: Iterable[object] = value if isinstance(value, list | tuple | set | frozenset) else [value]
-    texts = (str(each.date() if isinstance(each, datetime) else each) for each in listed)
-    return [entry.strip() for text in texts for entry in text.split(",") if entry.strip()]
-
-
-@cache
-def _holidays_of(code: str) -> Mapping[date, str]:
-    import holidays
-
-    name, _, region = code.partition("-")
-    is_market = name in holidays.registry.EntityLoader.get_financial_codes()
-    if not (is_market or name in holidays.registry.EntityLoader.get_country_codes()):
-        raise ValueError(
-            f"{code!r} is not a code of the holidays package; write a country ('DE'), a region ('DE-HE'), "
-            "a market ('XECB') or a date (2026-12-24)"
-        )
-    entity = getattr(holidays, name)
-    regions = {re.sub(r"\s", "", each.upper()): each for each in entity().subdivisions}
-    if region and region not in regions:
-        raise ValueError(f"{name} has no region {region!r}; write {name!r}, or add one of: {', '.join(regions)}")
-    found: Mapping[date, str] = entity(subdiv=regions.get(region), language="en_US")
-    return found
+    if holiday_codes.is_calendar(value):
+        return holiday_codes.entries_for(value)
+    if isinstance(value, Collection) and not isinstance(value, str | bytes):
+        return [entry for each in value for entry in _entries(each)]
+    if not isinstance(value, str | int | date) and not read_date(str(value)):
+        # An iterator would be empty when the arguments are read again.
+        raise ValueError(f"a {type(value).__name__} is no collection; give a list, as in ['2026-12-24', '2026-12-31']")
+    text = str(value.date() if isinstance(value, datetime) else value)
+    return [entry.strip() for entry in text.split(",") if entry.strip()]

@@ -39,6 +39,7 @@ class OpenPeriod(NamedTuple):
     empty: tuple[EmptySlot, ...]
     closed_ms: int | None  # when it closes, if no run is lacking for that
     again: bool  # it has fired, and waits to fire again
+    not_before_ms: int = 0
     holder: Holder | None = None
 
     @property
@@ -47,7 +48,7 @@ class OpenPeriod(NamedTuple):
 
     @property
     def deadline_ms(self) -> int:
-        return self.due_ms or self.period.end_ms
+        return self.due_ms or max(self.period.end_ms, self.not_before_ms)
 
 
 class Diagnosis(NamedTuple):

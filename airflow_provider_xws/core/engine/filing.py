@@ -15,7 +15,7 @@ from airflow_provider_xws.core.model.barrier import Barrier, Target
 from airflow_provider_xws.core.model.cursor import Lane
 from airflow_provider_xws.core.model.dating import Dating
 from airflow_provider_xws.core.model.runs import PAGE_SIZE, Run, Snapshot
-from airflow_provider_xws.core.times import DAY
+from airflow_provider_xws.core.times import DAY, from_ms, to_ms
 
 RERUN_SHARE = 0.75  # of a slot. A run that follows sooner repeats the one before it
 _RERUN_TRIGGERS = ("ONE_TIME", "RETRY")
@@ -59,8 +59,8 @@ def remembered(barrier: Barrier, target: Target, lane: Lane, snapshot: Snapshot,
 
 def _is_dated_by_start(target: Target, run: Run) -> bool:
     """A default may refer to the start, so only a date that the run was given is sure to stay."""
-    parameter = target.dating.parameter if target.dating else None
-    return parameter is None or parameter not in run.given
+    dating = target.dating
+    return dating is None or dating.goes_by_start(run) or dating.parameter not in run.given
 
 
 def _reruns(zone: str, dating: Dating, runs: Sequence[Run], earlier_ms: int) -> Iterator[tuple[int, str]]:
@@ -73,7 +73,7 @@ def _reruns(zone: str, dating: Dating, runs: Sequence[Run], earlier_ms: int) -> 
         if run.trigger not in _RERUN_TRIGGERS or not (scheduled_ms := index and starts[index - 1]):
             continue
         [own], [other] = dating.slots_named(zone, run), dating.slots_named(zone, run._replace(start_ms=scheduled_ms))
-        if other.end_ms == own.start_ms and _follows_closely(run.start_ms, scheduled_ms, other):
+        if other < own and _follows_closely(run.start_ms, scheduled_ms, other):
             yield run.run_id, other.label
 
 
@@ -88,7 +88,7 @@ def _second_hours(zone: str, target: Target, dating: Dating, runs: Sequence[Run]
             continue
         for index, run in enumerate(alike[1:], 1):
             is_taken = any(not _had_failed(target, other, run.start_ms) for other in alike[:index])
-            has_begun = run.start_ms >= second.start_ms - dating.offset_ms
+            has_begun = run.start_ms >= dating.earliest_ms(second)
             if (is_taken and has_begun) or not _follows_closely(run.start_ms, alike[0].start_ms, second):
                 yield run.run_id, second.label
 
@@ -109,9 +109,11 @@ def fixed_default(barrier: Barrier, target: Target, runs: Sequence[Run]) -> str 
     runs = [run for run in runs[-PAGE_SIZE:] if target.filter.takes_parameters(run)]
     if not runs or name not in (last := runs[-1]).defaulted or barrier.group_of(target, last) is None:
         return None
+    if dating.goes_by_start(last):
+        return None
     slot, value = dating.slots_named(zone, last)[0], last.parameters[name]
     # A workspace may list a default with its reference filled in. That one names the run's start, and so moves on.
-    named_ms = last.start_ms + dating.offset_ms
+    named_ms = to_ms(dating.offset.added_to(from_ms(last.start_ms)))
     is_far = not slot.start_ms - DAY <= named_ms < slot.end_ms + DAY
     same = [run for run in runs if name in run.defaulted and run.parameters[name] == value]
     if not is_far and last.start_ms - same[0].start_ms <= slot.end_ms - slot.start_ms:

@@ -16,11 +16,12 @@ def misconfigurations(
         if not snapshot.workspace_id:
             continue
         job = snapshot.job
-        twin = first.setdefault((snapshot.workspace_id, job.job_id if job else target.job, target.task_key), target)
+        runs = snapshot.workspace_id, job.job_id if job else target.job, target.task_key, target.filter.selection
+        twin = first.setdefault(runs, target)
         if fault := _wrong_login(barrier, target, snapshot.workspace_id, user_names[target.conn_id], metastores):
             yield position, fault
         elif twin is not target:
-            yield position, f"it is the same as {twin.label}. List it once."
+            yield position, f"it is the same as {twin.label}. List it once, or give each its own match_parameters."
         elif job and target.task_key and target.task_key not in job.max_retries:
             hint = f" The nearest is {nearest(target.task_key, job.max_retries)!r}." if job.max_retries else ""
             yield position, f"the job has no such task. Correct task_key.{hint}"

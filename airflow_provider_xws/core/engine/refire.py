@@ -42,7 +42,8 @@ def completed(
         filled = {(key, ""): each for key, each in by_target(barrier, again).items()}
     missing, orders = [], dict.fromkeys(again.orders)
     for slot in again.missing:
-        keys = {slot.target, *(each.target for each in last.missing if each[:3] == slot[:3])}  # an edit changes those
+        former = {each.target for each in last.missing if each[:3] == slot[:3]}  # an edit changes a key
+        keys = {slot.target, *former.difference(target.key for target in barrier.targets)}
         waivers = [o._replace(target=slot.target) for o in last.orders if any(o.waives(k, slot.slot) for k in keys)]
         if completion := _earlier(barrier, last, slot, matching):
             filled[slot.target, slot.slot] = completion
@@ -73,16 +74,16 @@ def _earlier(barrier: Barrier, last: Firing, slot: Missing, matching: Collection
     """The run that the last firing had there, if it passes today's filter."""
     for target, run in _candidates(barrier, last, slot):
         if run.target == target.key:
-            return run
+            return run._replace(entry=target.entry)
         has_parameters = not _needs_parameters(target, run) or (target.key, run.run_id) in matching
         if has_parameters and target.filter.takes_code(run.code):
-            return run._replace(target=target.key) if run.target else run
+            return run._replace(target=run.target and target.key, entry=target.entry)
     return None
 
 
 def _candidates(barrier: Barrier, last: Firing, slot: Missing) -> Iterator[tuple[Target, Completion]]:
     target = next(target for target in barrier.targets if target.key == slot.target)
-    for run in last.completions:
+    for run in sorted(last.completions, key=lambda run: run.entry != target.entry):
         is_its_job = (run.workspace_id, str(run.job_id), run.task_key) == (*slot[:2], target.task_key)
         if run.slot == slot.slot and (run.target == target.key or is_its_job):
             yield target, run
@@ -90,4 +91,4 @@ def _candidates(barrier: Barrier, last: Firing, slot: Missing) -> Iterator[tuple
 
 def _needs_parameters(target: Target, run: Completion) -> bool:
     """After an edit of its job's filter. A receipt does not keep them."""
-    return bool(target.filter.parameters) and run.target not in ("", target.key)
+    return bool(target.filter.parameters) and (run.target not in ("", target.key) or run.entry != target.entry)

@@ -93,7 +93,7 @@ class Estimator:
             ends.append((end_ms, slot.position))
         inputs_ms, position = max(ends) if ends else (period.closed_ms or now_ms, None)
         downstream_ms = self.downstream.median_ms if self.downstream else 0
-        return Estimate(inputs_ms, max(inputs_ms, earliest_ms) + downstream_ms, position)
+        return Estimate(inputs_ms, max(inputs_ms, earliest_ms, period.not_before_ms) + downstream_ms, position)
 
     def _end_ms(self, slot: EmptySlot, now_ms: int) -> int | None:
         habit, (cause, run, *_) = self.habit(slot.position), slot.reason

@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import TypeVar
 
 from airflow_provider_xws.core.calendar import ranges
-from airflow_provider_xws.core.calendar.periods import Period, labelled, local_text, period_at, within
+from airflow_provider_xws.core.calendar.periods import Period, labelled, length_of, local_text, period_at, within
 from airflow_provider_xws.core.engine.diagnosis import Diagnosis, EmptySlot, Holder, OpenPeriod
 from airflow_provider_xws.core.engine.filing import fixed_default
-from airflow_provider_xws.core.engine.periods.needs import needs_of, why_off
+from airflow_provider_xws.core.engine.periods.needs import is_near, needs_of, why_off
 from airflow_provider_xws.core.explain.estimate import Estimate, Estimator
 from airflow_provider_xws.core.explain.grid import grid_of
 from airflow_provider_xws.core.explain.reasons import reason_text
@@ -201,11 +201,16 @@ def _remarks(barrier: Barrier, cursor: Cursor, each: OpenPeriod, now_ms: int, re
         yield "It had all its runs, and now waits for a rerun."
     elif each.closed_ms is not None and each.closed_ms < read_ms:
         yield "It is ready, and waits for the firings before it to be claimed."
+    elif each.not_before_ms > now_ms and (each.closed_ms or 0) <= each.not_before_ms:
+        yield f"It fires no earlier than {barrier.time_text(each.not_before_ms)}, with the newest runs by then."
+    elif each.closed_ms is not None and not is_near(barrier, each.period.start_ms, now_ms) and not barrier.window:
+        until = barrier.time_text(each.closed_ms)
+        yield f"Its runs came far ahead of their date, which may be mistyped. It waits for newer ones until {until}."
     elif each.closed_ms is not None:
         yield f"It fires once the workspaces have been read after {barrier.time_text(each.closed_ms)}."
     elif not ranges.has(cursor.period_states.awaited, each.period):
         yield f"It is an old period, so only runs that ended since {barrier.time_text(cursor.armed_ms)} count."
-    elif barrier.window and each.period.start_ms < now_ms - HISTORY_MS:
+    elif each.period.start_ms < (now_ms if barrier.window else cursor.armed_ms) - HISTORY_MS:
         yield f"Databricks keeps runs for {span_text(HISTORY_MS)}, so those of that time have to be run again."
 
 
@@ -237,7 +242,8 @@ def _spans(slots: Sequence[Period]) -> str:
             spans[-1].append(slot)
         else:
             spans.append([slot])
-    return listed([f"{s[0].label} to {s[-1].label} ({len(s)} {s[0].unit}s)" if s[1:] else s[0].label for s in spans])
+    length = length_of(slots[0].unit)
+    return listed([f"{s[0].label} to {s[-1].label} ({len(s)} {length}s)" if s[1:] else s[0].label for s in spans])
 
 
 def _ends_of(entries: list[T]) -> list[T]:

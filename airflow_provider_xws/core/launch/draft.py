@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core.calendar.dates import read_date
-from airflow_provider_xws.core.launch.request import LaunchArguments
+from airflow_provider_xws.core.launch.request import NAMED_TASK_PARAMETERS, LaunchArguments
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.model.references import has_reference
 from airflow_provider_xws.core.text import listed, nearest, one_line
@@ -132,6 +132,8 @@ class Draft(NamedTuple):
 
     def _fitted(self, job: JobSettings, forwarded: Mapping[str, object]) -> Request:
         own = self.arguments.model_copy(update=dict.fromkeys(self.inherited))
+        if job.parameters:  # it takes no task parameters, so an empty dict of them cannot take the period
+            own = own.model_copy(update={name: getattr(own, name) or None for name in NAMED_TASK_PARAMETERS})
         remarks = list(own.doubts(has_completions=bool(self.completions), has_dag_params=bool(self._dag_values)))
         arguments = own if job.parameters else self.arguments
         name = arguments.list_name

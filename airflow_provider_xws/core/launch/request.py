@@ -38,7 +38,9 @@ TASK_PARAMETERS = (
     "dbt_commands",
 )
 TASK_PARAMETER_FIELDS = (*TASK_PARAMETERS, "sql_params")
+NAMED_TASK_PARAMETERS = ("notebook_params", "python_named_params")
 DEFAULT_PARAMETER_NAME = "upstream_completions"
+_NO_OWN_LIST = (None, DEFAULT_PARAMETER_NAME)
 
 _ByName = Annotated[Parameters | None, BeforeValidator(from_text)]
 _InOrder = Annotated[list[Parameter] | None, BeforeValidator(from_text)]
@@ -51,6 +53,12 @@ def fields_in(given_json: object) -> dict[str, Any]:
         if isinstance(fields := from_text(given_json), Mapping):
             return dict(fields)
     return {}
+
+
+def named_parameters(request: Mapping[str, Any]) -> dict[str, str]:
+    """Those of a request that its run will list by name."""
+    fields = (request.get(field) for field in ("python_named_params", "notebook_params", "job_parameters"))
+    return {name: value for named in fields if isinstance(named, dict) for name, value in named.items()}
 
 
 class Policy(NamedTuple):
@@ -98,12 +106,14 @@ class LaunchArguments(JobArguments):
         if "idempotency_token" in self._fields:
             raise ValueError(f"json may not hold idempotency_token: {OWN_TOKEN}; drop it")
         for field in self._task_parameters:
-            if self.list_name or self.period_parameter or self.job_parameters:
+            if self.list_name or self.job_parameters or (self.period_parameter and not self.period_fields):
                 given = field if getattr(self, field, None) else f"json's {field}"
                 raise ValueError(
                     f"Databricks cannot mix {given} with job parameters; move them to job_parameters, "
                     "or give parameter_name=None and no job_parameters or period_parameter"
                 )
+        if field := next((each for each in self.period_fields if self.period_parameter in self._fields[each]), ""):
+            raise ValueError(f"{self.period_parameter!r} is both period_parameter and in {field}; drop it from one")
         if self.parameter_name in (self.job_parameters or ()):
             raise ValueError(f"{self.parameter_name!r} is both parameter_name and in job_parameters; drop one")
         if self.period_parameter and self.period_parameter in (self.parameter_name, *(self.job_parameters or ())):
@@ -119,7 +129,16 @@ class LaunchArguments(JobArguments):
             for name, value in (self.other_fields or {}).items()
             if value or name not in TASK_PARAMETER_FIELDS
         }
-        return in_json | {name: value for name, value in named.items() if value}
+        # An empty dict says where the period is to go, unless the task has job parameters to send.
+        takes_period = self.period_parameter and not self.job_parameters and self.parameter_name in _NO_OWN_LIST
+        empty = {name: named[name] for name in NAMED_TASK_PARAMETERS if takes_period and named[name] == {}}
+        return empty | in_json | {name: value for name, value in named.items() if value}
+
+    @property
+    def period_fields(self) -> list[str]:
+        """The task parameters that the period goes into. With none, it is a job parameter."""
+        fields = NAMED_TASK_PARAMETERS if self.period_parameter else ()
+        return [field for field in fields if isinstance(self._fields.get(field), dict)]
 
     @property
     def _task_parameters(self) -> list[str]:
@@ -149,8 +168,10 @@ class LaunchArguments(JobArguments):
         """All of the request but the job's id and the token."""
         completions = _last_slots(completions)
         parameters = dict(self.job_parameters or {})
-        if self.period_parameter and period:
-            parameters[self.period_parameter] = period
+        dated = {self.period_parameter: period} if self.period_parameter and period else {}
+        fields = self._fields | {field: self._fields[field] | dated for field in self.period_fields}
+        if not self.period_fields:
+            parameters |= dated
         if self.list_name:
             parameters[self.list_name] = _compact(completions)
         if forwarded and not self._task_parameters:
@@ -165,7 +186,7 @@ class LaunchArguments(JobArguments):
                 f"list, or shorten it in a task that completions_from names; then clear this task.{also}"
             )
         given = {"job_parameters": parameters} if parameters else {}
-        return {"queue": {"enabled": True}, **self._fields, **given}
+        return {"queue": {"enabled": True}, **fields, **given}
 
     def doubts(self, *, has_completions: bool, has_dag_params: bool) -> Iterator[str]:
         """What the request leaves out, although the arguments ask for it."""
@@ -183,7 +204,11 @@ class _Forwarded(Arguments):
 
 def size_doubt(barrier: Barrier, parameter_name: str) -> str | None:
     """Says so if the barrier's completions will probably not fit in that job parameter."""
-    typical = [_TYPICAL._replace(task_key=target.task_key).native() for target in barrier.targets if barrier.joins]
+    typical = [
+        _TYPICAL._replace(task_key=target.task_key, entry=target.entry).native()
+        for target in barrier.targets
+        if barrier.joins
+    ]
     if (size := len(_compact({parameter_name: _compact(typical)}))) <= MAX_PARAMETER_CHARACTERS:
         return None
     return (
@@ -197,10 +222,10 @@ def _last_slots(completions: Sequence[Mapping[str, Any]]) -> list[Mapping[str, A
     """Of the entries that have a period, only each job's last: a month of runs would not fit in a parameter."""
 
     def job(entry: Mapping[str, Any]) -> tuple[str, ...]:
-        return tuple(str(entry.get(name)) for name in ("workspace_id", "job_id", "task_key"))
+        return tuple(str(entry.get(name)) for name in ("workspace_id", "job_id", "task_key", "entry"))
 
-    last = {job(entry): index for index, entry in enumerate(completions) if "period" in entry}
-    return [entry for index, entry in enumerate(completions) if "period" not in entry or last[job(entry)] == index]
+    last = {job(entry): entry["period"] for entry in completions if "period" in entry}
+    return [entry for entry in completions if "period" not in entry or last[job(entry)] == entry["period"]]
 
 
 def _with_text_values(parameters: object) -> object:

@@ -22,7 +22,7 @@ class Filter(NamedTuple):
     if_status: str = "SUCCESS"  # empty where `codes` stand in its place
     codes: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
-    parameters: tuple[tuple[str, str], ...] = ()
+    parameters: tuple[tuple[str, str | tuple[str, ...]], ...] = ()  # each with its value, or several to choose from
     max_age_ms: int | None = None
     reusable: bool = False
 
@@ -34,13 +34,22 @@ class Filter(NamedTuple):
         return self.if_status == "DONE" or (code in SUCCESS_CODES) == (self.if_status == "SUCCESS")
 
     def takes_parameters(self, run: Run) -> bool:
-        return all(run.parameters.get(name) == value for name, value in self.parameters)
+        return all(run.parameters.get(name) in choices(wanted) for name, wanted in self.parameters)
+
+    @property
+    def selection(self) -> object:
+        """What decides which runs it takes. Two entries for one job must differ in it."""
+        return self.if_status, self.codes, self.ignored, self.parameters
 
     def takes(self, run: Run) -> bool:
         return self.takes_code(run.code) and self.takes_parameters(run)
 
     def is_stale(self, end_ms: int, at_ms: int) -> bool:
         return self.max_age_ms is not None and at_ms - end_ms > self.max_age_ms
+
+
+def choices(wanted: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (wanted,) if isinstance(wanted, str) else wanted
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +62,7 @@ class Target:
     task_key: str | None = None
     filter: Filter = Filter()  # noqa: RUF009
     key: str = ""  # names it in a cursor; `keys.located` sets it
+    entry: str = ""  # such as "entity=DE", where the barrier has the job more than once
     # With `period`:
     dating: Dating | None = None
     workdays: Workdays = Workdays()  # noqa: RUF009
@@ -61,7 +71,15 @@ class Target:
     @property
     def label(self) -> str:
         task = f"task {self.task_key!r} of " if self.task_key else ""
-        return one_line(f"{task}job {self.job!r} on connection {self.conn_id!r}")
+        return self.with_entry(one_line(f"{task}job {self.job!r} on connection {self.conn_id!r}"))
+
+    @property
+    def full_name(self) -> str:
+        """As an order can name it, whatever other jobs the barrier has."""
+        return ":".join(map(str, filter(None, (self.conn_id, self.job, self.task_key, self.entry))))
+
+    def with_entry(self, name: str) -> str:
+        return f"{name} [{self.entry}]" if self.entry else name
 
 
 class PeriodRules(NamedTuple):
@@ -72,6 +90,10 @@ class PeriodRules(NamedTuple):
     refires: bool
     finish_by: Due | None = None
     in_order: bool = False
+    not_before: Due | None = None
+
+    def not_before_ms(self, period: Period) -> int:
+        return 0 if self.not_before is None else due_ms(self.zone, self.workdays, self.not_before, period)
 
     def finish_by_ms(self, period: Period) -> int | None:
         return None if self.finish_by is None else due_ms(self.zone, self.workdays, self.finish_by, period)
@@ -80,8 +102,8 @@ class PeriodRules(NamedTuple):
         return None if self.due is None else due_ms(self.zone, self.workdays, self.due, period)
 
     def over_ms(self, period: Period) -> int:
-        """Its end or its `due`, whichever is later."""
-        return max(period.end_ms, self.due_ms(period) or 0)
+        """Its end, its `due` or its `not_before`, whichever is last."""
+        return max(period.end_ms, self.due_ms(period) or 0, self.not_before_ms(period))
 
 
 class Window(NamedTuple):

@@ -20,10 +20,11 @@ class Completion(NamedTuple):
     # In a period's firing:
     slot: str = ""
     target: str = ""  # its key
+    entry: str = ""  # in any firing: see `Target.entry`
 
     def native(self) -> dict[str, str]:
         """The entry of `upstream_completions`."""
-        extras = {"task_key": self.task_key, "period": self.slot}
+        extras = {"task_key": self.task_key, "entry": self.entry, "period": self.slot}
         return {
             "workspace_id": self.workspace_id,
             "job_id": str(self.job_id),
@@ -41,17 +42,18 @@ class Missing(NamedTuple):
     slot: str
     target: str
     reason: WhyMissing
+    entry: str = ""
 
     def native(self) -> dict[str, str]:
         """The entry of `missing`."""
-        slot = {"period": self.slot} if self.slot else {}
-        return {"workspace_id": self.workspace_id, "job_id": self.job_id, **slot, "reason": self.reason}
+        extras = {key: value for key, value in {"entry": self.entry, "period": self.slot}.items() if value}
+        return {"workspace_id": self.workspace_id, "job_id": self.job_id, **extras, "reason": self.reason}
 
 
 def missing_from(target: Target, snapshot: Snapshot, slot: str, reason: WhyMissing) -> Missing:
     """A job that is given by name, and has never been read, keeps that name in place of its id."""
     job = snapshot.job.job_id if snapshot.job else target.job
-    return Missing(snapshot.workspace_id or target.workspace_id or "", str(job), slot, target.key, reason)
+    return Missing(snapshot.workspace_id or target.workspace_id or "", str(job), slot, target.key, reason, target.entry)
 
 
 class Firing(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
+from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.explain.grid import Cell
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Cursor
@@ -53,7 +54,14 @@ def what_follows(
     elif held_by := next((each.held_by for each in view.report.periods if each.label == order.subject), ""):
         yield f"It still waits for {held_by} to succeed."
     else:
-        yield "Nothing else holds it."
+        yield _last_hold(barrier, view, order)
+
+
+def _last_hold(barrier: Barrier, view: View, order: Order) -> str:
+    rules = barrier.periods
+    if rules and (not_before_ms := rules.not_before_ms(labelled(rules.zone, order.subject))) > view.report.at_ms:
+        return f"It still waits until {barrier.time_text(not_before_ms)}, which is its not_before."
+    return "Nothing else holds it."
 
 
 def _names(barrier: Barrier, jobs: Sequence[JobReport]) -> dict[str, str]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from airflow_provider_xws.core.arguments.periods import PeriodArguments
+from airflow_provider_xws.core.arguments.periods import period_named
 from airflow_provider_xws.core.calendar.dates import read_date
-from airflow_provider_xws.core.calendar.periods import Period, Unit, is_coarser, overlapping
+from airflow_provider_xws.core.calendar.periods import Period, Unit, is_coarser, length_of, overlapping
 from airflow_provider_xws.core.engine.periods.needs import needs_of
 from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target
 from airflow_provider_xws.core.model.errors import ArgumentError
@@ -50,7 +50,9 @@ class OrderRequest(NamedTuple):
     def period_in(self, barrier: Barrier) -> Period:
         if self.group is not None or not self.period:
             what = "--period alone" if self.group is not None else "that as --period"
-            raise ArgumentError(f"This barrier fires once for each {barrier.period_rules.unit}. Give {what}.")
+            raise ArgumentError(
+                f"This barrier fires once for each {length_of(barrier.period_rules.unit)}. Give {what}."
+            )
         return _period(barrier, barrier.period_rules.unit, self.period, "--period")
 
     def group_in(self, barrier: Barrier) -> str:
@@ -90,7 +92,7 @@ class OrderRequest(NamedTuple):
         found = [position for position, own in enumerate(names) if typed in own]
         found = found or [position for position, own in enumerate(names) if typed.casefold() in map(str.casefold, own)]
         if len(found) > 1:
-            choices = listed([repr(_full_name(barrier.targets[position])) for position in found])
+            choices = listed([repr(barrier.targets[position].full_name) for position in found])
             raise ArgumentError(f"--job: {one_line(typed)!r} names {len(found)} of its jobs. Give one of {choices}.")
         if not found:
             near = nearest(one_line(typed), (name for own in names for name in own))
@@ -129,7 +131,7 @@ def range_in(barrier: Barrier, first: str | None, last: str | None) -> tuple[int
         """A longer period, such as a month on a daily barrier, stands for all that it holds."""
         _, precision = read_date(typed.strip()) or (None, unit)
         its_unit = precision if is_coarser(precision, unit) else unit
-        return PeriodArguments(period=its_unit, timezone=zone).period_of(one_line(typed), option)
+        return period_named(zone, its_unit, one_line(typed), option)
 
     start_ms = 0 if first is None else read(first, "--from").start_ms
     end_ms = FAR_FUTURE_MS if last is None else read(last, "--to").end_ms
@@ -153,14 +155,11 @@ def for_each_period(barrier: Barrier, request: OrderRequest) -> list[OrderReques
 
 
 def _period(barrier: Barrier, unit: Unit, typed: str, option: str) -> Period:
-    return PeriodArguments(period=unit, timezone=barrier.period_rules.zone).period_of(one_line(typed), option)
+    return period_named(barrier.period_rules.zone, unit, one_line(typed), option)
 
 
 def _names(target: Target, reported: JobReport | None) -> list[str]:
     plain = [str(target.job), *((reported.name, str(reported.job_id or "")) if reported else ("", ""))]
     qualified = [f"{target.conn_id}:{name}" for name in plain if name]
-    return [name for name in (*plain, *qualified, _full_name(target), target.label) if name]
-
-
-def _full_name(target: Target) -> str:
-    return ":".join(map(str, filter(None, (target.conn_id, target.job, target.task_key))))
+    as_shown = [target.with_entry(name) for name in plain if name]
+    return [name for name in (*plain, *qualified, *as_shown, target.entry, target.full_name, target.label) if name]

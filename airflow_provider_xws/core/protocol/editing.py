@@ -58,15 +58,17 @@ def _job_keys(stored: Stored, state: State) -> Mapping[str, str]:
 
 def _origins(barrier: Barrier, present: Evaluation, old: Cursor, job_keys: Mapping[str, str]) -> dict[str, str]:
     """By key, the key that each job had before."""
-    by_job, origins = {job_key: key for key, job_key in job_keys.items()}, {}
+    origins = {target.key: target.key for target in barrier.targets if target.key in old.lanes}
     for target, snapshot in zip(barrier.targets, present.snapshots, strict=True):
         spellings = list(_spellings(target, snapshot.job))
         if job_keys:
-            former = (by_job.get(keys.job_key(each), "") for each in spellings)
+            own = [keys.job_key(each) for each in spellings]
+            former = [key for key, job_key in job_keys.items() if job_key in own]
         else:
-            former = (keys.target_key(each) for spelling in spellings for each in _with_fewer_options(spelling))
-        if origin := next((key for key in (target.key, *former) if key in old.lanes), None):
-            origins[target.key] = origin
+            former = [keys.target_key(each) for spelling in spellings for each in _with_fewer_options(spelling)]
+        # A job may have several entries, and each goes on from its own.
+        if origin := next((key for key in former if key in old.lanes and key not in origins.values()), None):
+            origins.setdefault(target.key, origin)
     return origins
 
 

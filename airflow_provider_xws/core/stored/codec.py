@@ -140,7 +140,8 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
     Report: ("periods", "grid", "alert_failure", "ending", "last_order", "only_counts"),
     PeriodReport: ("about", "finish_by_ms", "expected_ms", "decided_by", "held_by"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
-    Completion: ("slot", "target"),
+    Completion: ("slot", "target", "entry"),
+    Missing: ("entry",),
     Cursor: ("periods", "orders", "passed_ms", "followed", "durations_ms", "pairing"),
 }
 # Fields whose stored key is not their name.

@@ -23,8 +23,13 @@ def terms(barrier: Barrier) -> str:
     """Changes with the options that keep a barrier's progress, but can undo a firing that nobody has claimed."""
     if (rules := barrier.periods) is None:
         return ""
-    jobs = sorted(digest(rule_of(t), t.workdays.days, t.workdays.holidays, t.optional) for t in barrier.targets)
-    later = ["in_order"] if rules.in_order else []
+    jobs = sorted(
+        digest(rule_of(t), t.workdays.days, t.workdays.holidays, t.optional, *t.workdays.worked)
+        for t in barrier.targets
+    )
+    later: list[object] = ["in_order"] if rules.in_order else []
+    later += [] if rules.not_before is None else [["not_before", rules.not_before]]
+    later += rules.workdays.worked
     return digest(jobs, rules.workdays.days, rules.workdays.holidays, rules.due, rules.refires, *later)[:16]
 
 
@@ -46,6 +51,6 @@ def firing_id(barrier: Barrier, progress: Progress, firing: Firing) -> str:
         return digest(window_id(barrier), ends, *dated)
     if firing.period or firing.orders:  # it may fire again with the very same runs
         return digest(arming.id, firing.subject, progress.sequence)
-    # Two tasks of one run can end together, and under `require="any"` each of them fires.
-    task_key = firing.completions[0].task_key if not barrier.joins and len(barrier.targets) > 1 else None
-    return digest(arming.id, ends, task_key) if task_key else digest(arming.id, ends)
+    # One run can end for two tasks or two entries of its job, and under `require="any"` each of them fires.
+    alone = firing.completions[0] if not barrier.joins and len(barrier.targets) > 1 else None
+    return digest(arming.id, ends, *filter(None, (alone.task_key, alone.entry) if alone else ()))

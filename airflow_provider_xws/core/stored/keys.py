@@ -6,6 +6,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from airflow_provider_xws.core.model.barrier import Barrier, Filter, Target
+from airflow_provider_xws.core.model.dating import Dating
 from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.stored.records import OUTCOME
 from airflow_provider_xws.core.text import digest
@@ -25,8 +26,13 @@ def _hashed(rule: Filter) -> list[object]:
 
 def rule_of(target: Target) -> list[object]:
     dating = target.dating
-    dated = [[dating.every, dating.parameter, dating.format, dating.offset_ms]] if dating else []
-    return [target.job, target.task_key, _hashed(target.filter), *dated]
+    return [target.job, target.task_key, _hashed(target.filter), *([_hashed_dating(dating)] if dating else [])]
+
+
+def _hashed_dating(dating: Dating) -> list[object]:
+    later = {"offset": dating.offset.workdays and dating.offset, "default": dating.default, "zone": dating.zone}
+    later = {name: value for name, value in later.items() if value}
+    return [dating.every, dating.parameter, dating.format, dating.offset.ms, *([later] if later else [])]
 
 
 def located(barrier: Barrier, workspace_ids: Mapping[str, str]) -> Barrier:

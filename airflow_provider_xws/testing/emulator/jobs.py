@@ -69,10 +69,12 @@ class Job:
         run_id: int | str | None = None,
         listed_after: Duration = 0,
         trigger: str | None = None,
+        task_parameters: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Run:
         """Add a run that stays active until it is finished, whatever the concurrency limit.
 
         ``trigger`` is PERIODIC by default if the job has a schedule, and otherwise ONE_TIME.
+        ``task_parameters`` are as run-now takes them, such as ``{"notebook_params": {"day": "2026-12-24"}}``.
         """
         workspace = self.workspace
         with workspace.timeline:
@@ -83,12 +85,17 @@ class Job:
                 raise ValueError(f"Run {run_id} already exists in this workspace: choose another run_id.")
             start_ms = workspace.timeline.resolve(at)
             delay_ms = max(milliseconds(listed_after), milliseconds(workspace.quirks.listing_delay_seconds))
-            run = Run(self, run_id, start_ms, unfinished(state, code), parameters or {}, start_ms + delay_ms)
+            status, listed_ms = unfinished(state, code), start_ms + delay_ms
+            run = Run(self, run_id, start_ms, status, parameters or {}, listed_ms, task_parameters=task_parameters)
             run.trigger = trigger or run.trigger
             workspace.runs[run_id] = run
             self._runs.append(run)
             workspace.timeline.at(start_ms, run.begin)
             return run
+
+    def recover(self) -> None:
+        """Let the runs that the API starts or repairs succeed from now on."""
+        self.run_outcome = "SUCCESS"
 
     def complete(
         self,
@@ -101,6 +108,7 @@ class Job:
         listed_after: Duration = 0,
         message: str = "",
         trigger: str | None = None,
+        task_parameters: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Run:
         """Add a whole run. ``end`` defaults to now, and ``start`` to ``end``."""
         timeline = self.workspace.timeline
@@ -108,7 +116,14 @@ class Job:
             start = end if start is None else start
             if timeline.resolve(end) < timeline.resolve(start):
                 raise ValueError("A run cannot end before it starts: give a later end.")
-            run = self.start(at=start, parameters=parameters, run_id=run_id, listed_after=listed_after, trigger=trigger)
+            run = self.start(
+                at=start,
+                parameters=parameters,
+                run_id=run_id,
+                listed_after=listed_after,
+                trigger=trigger,
+                task_parameters=task_parameters,
+            )
             run.finish(code, at=end, message=message)
             return run
 

@@ -61,7 +61,7 @@ def run_payload(run: Run, *, tasks: bool, repairs: bool = False) -> Json:
         "run_duration": max(0, end_ms - start_ms) if end_ms else None,
         **_states(quirks, status, attempts[-1]),
         "job_parameters": parameters or None,
-        "overriding_parameters": _task_parameters(run.requests[0]) if run.requests else None,
+        "overriding_parameters": _task_parameters(run.task_parameters or next(iter(run.requests), {})),
         "tasks": _tasks(run, attempts) if tasks else None,
         "repair_history": [_repair(quirks, run, attempt) for attempt in attempts] if repairs else None,
     }

@@ -62,6 +62,8 @@ class Run:
         status: Status,
         given_parameters: Mapping[str, str],
         listed_ms: int,
+        *,
+        task_parameters: Mapping[str, Mapping[str, str]] | None = None,
     ) -> None:
         self.job = job
         self.run_id = run_id
@@ -69,6 +71,7 @@ class Run:
         self.listed_ms = listed_ms
         self.launched = False
         self.trigger = "PERIODIC" if job.schedule else "ONE_TIME"
+        self.task_parameters: Json = dict(task_parameters or {})  # of a run that a test has added
         self.requests: list[Json] = []  # the bodies of its run-now and of each repair that was taken
         self.deleted = False
         self.attempts = [Attempt(run_id, start_ms, status)]

@@ -284,7 +284,7 @@ class AlertOracle:
         ]
 
     def _deadline_ms(self, arguments, period):
-        return dates.due_ms(arguments, period) if "due" in arguments else period.end_ms
+        return dates.due_ms(arguments, period) if "due" in arguments else dates.over_ms(arguments, period)
 
     def _risks(self, slot, due_ms):
         """From when to when the slot was not going to make it. Nothing changes but at a start or an end."""
@@ -316,7 +316,7 @@ class AlertOracle:
 
     def _habit(self, job, runs, at_ms):
         """The median of its durations, their spread, and its usual start within a slot."""
-        ended = sorted(run for run in self._trace.runs if run.job_id == job["job_id"] and run.end_ms <= at_ms)
+        ended = sorted(run for run in self._trace.runs if run.is_of(job) and run.end_ms <= at_ms)
         successes = [run for run in ended[-25:] if run.succeeded and run.suits(job)][-15:]
         slots = ((run, dates.slot_of(self._trace.edits[0].arguments, job, run, runs)) for run in successes)
         if len(successes) < 5 or not (starts_ms := [run.start_ms - slot.start_ms for run, slot in slots if slot]):

@@ -1,15 +1,16 @@
 """The oracle's calendar. It imports nothing from the product, and takes the arguments as a DAG's author writes them."""
 
 from datetime import date, datetime, time, timedelta
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import holidays
 
-UNITS = ("hour", "day", "week", "month")
+UNITS = ("hour", "day", "week", "month", "quarter", "year")
+MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 WEEK = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
-QUARTER_MS = 900_000
+QUARTER_MS, DAY_MS = 900_000, 86_400_000
 FOREVER = float("inf")
 
 
@@ -23,7 +24,14 @@ class Span(NamedTuple):
     last_day: date
 
     def is_coarser_than(self, other):
-        return UNITS.index(self.unit) > UNITS.index(other.unit)
+        return UNITS.index(self.unit.split()[0]) > UNITS.index(other.unit.split()[0])
+
+
+def unit_of(arguments, job=None):
+    """Of the barrier's periods or a job's slots, with where it begins, as in "week SUN"."""
+    unit = (job or {}).get("every", arguments["period"])
+    start = arguments.get({"week": "week_start", "quarter": "year_start", "year": "year_start"}.get(unit))
+    return f"{unit} {start}" if start else unit
 
 
 def local(zone, ms):
@@ -50,11 +58,25 @@ def _hour(zone, ms):
 
 @lru_cache(4096)
 def span_on(zone, unit, day):
-    form = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}[unit]
-    reach, label = {"day": 0, "week": 6, "month": 30}[unit], day.strftime(form)
-    days = [each for n in range(-reach, reach + 1) if (each := day + timedelta(n)).strftime(form) == label]
+    reach, label = {"day": 0, "week": 6, "month": 30, "quarter": 91, "year": 365}[unit.split()[0]], _label(unit, day)
+    days = [each for n in range(-reach, reach + 1) if _label(unit, each := day + timedelta(n)) == label]
     midnights = (ms_of(zone, datetime.combine(each, time())) for each in (days[0], days[-1] + timedelta(1)))
     return Span(*midnights, unit, label, days[-1])
+
+
+def _label(unit, day):
+    length, _, start = unit.partition(" ")
+    if length == "week" and start:
+        while WEEK[day.weekday()] != start:
+            day -= timedelta(1)
+        while day.weekday():
+            day += timedelta(1)
+        return f"{day:%G-W%V}-{start}"
+    if length in ("quarter", "year"):
+        first = MONTHS.index(start or "JAN") + 1
+        year = f"FY{day.year - (day.month < first)}-{start}" if start else str(day.year)
+        return year if length == "year" else f"{year}-Q{(day.month - first) % 12 // 3 + 1}"
+    return day.strftime({"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}[length])
 
 
 def spans(zone, unit, start_ms, end_ms):
@@ -64,8 +86,15 @@ def spans(zone, unit, start_ms, end_ms):
         start_ms = span.end_ms
 
 
+def calendar_of(arguments, job):
+    has_its_own = job.keys() & {"days", "holidays", "workdays"}
+    return arguments | ({"workdays": []} if has_its_own else {}) | job
+
+
 def works_on(options, day):
-    """`options` are a barrier's arguments, or those with a job's laid over them."""
+    """`options` are a barrier's arguments, or from `calendar_of`."""
+    if day.isoformat() in options.get("workdays", ()):
+        return True
     days = options.get("days", "MON-SUN")
     if "-" in days:
         first, last = (WEEK.index(name) for name in days.split("-"))
@@ -96,22 +125,43 @@ def due_ms(arguments, period):
     return ms_of(arguments["timezone"], datetime.combine(day, time.fromisoformat(clock)))
 
 
+def not_before_ms(arguments, period):
+    return due_ms(arguments | {"due": arguments["not_before"]}, period) if "not_before" in arguments else 0
+
+
+def over_ms(arguments, period):
+    return max(period.end_ms, due_ms(arguments, period) if "due" in arguments else 0, not_before_ms(arguments, period))
+
+
+def waits_until_ms(arguments, period, slot, end_ms):
+    """P3. For a run that came too far ahead of its date. None for any other."""
+    start_ms = min(period.start_ms, slot.start_ms)
+    if start_ms - end_ms <= DAY_MS:
+        return None
+    between = spans(arguments["timezone"], period.unit, end_ms, start_ms)
+    if sum(each.start_ms > end_ms and bool(needs(arguments, each)) for each in between) < 3:
+        return None
+    return over_ms(arguments, period) if start_ms - end_ms > 60 * DAY_MS else period.start_ms
+
+
 def slot_of(arguments, job, run, runs):
     """P1. None for a run with no usable date. `runs` are all of the job's that meet `match_parameters`."""
-    zone, every, offset = arguments["timezone"], job.get("every", arguments["period"]), job.get("date_offset", 0)
+    zone, every = job.get("timezone", arguments["timezone"]), unit_of(arguments, job)
+    offset, slot_at = job.get("date_offset", 0), partial(_slot_at, arguments, job)
     if "date_from" not in job:
-        own = _slot_at(zone, every, offset, local(zone, run.start_ms))
+        own = slot_at(local(zone, run.start_ms))
         scheduled = [each.start_ms for each in runs if each.is_scheduled and each.start_ms <= run.start_ms]
         if run.is_scheduled or not scheduled:
             return own
-        other = _slot_at(zone, every, offset, local(zone, max(scheduled)))
-        is_rerun = other.end_ms == own.start_ms and 4 * (run.start_ms - max(scheduled)) < 3 * (other[1] - other[0])
-        return other if is_rerun else own
-    if (when := run.date) is None:
+        other = slot_at(local(zone, max(scheduled)))
+        return other if 4 * (run.start_ms - max(scheduled)) < 3 * (other.end_ms - other.start_ms) else own
+    if not run.text and "default_date" in job:
+        return slot_at(local(zone, run.start_ms).replace(tzinfo=None) + timedelta(seconds=job["default_date"]))
+    if (when := run.date) is None or (when.date() - local(zone, run.start_ms).date()).days > 366:
         return None
     if every != "hour" or when.tzinfo:
-        is_a_date = every != "hour" and when.time() == time()
-        return _slot_at(zone, every, offset, when.replace(tzinfo=None) if is_a_date else when)
+        is_a_date = every != "hour" and when.time() == time() and not (run.text.isdigit() and len(run.text) > 8)
+        return slot_at(when.replace(tzinfo=None) if is_a_date else when)
     first_ms, second_ms = (ms_of(zone, when, fold) for fold in (0, 1))
     if when.minute or second_ms <= first_ms:
         return span_at(zone, "hour", min(first_ms, second_ms, key=lambda ms: abs(ms - run.start_ms)) + 1000 * offset)
@@ -123,10 +173,14 @@ def slot_of(arguments, job, run, runs):
     return span_at(zone, "hour", (second_ms if is_taken or is_next else first_ms) + 1000 * offset)
 
 
-def _slot_at(zone, every, offset, when):
+def _slot_at(arguments, job, when):
+    zone, every, offset = arguments["timezone"], unit_of(arguments, job), job.get("date_offset", 0)
     if every == "hour":
         return span_at(zone, "hour", round(1000 * when.timestamp()) + 1000 * offset)
-    wall = when.astimezone(ZoneInfo(zone)).replace(tzinfo=None) if when.tzinfo else when
+    wall = when.astimezone(ZoneInfo(job.get("timezone", zone))).replace(tzinfo=None) if when.tzinfo else when
+    if offset == "-1B":
+        earlier = (wall.date() - timedelta(back) for back in range(1, 100))
+        return span_on(zone, every, next(day for day in earlier if works_on(calendar_of(arguments, job), day)))
     return span_on(zone, every, (wall + timedelta(seconds=offset)).date())
 
 
@@ -139,7 +193,7 @@ def needs(arguments, period):
     found = [
         (job, slot)
         for job in arguments["jobs"]
-        for slot in spans(arguments["timezone"], job.get("every", period.unit), period.start_ms, period.end_ms)
-        if not is_off(arguments | job, slot)
+        for slot in spans(arguments["timezone"], unit_of(arguments, job), period.start_ms, period.end_ms)
+        if not is_off(calendar_of(arguments, job), slot)
     ]
     return [] if is_off(arguments, period) or all(job.get("optional") for job, _ in found) else found

@@ -34,7 +34,7 @@ from airflow_provider_xws.core.view import results
 from airflow_provider_xws.jobs_api.errors import LoginError
 from airflow_provider_xws.runtime.inbox import Inbox
 from tests.simulation.cluster import BARRIER_NAME, Cluster, Log
-from tests.simulation.periods.trace import Alert, Arming, Claimed, Edit, Given
+from tests.simulation.periods.trace import Alert, Arming, Claimed, Edit, Given, as_written
 from tests.simulation.world import MemoryStore, World
 
 
@@ -104,7 +104,7 @@ class OutdatedRunError(Exception):
 
 class Deployment(Cluster):
     def __init__(self, world, trace, *, takes_orders, **settings):
-        super().__init__(world, trace.edits[0].arguments, **settings)
+        super().__init__(world, as_written(trace.edits[0].arguments), **settings)
         self.trace, self.store, self.log = trace, TracedStore(self._note_write), TracedLog(world, trace)
         self._takes_orders = takes_orders
         self.finish = None  # an async function that takes a DAG run on from its launch, beside the next ones
@@ -189,7 +189,7 @@ class Deployment(Cluster):
 
     def take_arguments(self, arguments):
         self.log.add("edit", "%s", arguments)
-        self.arguments = parse(BarrierArguments, arguments)
+        self.arguments = parse(BarrierArguments, as_written(arguments))
         self.trace.edits.append(Edit(self.world.now_ms(), arguments))
         self.wake_sensor()
 
@@ -208,7 +208,10 @@ class Deployment(Cluster):
                 for each in (stored.state.cursor.followed if stored.state else ())
             ]
             barrier = self.arguments.barrier()
-            plan = planning.plan_order(barrier, stored, report, request, planned_ms, last_claim, followed=followed)
+            jobs = zip(self.trace.edits[-1].arguments["jobs"], barrier.targets, strict=True)
+            names = {str(job["job_id"]): target.full_name for job, target in jobs if "shared_id" in job}
+            typed = request._replace(job=names.get(request.job, request.job))
+            plan = planning.plan_order(barrier, stored, report, typed, planned_ms, last_claim, followed=followed)
             if plan.is_repeat:
                 return plan
             order, turn = plan.order, len(self.trace.claims_of(plan.order.subject))
@@ -268,8 +271,14 @@ class Deployment(Cluster):
             self._claimants.add(claim.run_id)
             armed = trace.armings[-1]
             firing = claim.firing
-            runs = tuple((each.job_id, each.slot or None, each.run_id) for each in firing.completions)
-            missing = {(int(each.job_id), each.slot or None): each.reason for each in firing.missing}
+            jobs = zip(arguments["jobs"], self.arguments.barrier().targets, strict=True)
+            ids = {(str(target.job), target.entry): job["job_id"] for job, target in jobs if "shared_id" in job}
+
+            def job_of(each):
+                return ids.get((str(each.job_id), each.entry)) or int(each.job_id)
+
+            runs = tuple((job_of(each), each.slot or None, each.run_id) for each in firing.completions)
+            missing = {(job_of(each), each.slot or None): each.reason for each in firing.missing}
             orders = tuple(order.number for order in firing.orders)
             trace.claims.append(
                 Claimed(now_ms, claim.firing_id, firing.subject, runs, missing, orders, arguments, armed)

@@ -66,7 +66,7 @@ class Oracle:
     def periods(self, until_ms):
         """By label, all that have a run or an order for them, or may be awaited."""
         arguments = self.trace.edits[0].arguments
-        zone, unit = arguments["timezone"], arguments["period"]
+        zone, unit = arguments["timezone"], dates.unit_of(arguments)
         first = dates.span_at(zone, unit, self.trace.began_ms)
         while self.is_recent(first):
             first = dates.span_at(zone, unit, first.start_ms - 1)
@@ -91,8 +91,7 @@ class Oracle:
     def is_recent(self, period):
         """P6."""
         first = self.trace.armings[0]
-        due_ms = dates.due_ms(first.arguments, period) if "due" in first.arguments else 0
-        return max(period.end_ms, due_ms) > min(first.from_ms.values()) - 1000 * first.arguments["lookback"]
+        return dates.over_ms(first.arguments, period) > min(first.from_ms.values()) - 1000 * first.arguments["lookback"]
 
     def _runs_by_slot(self, job):
         if (key := repr(job)) not in self._by_slot:
@@ -209,8 +208,14 @@ class Course:
     def complete(self, slots, arguments, waivers=()):
         """When it first had all its runs."""
         places = [after(self.period.start_ms)] if all(s.span.is_coarser_than(self.period) for s in slots) else []
-        places += [min([*slot.ends[:1], self._excused(slot, arguments, waivers)]) for slot in slots]
-        return max(places) if slots else NEVER
+        places += [min([*self._counting(s, arguments), self._excused(s, arguments, waivers)]) for s in slots]
+        return max(after(dates.not_before_ms(arguments, self.period)), *places) if slots else NEVER
+
+    def _counting(self, slot, arguments):
+        """From when each of its completions counts."""
+        for end in slot.ends:
+            until_ms = dates.waits_until_ms(arguments, self.period, slot.span, end[0])
+            yield after(until_ms) if until_ms else end
 
     def released(self, slot, arguments, waivers, complete_ms):
         """When the slot was filled, and the reruns that had begun by `complete_ms` had been made good."""

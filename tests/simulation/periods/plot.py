@@ -22,7 +22,10 @@ EVERY = {
     "day": ["day"] * 6 + ["hour", "hour", "week", "month"],
     "week": ["day", "week", "week", "month"],
     "month": ["day", "week", "month", "month"],
+    "quarter": ["month", "month", "quarter", "quarter", "year"],
+    "year": ["quarter", "year"],
 }
+FAR_ZONES = ("Asia/Singapore", "America/Los_Angeles")
 GROUPS = ("mon", "tue", "wed")
 
 
@@ -47,12 +50,19 @@ def _later(due):
     return f"{due[:-5]}{minutes // 60:02}:{minutes % 60:02}"
 
 
+def _earlier(due):
+    if not isinstance(due, str):
+        return max(due - 5400, 0)
+    minutes = max(60 * int(due[-5:-3]) + int(due[-2:]) - 90, 0)
+    return f"{due[:-5]}{minutes // 60:02}:{minutes % 60:02}"
+
+
 class Plot:
     def __init__(self, world):
         self.world = world
         self.rng = rng = Random(f"{world.seed}/plot")
         self.form, self.sweep = rng.choice(["sensor", "asset"]), rng.choice(["never", "never", "always"])
-        self.kind = rng.choice([*dates.UNITS, *dates.UNITS, "day", "day", "groups", "groups", "plain"])
+        self.kind = rng.choice([*dates.UNITS, *dates.UNITS[:4], "day", "day", "groups", "groups", "plain"])
         self.has_orders = self.kind not in dates.UNITS or self.chance(0.35)
         self.has_alerts = self.chance(0.45 if self.kind in dates.UNITS else 0.1)
         # A waiting barrier looks every ten minutes, and for orders every 20 s. That is what a seed costs.
@@ -60,6 +70,11 @@ class Plot:
         self.span_seconds = 2 * DAY if is_long else HOUR if self.has_orders else 3 * HOUR
         self.poke_seconds = self.span_seconds // 5
         self.zone = rng.choice(ZONES)
+        self._starts = {"week_start": rng.choice(["SUN", "THU"])} if self.kind == "week" and self.chance(0.4) else {}
+        if self.kind in ("quarter", "year") and self.chance(0.5):
+            self._starts = {"year_start": rng.choice(["FEB", "APR", "OCT"])}
+        self.unit = " ".join([self.kind, *self._starts.values()])
+        self._shares_jobs = self.chance(0.15)
         self._pivot_ms = self._some_pivot_ms()
         self.opening_ms = self._pivot_ms - round(1000 * self.span_seconds * rng.uniform(-0.3, 0.8))
         self.closing_ms = self.opening_ms + 1000 * self.span_seconds
@@ -101,6 +116,10 @@ class Plot:
         for edit in self.edits:
             edit.arguments.update({"in_order": True} if in_order else {})
             edit.arguments.update({"finish_by": _later(edit.arguments.get("due", alone))} if has_finish_by else {})
+        if self.kind in dates.UNITS and rng.random() < 0.2:
+            alone = self._some_due() if alone is None else alone
+            for edit in self.edits:
+                edit.arguments["not_before"] = _earlier(edit.arguments.get("due", alone))
 
     def _some_pivot_ms(self):
         """A change of the clocks, or a midnight: next to that or to a feast, or at the end of a period."""
@@ -113,7 +132,7 @@ class Plot:
             near_ms = dates.ms_of(zone, datetime.combine(rng.choice(FEASTS), time(12)))
         else:
             near_ms = 1000 * (EPOCH + rng.randrange(70 * DAY, 400 * DAY))
-        unit = self.kind if self.kind in ("week", "month") else rng.choice(["day", "day", "day", "week"])
+        unit = self.unit if self.kind in dates.UNITS[2:] else rng.choice(["day", "day", "day", "week"])
         span = dates.span_at(zone, unit, near_ms)
         return rng.choice([span.start_ms, span.end_ms, span.end_ms]) + 1000 * DAY * (unit == "month") * rng.randrange(2)
 
@@ -130,16 +149,24 @@ class Plot:
 
     def _new_job(self):
         conn_id, job_id = self.rng.choice(self._conn_ids), 11 * (len(self._jobs) + 1)
-        self._jobs[job_id] = self.world.connections[conn_id][0].job(job_id, parameters={"mode": "real"})
+        workspace, shared = self.world.connections[conn_id][0], {}
+        if self._shares_jobs:
+            shared = {"shared_id": 1 + self._conn_ids.index(conn_id)}
+        real_id = shared.get("shared_id", job_id)
+        self._jobs[job_id] = workspace.jobs.get(real_id) or workspace.job(real_id, parameters={"mode": "real"})
         trials = {"match_parameters": {"mode": "real"}} if self.chance(0.2) else {}
-        return {"databricks_conn_id": conn_id, "job_id": job_id, **trials}
+        return {"databricks_conn_id": conn_id, "job_id": job_id, **trials, **shared}
 
     def _add_run(self, job, start_ms, end_ms, parameters, *, succeeded, **facts):
         is_trial = self.chance(0.04)
         is_scheduled, was_skipped = self.chance(0.5), not succeeded and self.chance(0.2)
+        field = self.rng.choice([None] * 6 + ["notebook_params", "python_named_params"])
         run = self._jobs[job["job_id"]].start(
             at=moment(end_ms if was_skipped else start_ms),
-            parameters=parameters | {"mode": "trial"} if is_trial else parameters,
+            parameters={"entity": str(job["job_id"])}
+            | ({"mode": "trial"} if is_trial else {})
+            | ({} if field else parameters),
+            task_parameters=field and {field: parameters},
             trigger="PERIODIC" if is_scheduled else self.rng.choice(["ONE_TIME", "RETRY"]),
         )
         if was_skipped:
@@ -148,6 +175,7 @@ class Plot:
         else:
             run.finish("SUCCESS" if succeeded else "RUN_EXECUTION_ERROR", at=moment(end_ms))
         facts |= {"is_scheduled": is_scheduled, "was_skipped": was_skipped, "text": parameters.get("date", "")}
+        facts["shared_id"] = job.get("shared_id")
         self.runs.append(Run(end_ms, run.run_id, job["job_id"], start_ms, succeeded, is_trial=is_trial, **facts))
 
     def _some_end_ms(self, earliest):
@@ -177,15 +205,17 @@ class Plot:
 
     def _draw_periods(self):
         rng, arguments = self.rng, self.arguments
-        arguments |= {"period": self.kind, "timezone": self.zone}
+        arguments |= {"period": self.kind, "timezone": self.zone, **self._starts}
         if self.kind == "hour":
             arguments["lookback"] = 4 * HOUR
-        pivot = dates.span_at(self.zone, self.kind, self._pivot_ms)
+        pivot = dates.span_at(self.zone, self.unit, self._pivot_ms)
         before = [pivot]
         while len(before) < 7:
-            before.append(dates.span_at(self.zone, self.kind, before[-1].start_ms - 1))
+            before.append(dates.span_at(self.zone, self.unit, before[-1].start_ms - 1))
         others = [before[2], before[rng.choice([3, 6]) if self.kind in ("hour", "day") else 2]]
-        others += [dates.span_at(self.zone, self.kind, pivot.end_ms)]
+        others += [dates.span_at(self.zone, self.unit, pivot.end_ms)]
+        if self.kind in ("day", "week") and self.chance(0.3):  # too far ahead to fire
+            others += [dates.span_at(self.zone, self.unit, pivot.end_ms + 1000 * DAY * rng.choice([4, 30, 90]))]
         self.periods = sorted({before[1], pivot, *rng.sample(others, rng.choice([0, 1, 2]))})
         self.subjects = [period.label for period in self.periods]
         arguments |= self._some_calendar(0.35)
@@ -207,6 +237,8 @@ class Plot:
         if self.chance(probability):
             day = rng.choice(self.periods).last_day.isoformat()
             found["holidays"] = rng.choice([[day], [day], ["XECB"], ["DE-HE", day], ["US"], []])
+        if self.chance(probability / 2):
+            found["workdays"] = [rng.choice(self.periods).last_day.isoformat()]
         return found
 
     def _some_due(self):
@@ -222,19 +254,25 @@ class Plot:
     def _dated_job(self, arguments):
         rng, job = self.rng, self._new_job() | self._some_calendar(0.15)
         every = rng.choice(EVERY[self.kind])
-        fires_dozens = not arguments["jobs"] and (self.kind == "hour" or every == "month")
+        fires_dozens = not arguments["jobs"] and (self.kind == "hour" or every in ("month", "year"))
         if fires_dozens or (every == "hour" and self.span_seconds > DAY):
             every = self.kind  # or the seed would be slow
-        job |= {"every": every} if every != self.kind or every in ("week", "month") else {}
+        job |= {"every": every} if every != self.kind or every in dates.UNITS[2:] else {}
         if arguments["jobs"] and "due" in arguments and self.chance(0.45):
             job["optional"] = True
-        if self.chance(0.65):
+        if self.chance(0.65) or self.kind in ("quarter", "year"):  # whose slots began before the history does
             job["date_from"] = "date"
             job |= {"date_format": "%d.%m.%Y"} if every != "hour" and self.chance(0.2) else {}
         if self.chance(0.3 if "date_from" in job else 0.7):
             parts = [] if "date_from" in job else [-6 * HOUR, -HOUR // 2, 2 * HOUR]
             job["date_offset"] = rng.choice([-HOUR, -HOUR, HOUR] if every == "hour" else [-DAY, -DAY, DAY, *parts])
-        slots = sorted({slot for period in self.periods for slot in dates.spans(self.zone, every, *period[:2])})
+        if every != "hour":
+            job |= {"timezone": rng.choice(FAR_ZONES)} if self.chance(0.15) else {}
+            job |= {"default_date": rng.choice([0, -DAY])} if "date_from" in job and self.chance(0.2) else {}
+            if self.chance(0.1):  # with a calendar that no edit changes
+                job |= {"date_offset": "-1B", "days": "MON-FRI", "holidays": rng.choice([[], ["US"]])}
+        unit = dates.unit_of(arguments, job)
+        slots = sorted({slot for period in self.periods for slot in dates.spans(self.zone, unit, *period[:2])})
         share = len(self.periods) / max(len(slots), len(self.periods))  # of the slots, in one period
         for slot in slots:
             counts = [0] if self.chance(0.12 * share) else [1, 1, 2, 3] if self.chance(share) else [1]
@@ -243,7 +281,8 @@ class Plot:
         return job
 
     def _add_dated_run(self, job, slot, *, succeeded):
-        offset_ms, lasts_ms = 1000 * job.get("date_offset", 0), self._some_duration_ms()
+        offset, lasts_ms = job.get("date_offset", 0), self._some_duration_ms()
+        offset_ms = 1000 * (-DAY if offset == "-1B" else offset)
         if "date_from" in job:
             end_ms = self._some_end_ms(-min(0.4, 2 * HOUR / self.span_seconds))
             text, meant = self._spelling(job, slot, offset_ms)
@@ -259,6 +298,8 @@ class Plot:
     def _spelling(self, job, slot, offset_ms):
         """A value of the parameter for that slot, and the date that it means."""
         rng = self.rng
+        if "default_date" in job and self.chance(0.4):
+            return "", None
         if self.chance(0.02):
             return rng.choice(["", "soon", "01/02/2027", "1970-01-01", "2027-02-30"]), None
         when = dates.local(
@@ -274,7 +315,8 @@ class Plot:
         if "date_format" not in job and self.chance(0.2):
             meant = moment(dates.ms_of(self.zone, day.replace(hour=when.hour)))
             meant = day.replace(tzinfo=UTC) if self.chance(0.4) else meant
-            return f"{meant:%Y-%m-%dT%H:%M:%SZ}", meant
+            epoch = round(meant.timestamp())
+            return rng.choice([f"{meant:%Y-%m-%dT%H:%M:%SZ}"] * 2 + [str(epoch), str(1000 * epoch)]), meant
         return day.strftime(job.get("date_format") or rng.choice(["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"])), day
 
     def _edited(self, arguments):
@@ -287,10 +329,12 @@ class Plot:
             case "filter" | "timezone":
                 rng.choice(jobs)["ignore_codes"] = [f"NEVER_SEEN_{len(self.edits)}"]
             case "calendar":
-                arguments = {key: value for key, value in arguments.items() if key not in ("days", "holidays")}
+                arguments = {
+                    key: value for key, value in arguments.items() if key not in ("days", "holidays", "workdays")
+                }
                 arguments |= self._some_calendar(0.4)
-            case "job's calendar":
-                rng.choice(jobs).update(self._some_calendar(0.7))
+            case "job's calendar" if (job := rng.choice(jobs)).get("date_offset") != "-1B":
+                job.update(self._some_calendar(0.7))
             case "optional" if len(jobs) > 1 and "due" in arguments:
                 jobs[-1]["optional"] = not jobs[-1].get("optional")
             case "on_rerun":

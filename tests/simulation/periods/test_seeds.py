@@ -4,8 +4,7 @@ import pytest
 
 from tests.simulation.periods.simulation import Simulation, replay_hint
 
-# The last two are rare: a refire that waits for an added job, and a waiver given just after its period fired.
-SEEDS = (*range(100), 7089, 7112)
+SEEDS = (*range(100), 127)  # that one has a sensor that fires for a quarter
 
 
 @cache
@@ -28,7 +27,7 @@ def test_the_seeds_reach_each_kind_of_firing_order_and_alert():
         seen |= {order.verb for order in trace.orders} | {alert.kind for alert in trace.alerts}
         seen |= {"armed again" for _ in trace.armings[1:]} | {"lost" for order in trace.orders if trace.has_lost(order)}
         seen |= {"state deleted"} if trace.deletions else set()
-    assert len(fired) == 2 * 6
+    assert len(fired) == 2 * 8
     assert seen == {
         *("optional", "waived", "waive", "redo", "drop", "lost", "armed again", "state deleted"),
         *("at_risk", "late", "outdated", "stuck", "blocked"),

@@ -27,9 +27,26 @@ class Run(NamedTuple):
     is_scheduled: bool = False  # otherwise somebody started it
     was_skipped: bool = False
     text: str = ""  # its date parameter
+    shared_id: int | None = None
+
+    def is_of(self, job):
+        return self.job_id == job["job_id"] or (self.shared_id is not None and self.shared_id == job.get("shared_id"))
 
     def suits(self, job):
         return self.job_id == job["job_id"] and not (self.is_trial and "match_parameters" in job)
+
+
+def as_written(arguments):
+    """To the oracle, each entry has a job id of its own. Those with one `shared_id` are one job in its workspace."""
+
+    def entry(job):
+        if "shared_id" not in job:
+            return job
+        wanted = job.get("match_parameters", {}) | {"entity": [str(job["job_id"]), "other"]}
+        others = {name: value for name, value in job.items() if name != "shared_id"}
+        return others | {"job_id": job["shared_id"], "match_parameters": wanted}
+
+    return arguments | {"jobs": list(map(entry, arguments["jobs"]))}
 
 
 class Arming(NamedTuple):

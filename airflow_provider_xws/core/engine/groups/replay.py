@@ -84,7 +84,8 @@ class _GroupTable:
         if arrival.is_order:
             return self._close(name, arrival.end_ms) if self.orders.about(name) else None
         if not barrier.joins:
-            return self._fire(Firing((arrival.completion,), name)) if arrival.new else None
+            completion = arrival.completion._replace(entry=barrier.targets[arrival.position].entry)
+            return self._fire(Firing((completion,), name)) if arrival.new else None
         return self._hold(name, arrival)
 
     def _hold(self, name: str, arrival: Arrival) -> Firing | None:
@@ -123,7 +124,7 @@ class _GroupTable:
         for target in targets:
             is_waived = any(order.waives(target.key) for order in orders)
             if target.key in held and not target.filter.is_stale(held[target.key].end_ms, at_ms):
-                completions.append(held[target.key])
+                completions.append(held[target.key]._replace(entry=target.entry))
             elif is_waived or again:
                 missing.append(Missing("", "", "", target.key, "waived" if is_waived else "unchanged"))
             else:

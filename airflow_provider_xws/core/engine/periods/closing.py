@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser
 from airflow_provider_xws.core.engine.arrival import Arrival
-from airflow_provider_xws.core.engine.periods.needs import Need
+from airflow_provider_xws.core.engine.periods.needs import Need, is_near
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.order import Order
-from airflow_provider_xws.core.model.runs import Run
+from airflow_provider_xws.core.model.runs import HISTORY_MS, Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 
 # A place in the order of replay: an end time, the position of its target, and a run id.
@@ -65,14 +65,31 @@ def first_closing(
         given_up = waived.get(need, NEVER)
         if barrier.targets[need.position].optional:
             given_up = min(given_up, due)
-        filled = place_of(arrivals[0]) if arrivals else NEVER
+        filled = _filled(barrier, period, need, arrivals)
         as_read.append(min(filled, given_up))
         at_earliest.append(min(_earliest_filled(filled, read_ms[need.position]), given_up))
 
     if all(is_coarser(need.slot.unit, period.unit) for need in slots):  # or a week's run would fire its days at once
         as_read.append(end_of(period.start_ms))
         at_earliest.append(end_of(period.start_ms))
-    return Closing(period, slots, max(as_read), max(at_earliest))
+    not_before = end_of(barrier.period_rules.not_before_ms(period))
+    return Closing(period, slots, max(not_before, *as_read), max(not_before, *at_earliest))
+
+
+def _filled(barrier: Barrier, period: Period, need: Need, arrivals: Sequence[Arrival]) -> Place:
+    """A run for a date that lay far ahead is probably a slip. It counts once that date has come, unless it is replaced.
+
+    If it is so early that the year may be wrong, the real run has until the period is over and due.
+    """
+    from_ms = min(period.start_ms, need.slot.start_ms)
+
+    def counts_from(arrival: Arrival) -> Place:
+        if barrier.window or is_near(barrier, from_ms, arrival.end_ms):
+            return place_of(arrival)
+        is_ancient = from_ms - arrival.end_ms > HISTORY_MS
+        return end_of(barrier.period_rules.over_ms(period) if is_ancient else period.start_ms)
+
+    return min(map(counts_from, arrivals), default=NEVER)
 
 
 def _earliest_filled(filled: Place, read_ms: int) -> Place:

@@ -47,6 +47,7 @@ def diagnose_periods(reading: Reading, cursor: Cursor, waiting: Sequence[Closing
             empty=tuple(map(empty_slot, empty)),
             closed_ms=closing.closed_ms or (closing.at_ms if closing.is_in_sight else None),
             again=closing.again,
+            not_before_ms=barrier.period_rules.not_before_ms(closing.period),
             holder=sequence.holder_of(closing.period, holders),
         )
 
@@ -82,8 +83,8 @@ def _resting(
     """Only a job that is dated by its start can rest. A parameter may name any date at any time."""
     for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
         if target.dating and not target.dating.parameter and not snapshot.trouble:
-            starts_ms = (each.slot.start_ms for period in periods for each in period.empty if each.position == position)
-            if all(start_ms - target.dating.offset_ms > now_ms for start_ms in starts_ms):
+            slots = (each.slot for period in periods for each in period.empty if each.position == position)
+            if all(target.dating.earliest_ms(slot) > now_ms for slot in slots):
                 yield position
 
 

@@ -37,6 +37,7 @@ def edited(edit: Edit, seen: Cursor, snapshots: Sequence[Snapshot], fired: Seque
         if not _stays(edit, target) and snapshot.job:
             job = snapshot.workspace_id, snapshot.job.job_id, target.task_key
             own = [run for run in used if (run.workspace_id, run.job_id, run.task_key) == job]
+            own = [run for run in own if run.target not in lanes or run.target == target.key]  # not another entry's
             lanes[target.key] = _filed(periods.zone, target, lanes[target.key], own)
     return cursor._replace(lanes=lanes)
 

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from airflow_provider_xws.core.calendar.periods import Period, Unit, overlapping
 from airflow_provider_xws.core.calendar.workdays import Workdays
 from airflow_provider_xws.core.model.barrier import Barrier
+from airflow_provider_xws.core.times import DAY
 
 # No calendar is looked at further ahead than this many periods: over a month of hours.
 _SEARCH_LIMIT = 1000
+PERIODS_AHEAD = 3
 
 
 class Need(NamedTuple):
@@ -39,6 +41,15 @@ def needs_of(barrier: Barrier, period: Period) -> list[Need]:
 
 def next_expected(barrier: Barrier, periods: Iterable[Period]) -> Period | None:
     return next((period for period in islice(periods, _SEARCH_LIMIT) if needs_of(barrier, period)), None)
+
+
+def is_near(barrier: Barrier, start_ms: int, at_ms: int) -> bool:
+    """Whether a period with that start is within a day of that moment, or among the next few that are expected."""
+    if start_ms - at_ms <= DAY:
+        return True
+    between = overlapping(barrier.period_rules.zone, barrier.period_rules.unit, at_ms, start_ms)
+    expected = (each for each in between if each.start_ms > at_ms and needs_of(barrier, each))
+    return next(islice(expected, PERIODS_AHEAD - 1, None), None) is None
 
 
 @lru_cache(8192)

@@ -111,7 +111,7 @@ class Reading:
         for need, arrivals in closing.slots.items():
             target, slot = self.barrier.targets[need.position], need.slot.label
             if arrival := latest(arrivals, last):
-                completions.append(arrival.completion._replace(slot=slot, target=target.key))
+                completions.append(arrival.completion._replace(slot=slot, target=target.key, entry=target.entry))
             else:
                 reason = self._why_missing(closing, need)
                 missing.append(missing_from(target, self.snapshots[need.position], slot, reason))

@@ -114,6 +114,7 @@ def _first_closing(
         return reading.reruns.first_firing(complete, FAR_FUTURE_MS, waived)
 
     complete_ms, is_certain = _when_complete(reading, complete, periods.complete_ms.get(period.label))
+    complete_ms = max(complete_ms, reading.barrier.period_rules.not_before_ms(period))  # an edit may have moved that
     closing = reading.reruns.first_firing(complete, complete_ms, waived)
     return closing._replace(complete_ms=complete_ms) if is_certain or reading.is_final(closing) else closing
 
