@@ -18,6 +18,7 @@ from airflow_provider_xws.core.stored.records import STATE, State, Wait
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.claim import claim_firing
 from airflow_provider_xws.runtime.records import BarrierRecords
+from benchmarks.few import LOOP_SECONDS, add_other_runs
 from tests.simulation.cluster import BARRIER_NAME, DOWNSTREAM_CONN_ID, DOWNSTREAM_JOB_ID, Cluster
 from tests.simulation.world import World, succeeded
 
@@ -122,19 +123,21 @@ def _days(count: int) -> list[date]:
     return [FIRST_DAY + number * DAY for number in range(count)]
 
 
-def requests(*, with_period: bool, days: int = 1, poke_seconds: float = 30) -> dict:
+def requests(*, with_period: bool, days: int = 1, poke_seconds: float = 30, kind: str = "quiet") -> dict:
     """Those of an asset's watcher and its claims, from a cold start."""
     close = Close(days, with_period=with_period, poke_interval=poke_seconds)
 
     async def script() -> dict:
         for workspace in close.workspaces.values():
+            add_other_runs(workspace, kind, days * DAY)
             workspace.requests.clear()
             workspace.requests.counters_only = True
         dag = asyncio.create_task(close.cluster.asset_dag())
         await close.sleep_until(FIRST_DAY + days * DAY, 4)
         dag.cancel()
         total = sum(workspace.requests.total() for workspace in close.workspaces.values())
-        return {"requests": total, "launches": len(close.downstream.launched)}
+        loop = len(JOBS) * (days * DAY).total_seconds() / LOOP_SECONDS
+        return {"requests": total, "share": total / loop, "launches": len(close.downstream.launched)}
 
     return close.play(script)
 
@@ -180,4 +183,4 @@ def broken(good_days: int = 30) -> dict:
 
 def periods() -> dict:
     counts = {name: requests(with_period=name == "with") for name in ("with", "without")}
-    return counts | {"year": year(), "broken": broken()}
+    return counts | {"busy": requests(with_period=True, kind="busy"), "year": year(), "broken": broken()}

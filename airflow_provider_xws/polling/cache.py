@@ -1,12 +1,13 @@
 """One job's runs, kept once however many barriers wait for them. Only the cache writes its fields."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from airflow_provider_xws.core.model.runs import LATE_MS, PAGE_SIZE, Job, Run, Snapshot, Trouble, ended_and_active
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR
 from airflow_provider_xws.polling.coverage import Coverage, Span, merged
+from airflow_provider_xws.polling.pace import Pace
 
 NEVER = float("-inf")
 PRUNE_SECONDS = 600
@@ -34,7 +35,7 @@ class Demand(NamedTuple):
     started: Span = Span(FAR_FUTURE_MS, FAR_FUTURE_MS)  # the runs that have to be listed
     follow: tuple[tuple[int, int], ...] = ()  # (job id, run id)
     lacking: bool = True  # the barrier waits for this job
-    is_closing: bool = False  # the end of an active run would fire it
+    pace: Pace | None = None  # of fast checks, while the end of an active run would fire it
     read_after_ms: int | None = None  # it wants a read after this moment
 
 
@@ -50,16 +51,19 @@ class JobCache:
         self.polled_ms = 0  # the last read that also looked back for late runs
         self.resynced_ms = 0  # the last read that also checked the job itself
         self.checked_ms = 0  # the last check of its active runs alone
-        self._looked_up_ms = 0  # just before the job itself was last read
+        self.all_active_ms = 0  # the last read that had all of its active runs, however old
+        self.page_from_ms = FAR_FUTURE_MS  # how far back the last poll listed
+        self.looked_up_ms = 0  # just before the job itself was last read
         self._listed = Coverage()
         self._ended_from_ms = 0  # runs that ended before have been forgotten
 
         # On the loop's clock. A read that failed counts too.
-        self.polled_at = self.resynced_at = self.left_at = NEVER
+        self.polled_at = self.resynced_at = self.looked_up_at = self.left_at = NEVER
         self._changed_at = self._pruned_at = NEVER
 
         self._runs: dict[int, Run] = {}
         self._failures: dict[int, int] = {}  # by run id: when it was last seen not to have been repaired
+        self._missed_id: int | None = None  # the last run that a listing should have had, and did not
         self._views: dict[str | None, tuple[tuple[Run, ...], tuple[Run, ...]]] = {}  # by task key
         self._needs: dict[Subscriber, Demand] = {}
         self._unserved: set[Subscriber] = set()  # the cache lacks something that they need
@@ -146,6 +150,10 @@ class JobCache:
     def active_count(self) -> int:
         return len(self._view(None)[1])
 
+    @property
+    def has_ended_runs(self) -> bool:
+        return bool(self._view(None)[0])
+
     def active_ids(self) -> set[int]:
         return {run.run_id for run in self._view(None)[1]}
 
@@ -157,9 +165,23 @@ class JobCache:
         """The failed runs that the last resync did not list, each with when it was last seen."""
         return [(self._runs[run_id], ms) for run_id, ms in self._failures.items() if ms < self.resynced_ms]
 
-    def last_failed(self) -> bool:
+    def polls_miss_last_failure(self) -> bool:
+        """Whether its last run failed, and so may be repaired at any time, and the last poll did not list that run."""
         ended, active = self._view(None)
-        return bool(ended) and ended[-1].repairable and not active
+        return bool(ended) and not active and self._failures.get(ended[-1].run_id, FAR_FUTURE_MS) < self.polled_ms
+
+    def runs_lack_its_name(self) -> bool:
+        """For a job that is given by name. A sweep would then not know the runs of its successor."""
+        ended = self._view(None)[0]
+        return isinstance(self.source.job, str) and bool(ended) and ended[-1].name != self.source.job
+
+    def count_active_before(self, moment_ms: int) -> int:
+        return sum(run.start_ms < moment_ms for run in self._view(None)[1])
+
+    @property
+    def polls_cover_resync(self) -> bool:
+        """Whether the last poll listed all that a resync would."""
+        return self.page_from_ms <= self.resynced_ms - LATE_MS
 
     def expected_end_ms(self) -> int:
         """When its active runs will be over, if they take as long as the run before."""
@@ -169,8 +191,8 @@ class JobCache:
 
     # What a read has found
 
-    def set_job(self, job: Job, looked_up_ms: int) -> None:
-        self._looked_up_ms = looked_up_ms
+    def set_job(self, job: Job, looked_up_ms: int, asked_at: float) -> None:
+        self.looked_up_ms, self.looked_up_at = looked_up_ms, asked_at
         if self.job and self.job.job_id != job.job_id:
             self.go_cold()
         if job != self.job:
@@ -224,18 +246,33 @@ class JobCache:
             if demand.read_after_ms is not None and demand.read_after_ms < self.read_ms:
                 subscriber.notify()
 
-    def mark_polled(self, read_ms: int, asked_at: float, *, resynced: bool = False) -> None:
+    def mark_polled(self, read_ms: int, asked_at: float, *, page_from_ms: int, with_active: bool) -> None:
         self.polled_ms, self.polled_at = max(self.polled_ms, read_ms), max(self.polled_at, asked_at)
-        if resynced:
-            self.resynced_ms, self.resynced_at = max(self.resynced_ms, read_ms), asked_at
+        self.page_from_ms = page_from_ms
+        if with_active or not page_from_ms:
+            self.all_active_ms = max(self.all_active_ms, read_ms)
+        if self.resynced_at < self.looked_up_at <= asked_at and self.polls_cover_resync:
+            self.mark_resynced(read_ms, self.looked_up_at)
         self.mark_read(read_ms)
         if self._needs and asked_at - self._pruned_at >= PRUNE_SECONDS:
             self._pruned_at = asked_at
             self._prune()
 
+    def mark_resynced(self, read_ms: int, asked_at: float) -> None:
+        self.resynced_ms, self.resynced_at = max(self.resynced_ms, read_ms), asked_at
+
+    def check_still_listed(self, listed_ids: Container[int]) -> None:
+        """If the last poll has lost its latest run, the job may be deleted or forbidden. A read tells."""
+        ended = self._view(None)[0]
+        if not (ended and self.job and self.is_lacked) or (last := ended[-1]).run_id in listed_ids:
+            return
+        if last.job_id == self.job.job_id and last.start_ms >= self.page_from_ms and last.run_id != self._missed_id:
+            self._missed_id = last.run_id
+            self._require_read()
+
     def check_name(self, runs_of_that_name: Iterable[Run]) -> None:
         """If another job has run under its name since that was looked up, it may have been made again. A read tells."""
-        job_ids = {run.job_id for run in runs_of_that_name if run.start_ms >= self._looked_up_ms}
+        job_ids = {run.job_id for run in runs_of_that_name if run.start_ms >= self.looked_up_ms}
         if self.job and job_ids - {self.job.job_id} and self.is_lacked:
             self._require_read()
 
@@ -244,7 +281,7 @@ class JobCache:
         self.trouble = trouble._replace(since_ms=known.since_ms) if known else trouble
         self.polled_at = asked_at
         if resynced:
-            self.resynced_at = asked_at
+            self.resynced_at = self.looked_up_at = asked_at
         for subscriber in self._needs:
             if subscriber in self._untried or not known:
                 subscriber.notify()

@@ -15,6 +15,7 @@ from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import ApiError, LoginError, OverLimitError, UnavailableError
 from airflow_provider_xws.polling import reads, schedule
 from airflow_provider_xws.polling.cache import NEVER, Demand, JobCache, Source, Subscriber
+from airflow_provider_xws.polling.pace import TICK_MS, Pace
 from airflow_provider_xws.polling.schedule import Read, Sweeps
 from airflow_provider_xws.polling.settings import Settings
 from airflow_provider_xws.polling.tasks import Duty, Plan, start_supervised, wait_for_event
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 READERS = 8  # enough to reach the rate limit when replies take half a second
 HISTORY_READERS = 2  # of them, while other jobs are waiting
 IDLE_SECONDS = 60
-OF_ONE_JOB = ("job", "history", "resync", "recheck")
+OF_ONE_JOB = ("job", "history", "resync", "lookup", "recheck")
 GATHER_SECONDS = 0.05  # one run's end wakes many barriers, and one read can serve them all
 
 
@@ -50,7 +51,7 @@ class Poller:
             "fast_check",
             self._plan_fast_checks,
             per_second=settings.fast_checks_per_second or 1,  # with them off, a firing in sight is still confirmed
-            credit_seconds=schedule.TICK_MS / SECOND,  # a firing is confirmed before its tick's checks are paid for
+            credit_seconds=TICK_MS / SECOND,  # a firing is confirmed before its tick's checks are paid for
             patience_seconds=1,
         )
         self._resync = Duty("probe", self._plan_resync, per_second=settings.probes_per_second)
@@ -78,10 +79,13 @@ class Poller:
         return cache
 
     def update(self, cache: JobCache, subscriber: Subscriber, demand: Demand) -> None:
-        demand = demand._replace(is_closing=demand.is_closing and self._checks_active_runs)
+        if not self._checks_active_runs:
+            demand = demand._replace(pace=None)
+        elif demand.pace and len(self._caches) >= schedule.EVERY_TICK_JOBS:
+            demand = demand._replace(pace=Pace())
         cache.update(subscriber, demand)
         self._urgent.pop(subscriber, None)
-        if demand.is_closing or demand.read_after_ms is not None:
+        if demand.pace or demand.read_after_ms is not None:
             self._urgent[subscriber] = cache
             self._hurry(self._fast, self._on_loop_clock(schedule.fast_check_ms(cache, demand)))
 
@@ -131,11 +135,12 @@ class Poller:
 
     def _plan_sweep(self, now: float) -> Plan:
         """One for each poll, as soon as the sweep before it is over."""
-        is_owed = self._sweep_began_at < self._polled_at
-        if not (is_owed and self.in_use and schedule.is_sweeping(self._caches.values(), self._sweeps, now)):
+        if not (self._sweep_began_at < self._polled_at and self.in_use):
+            return [], math.inf
+        if not (read := schedule.next_sweep(self._caches.values(), self._sweeps, now, self.client.requester.now_ms())):
             return [], math.inf
         self._sweep_began_at = now
-        return [Read("sweep", self._sweepable(now))], math.inf
+        return [read], math.inf
 
     def _plan_queued(self, now: float) -> Plan:
         histories_running = sum(read.kind == "history" for read in self._queued.running.values())
@@ -221,17 +226,16 @@ class Poller:
             await reads.read_active_runs(self.client, *read.caches)
         elif read.kind == "history":
             await reads.read_history(self.client, *read.caches)
+        elif read.kind == "lookup":
+            await reads.look_up(self.client, *read.caches)
         elif read.failure:
             await reads.recheck_failures(self.client, read.caches[0], read.failure)
         elif read.kind in ("job", "resync"):
             recent = schedule.usable_sweep(read.caches[0], self._caches.values(), self._sweeps, asked_at)
             await reads.read_job(self.client, read.caches[0], resync=read.kind == "resync", sweep=recent)
         else:
-            quick, closing_runs = read.kind == "quick_sweep", read.unless_active
-            sweep, failures = await reads.sweep_workspace(
-                self.client, read.caches, quick=quick, unless_active=closing_runs
-            )
-            if not quick:
+            sweep, failures = await reads.sweep_workspace(self.client, read)
+            if read.kind == "sweep":
                 self._sweeps = Sweeps(self._sweeps.mode, sweep, asked_at)
             for cache, error in failures.items():
                 cache.fail(self._trouble(await self._cause(cache, error)), asked_at)

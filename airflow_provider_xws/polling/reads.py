@@ -2,12 +2,13 @@
 
 The API lists by start time only. So a read takes the active runs, then the recent ones, then asks for each
 run that was active and is in neither. In that order, no run that ended before the first reply slips through.
+Most polls leave out the first step, since an old run that is active is known already, unless it is being repaired.
 A listing that breaks half-way changes nothing.
 """
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable
 
 from airflow_provider_xws.core.model.runs import LATE_MS, Job, Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, MINUTE, SECOND
@@ -21,10 +22,16 @@ from airflow_provider_xws.jobs_api.errors import (
 )
 from airflow_provider_xws.polling.cache import JobCache
 from airflow_provider_xws.polling.coverage import Span
-from airflow_provider_xws.polling.schedule import Sweep
+from airflow_provider_xws.polling.schedule import MOST_GETS, Read, Sweep, needs_all_active
 
-MOST_GETS = 2  # a job with more active runs has them listed, not fetched one by one
 MAX_RUNS_PER_HOUR = 10_000  # all that Databricks lets a workspace start
+
+
+async def look_up(client: JobsClient, cache: JobCache) -> Job:
+    asked_at, asked_ms = asyncio.get_running_loop().time(), round(client.requester.now_ms())
+    job = await client.job(cache.source.job)
+    cache.set_job(job, asked_ms, asked_at)
+    return job
 
 
 async def read_job(client: JobsClient, cache: JobCache, *, resync: bool, sweep: Sweep | None) -> None:
@@ -33,34 +40,47 @@ async def read_job(client: JobsClient, cache: JobCache, *, resync: bool, sweep: 
     A resync also checks that the job is still there, and goes over the time since the last resync. A recent
     `sweep` saves the listing of active runs.
     """
-    loop = asyncio.get_running_loop()
-    asked_at, with_tasks = loop.time(), cache.source.with_tasks
+    asked_at = asyncio.get_running_loop().time()
     await client.identify()
-    job, resync = cache.job, resync or not cache.warm
-    if job is None or resync:
-        looked_up_ms = round(client.requester.now_ms())
-        job = await client.job(cache.source.job)
-        cache.set_job(job, looked_up_ms)
+    if cache.job and cache.warm and not resync:
+        try:
+            return await _list_job(client, cache, cache.job, sweep, asked_at, resync=False)
+        except (NotFoundError, ForbiddenError, RefusedError):
+            if isinstance(cache.source.job, int):  # a name may have passed to another job
+                raise
+    return await _list_job(client, cache, await look_up(client, cache), sweep, asked_at, resync=True)
 
-    if sweep and len(cache.active_ids() | sweep.old_active.get(job.job_id, set())) > MOST_GETS:
-        sweep = None
-    subscribers, gap = list(cache.demands), cache.gap()
+
+async def _list_job(
+    client: JobsClient, cache: JobCache, job: Job, sweep: Sweep | None, asked_at: float, *, resync: bool
+) -> None:
+    with_tasks, now_ms = cache.source.with_tasks, round(client.requester.now_ms())
+    swept_active = (sweep.old_active or {}).get(job.job_id, set()) if sweep else set()
+    if len(cache.active_ids() | swept_active) > MOST_GETS:
+        sweep, swept_active = None, set()
+    subscribers, gap, looked_up_at = list(cache.demands), cache.gap(), cache.looked_up_at
     last_ms = cache.resynced_ms if resync else cache.polled_ms
-    last_ms = last_ms if cache.has_present else round(client.requester.now_ms())
+    last_ms = last_ms if cache.has_present else now_ms
     since_ms = min(last_ms - LATE_MS, sweep.since_ms if sweep else last_ms)
     further_ms = gap.from_ms if gap and gap.until_ms >= since_ms else FAR_FUTURE_MS
-    active = None if sweep else await client.active_runs(job.job_id, with_tasks=with_tasks)
+    lists_active = not sweep and (not cache.warm or needs_all_active([cache], now_ms))
+    active = await client.active_runs(job.job_id, with_tasks=with_tasks) if lists_active else None
     recent = await client.recent_runs(job.job_id, since_ms, further_ms=further_ms, with_tasks=with_tasks)
 
     found = {run.run_id: run for run in (*(active.runs if active else ()), *recent.runs)}
-    wanted = cache.active_ids() | cache.followed_ids()
-    wanted |= sweep.old_active.get(job.job_id, set()) if sweep else set()
+    wanted = cache.active_ids() | cache.followed_ids() | swept_active
     fetched, deleted = await _fetch(client, wanted - found.keys(), with_tasks)
-    if _is_still(cache, job):
-        read_ms = (active or recent).date_ms
-        cache.merge([*found.values(), *fetched], deleted, seen_ms=read_ms, asked_at=asked_at, now=loop.time())
-        cache.mark_polled(read_ms, asked_at, resynced=resync)
-        cache.mark_listed(Span(recent.complete_from_ms, FAR_FUTURE_MS), subscribers)
+    if not _is_still(cache, job):
+        return
+    read_ms, from_ms = (active or recent).date_ms, recent.complete_from_ms
+    now = asyncio.get_running_loop().time()
+    cache.merge([*found.values(), *fetched], deleted, seen_ms=read_ms, asked_at=asked_at, now=now)
+    if resync:
+        cache.mark_resynced(read_ms, looked_up_at)
+    cache.mark_polled(read_ms, asked_at, page_from_ms=from_ms, with_active=bool(active or sweep))
+    cache.mark_listed(Span(from_ms, FAR_FUTURE_MS), subscribers)
+    if not resync:
+        cache.check_still_listed(found)
 
 
 async def read_history(client: JobsClient, cache: JobCache) -> None:
@@ -93,27 +113,26 @@ async def recheck_failures(client: JobsClient, cache: JobCache, failure: Run) ->
         cache.merge([*found.values(), *fetched], deleted, seen_ms=page.date_ms, asked_at=asked_at, now=loop.time())
 
 
-async def sweep_workspace(
-    client: JobsClient, caches: Collection[JobCache], *, quick: bool, unless_active: Set[int]
-) -> tuple[Sweep | None, dict[JobCache, ApiError]]:
+async def sweep_workspace(client: JobsClient, read: Read) -> tuple[Sweep | None, dict[JobCache, ApiError]]:
     """Brings warm jobs up to date at once, and says which of them failed. A quick sweep leaves out late runs.
 
     If the runs in `unless_active` all go on, it stops after the first listing and changes nothing.
     """
-    loop = asyncio.get_running_loop()
+    loop, quick = asyncio.get_running_loop(), read.kind == "quick_sweep"
     asked_at = loop.time()
     await client.identify()
-    jobs = {cache: cache.job for cache in caches}
-    last_ms = min((c.read_ms if quick else c.polled_ms for c in caches), default=client.requester.now_ms())
+    jobs = {cache: cache.job for cache in read.caches}
+    last_ms = min((c.read_ms if quick else c.polled_ms for c in jobs), default=client.requester.now_ms())
     since_ms = round(last_ms) - (2 * SECOND if quick else LATE_MS)
-    active = await client.active_runs(None, started_by_ms=since_ms)
-    if unless_active and unless_active <= {run.run_id for run in active.runs if run.active}:
+    active = await client.active_runs(None, started_by_ms=since_ms) if read.with_active else None
+    active_runs = active.runs if active else []
+    if read.unless_active and read.unless_active <= {run.run_id for run in active_runs if run.active}:
         return None, {}
-    # The latest page costs no further request, and shows a quick sweep the runs that were listed a little late.
-    recent = await client.recent_runs(None, since_ms, latest_page=quick)
+    recent = await client.recent_runs(None, since_ms)
+    read_ms = (active or recent).date_ms
     by_job: defaultdict[int, dict[int, Run]] = defaultdict(dict)
     by_name: defaultdict[int | str, list[Run]] = defaultdict(list)
-    for run in (*active.runs, *recent.runs):
+    for run in (*active_runs, *recent.runs):
         by_job[run.job_id][run.run_id] = run
         by_name[run.name].append(run)
 
@@ -128,13 +147,14 @@ async def sweep_workspace(
         else:
             apply(cache, [*found.values(), *fetched], deleted)
 
-    def apply(cache: JobCache, runs: Iterable[Run], deleted: Iterable[int]) -> None:
+    def apply(cache: JobCache, runs: Collection[Run], deleted: Iterable[int]) -> None:
         if cache.job == jobs[cache]:
-            cache.merge(runs, deleted, seen_ms=active.date_ms, asked_at=asked_at, now=loop.time())
+            cache.merge(runs, deleted, seen_ms=read_ms, asked_at=asked_at, now=loop.time())
             if quick:
-                cache.mark_read(active.date_ms)
+                cache.mark_read(read_ms)
             else:
-                cache.mark_polled(active.date_ms, asked_at)
+                cache.mark_polled(read_ms, asked_at, page_from_ms=recent.complete_from_ms, with_active=bool(active))
+                cache.check_still_listed({run.run_id for run in runs})
                 cache.check_name(by_name.get(cache.source.job, ()))
 
     async with asyncio.TaskGroup() as tasks:
@@ -148,10 +168,12 @@ async def sweep_workspace(
             if count % 50 == 49:
                 await asyncio.sleep(0)  # other triggers share this loop
 
+    if active is None:
+        return Sweep(None, since_ms, 0, recent.pages + gets), failures
     old_active = defaultdict(set)
     for run in active.runs:
         old_active[run.job_id].add(run.run_id)
-    return Sweep(dict(old_active), since_ms, active.pages, active.pages + recent.pages + gets), failures
+    return Sweep(dict(old_active), since_ms, active.pages, recent.pages + gets), failures
 
 
 async def read_active_runs(client: JobsClient, cache: JobCache) -> None:

@@ -4,6 +4,7 @@ poll        each job within its `poke_interval`: alone, or with all the others i
 history     a few pages at a turn, the older runs that a barrier needs
 fast check  between polls, just what stands between a barrier and its firing
 resync      one job at a time, what polls cannot see: a deleted or forbidden job, or a short repair of a recent run
+lookup      the job alone, in place of a resync, where polls list far enough back to do the rest
 recheck     a page at a time, and out of the resyncs' budget, the older failures that may have had such a repair
 """
 
@@ -14,19 +15,22 @@ from typing import Literal, NamedTuple
 from airflow_provider_xws.core.model.runs import PAGE_SIZE, Run
 from airflow_provider_xws.core.times import HOUR, MINUTE, SECOND
 from airflow_provider_xws.polling.cache import NEVER, Demand, JobCache
+from airflow_provider_xws.polling.pace import TICK_MS
 
-REQUESTS_PER_JOB = 2
-# Reads per job also see short repairs and lost permissions at once, so a sweep has to save more than this.
-CHEAP_ENOUGH = 20
-SWEEP_COST_SECONDS = 3600  # how long a sweep that cost too much is held against sweeping
+# Jobs that are swept need more resyncs, so a sweep may take only this share of the requests that it replaces.
+SWEEP_SHARE = 0.6
+SWEEP_COST_SECONDS = 3600  # how long a sweep that cost too much is held against sweeping, at least
+# A listing of the latest runs has the active ones among them. One of all active runs adds only repairs of older runs.
+ALL_ACTIVE_MS = 5 * MINUTE
+MANY_JOBS = 10  # with so many to share its cost, each sweep lists all active runs
+EVERY_TICK_JOBS = 30  # with so many, even a sweep at every tick costs less than half of their polls
+MOST_GETS = 2  # more active runs are listed, and not fetched one by one
 FAILED_SWEEPS = 3  # after so many in a row, jobs are read one by one until a sweep works
 BEHIND_MS = 30 * MINUTE  # after a longer outage, each job catches up alone
 COLD_START_JOBS = 100  # with more than this in the queue, no listing is spent on a quick sweep
 # A barrier that has fired is often back soon, and a sweep keeps its jobs warm for nothing.
 LINGER_SECONDS = 300
-# Ticks fall on the workspace's clock, so that all workspaces are read together and confirm each other's ends.
-TICK_MS = 3 * SECOND
-RESYNC_LACKING_SECONDS, RESYNC_OTHERS_SECONDS = 300, 3600
+RESYNC_LACKING_SECONDS, LOOKUP_LACKING_SECONDS, RESYNC_OTHERS_SECONDS = 300, 1200, 3600
 RECHECKS_PER_AGE = 10  # a failure that is 5 hours old is rechecked every half hour
 LONGEST_RECHECK_MS = HOUR
 OVER_LIMIT_SECONDS = 300  # before a job, or a sweep, that went over a limit is tried again
@@ -34,17 +38,18 @@ MOST_RUNNING = 64  # of one duty's reads, however many of them hang
 
 
 class Read(NamedTuple):
-    kind: Literal["job", "history", "resync", "recheck", "active_runs", "sweep", "quick_sweep"]
+    kind: Literal["job", "history", "resync", "lookup", "recheck", "active_runs", "sweep", "quick_sweep"]
     caches: tuple[JobCache, ...]
     unless_active: frozenset[int] = frozenset()  # a quick sweep stops early if these runs all go on
     failure: Run | None = None  # the one to recheck
+    with_active: bool = True  # a sweep lists all active runs
 
 
 class Sweep(NamedTuple):
-    old_active: Mapping[int, set[int]]  # by job, watched or not: active runs that started before `since_ms`
+    old_active: Mapping[int, set[int]] | None  # by job, watched or not: active runs that started before `since_ms`
     since_ms: int
     active_pages: int
-    requests: int
+    other_requests: int
 
 
 class Sweeps(NamedTuple):
@@ -64,8 +69,26 @@ def is_sweeping(caches: Collection[JobCache], sweeps: Sweeps, now: float) -> boo
         return False
     if sweeps.mode != "auto":
         return sweeps.mode == "always"
-    cost = sweeps.last.requests if sweeps.last and now - sweeps.tried_at < SWEEP_COST_SECONDS else 0
-    return REQUESTS_PER_JOB * len(caches) > max(CHEAP_ENOUGH, cost)
+    cost = 1
+    if last := sweeps.last:
+        measured = last.other_requests + (last.active_pages if len(caches) >= MANY_JOBS else 0)
+        # The dearer it was, the longer until the next try.
+        cost = measured if now - sweeps.tried_at < SWEEP_COST_SECONDS * max(measured / len(caches), 1) else cost
+    return cost <= SWEEP_SHARE * len(caches)
+
+
+def next_sweep(caches: Collection[JobCache], sweeps: Sweeps, now: float, now_ms: float) -> Read | None:
+    """With many jobs, even a sweep of none is of use: it saves each cold read a listing."""
+    swept, is_shared = sweepable(caches, sweeps, now, now_ms), len(caches) >= MANY_JOBS
+    if not is_sweeping(caches, sweeps, now) or not (swept or is_shared or sweeps.failures):
+        return None
+    return Read("sweep", swept, with_active=is_shared or needs_all_active(swept, now_ms))
+
+
+def needs_all_active(caches: Collection[JobCache], now_ms: float) -> bool:
+    """Whether a poll of these has to list their active runs apart."""
+    is_due = any(now_ms - cache.all_active_ms >= ALL_ACTIVE_MS for cache in caches)
+    return is_due or sum(cache.count_active_before(cache.page_from_ms) for cache in caches) > MOST_GETS
 
 
 def sweepable(caches: Collection[JobCache], sweeps: Sweeps, now: float, now_ms: float) -> tuple[JobCache, ...]:
@@ -79,8 +102,10 @@ def sweepable(caches: Collection[JobCache], sweeps: Sweeps, now: float, now_ms: 
 
 def usable_sweep(cache: JobCache, caches: Collection[JobCache], sweeps: Sweeps, now: float) -> Sweep | None:
     """The last sweep, if it is recent enough to save this job a listing of its active runs."""
+    if sweeps.last is None or sweeps.last.old_active is None or cache.source.with_tasks:
+        return None
     recent = not sweeps.failures and now - sweeps.tried_at < 2 * cache.poke_seconds
-    return sweeps.last if recent and not cache.source.with_tasks and is_sweeping(caches, sweeps, now) else None
+    return sweeps.last if recent and is_sweeping(caches, sweeps, now) else None
 
 
 def poll(
@@ -111,10 +136,9 @@ def fast_checks(demands: Collection[tuple[JobCache, Demand]], now_ms: float) -> 
     return [*(Read("job", (cache,)) for cache in to_read), *(Read("active_runs", (cache,)) for cache in to_check)]
 
 
-def is_worth_a_sweep(reads: Iterable[Read], sweeps: Sweeps, queued: int) -> bool:
+def is_worth_a_sweep(reads: Collection[Read], sweeps: Sweeps, queued: int) -> bool:
     """Whether one quick sweep takes fewer requests than these reads."""
-    requests = sum(REQUESTS_PER_JOB if read.kind == "job" else 1 for read in reads)
-    return sweeps.last is not None and queued <= COLD_START_JOBS and requests > sweeps.last.active_pages + 1
+    return sweeps.last is not None and queued <= COLD_START_JOBS and len(reads) > max(sweeps.last.active_pages, 1) + 1
 
 
 def with_quick_sweep(reads: list[Read], caches: tuple[JobCache, ...]) -> list[Read]:
@@ -135,13 +159,17 @@ def next_resync(caches: Iterable[JobCache], now: float, now_ms: float) -> Read |
         for cache in caches:
             if cache.job and cache.demands and not cache.has_pending:
                 seconds = _resync_seconds(cache)
-                yield (now - cache.resynced_at) / seconds, cache, None
+                yield (now - cache.looked_up_at) / seconds, cache, None
                 for failure, seen_ms in () if cache.trouble else cache.old_failures():
                     period_ms = min((now_ms - failure.end_ms) / RECHECKS_PER_AGE, LONGEST_RECHECK_MS)
                     yield (now_ms - seen_ms) / max(period_ms, seconds * SECOND), cache, failure
 
     periods, cache, failure = max(candidates(), key=lambda candidate: candidate[0], default=(0, None, None))
-    return Read("recheck" if failure else "resync", (cache,), failure=failure) if cache and periods >= 1 else None
+    if cache is None or periods < 1:
+        return None
+    if failure:
+        return Read("recheck", (cache,), failure=failure)
+    return Read("lookup" if _needs_only_a_lookup(cache) else "resync", (cache,))
 
 
 def room_at(running: int, slots: int, stalled_at: float) -> float:
@@ -155,26 +183,30 @@ def _poll_seconds(cache: JobCache) -> float:
     return max(cache.poke_seconds, OVER_LIMIT_SECONDS if cache.is_over_limit else 0)
 
 
+def _needs_only_a_lookup(cache: JobCache) -> bool:
+    return cache.warm and not cache.trouble and cache.polls_cover_resync and not cache.polls_miss_last_failure()
+
+
 def _resync_seconds(cache: JobCache) -> float:
     if not cache.is_lacked:
         return RESYNC_OTHERS_SECONDS
-    if isinstance(cache.source.job, str) or cache.last_failed():  # a redeploy or a repair may come at any time
+    if cache.polls_miss_last_failure() or cache.runs_lack_its_name():  # a repair or a redeploy may come at any time
         return cache.poke_seconds
+    if _needs_only_a_lookup(cache) and cache.has_ended_runs:  # else a poll could not tell that they have gone
+        return min(40 * cache.poke_seconds, LOOKUP_LACKING_SECONDS)
     return min(10 * cache.poke_seconds, RESYNC_LACKING_SECONDS)
 
 
 def _tick_ms(cache: JobCache, demand: Demand) -> float:
     """The next tick for its active runs, and one later for each further page. A job in trouble is left to the polls."""
-    if not demand.is_closing or cache.trouble:
+    if demand.pace is None or cache.trouble:
         return math.inf
-    return _next(max(cache.read_ms, cache.checked_ms), TICK_MS) + cache.active_count // PAGE_SIZE * TICK_MS
+    return demand.pace.next_ms(max(cache.read_ms, cache.checked_ms)) + cache.active_count // PAGE_SIZE * TICK_MS
 
 
 def _confirmation_ms(cache: JobCache, demand: Demand) -> float:
     """Date has whole seconds, so only a read in the next second shows that a moment has passed."""
     after_ms = demand.read_after_ms
-    return math.inf if after_ms is None or cache.read_ms > after_ms or cache.trouble else _next(after_ms, SECOND)
-
-
-def _next(moment_ms: int, step_ms: int) -> int:
-    return (moment_ms // step_ms + 1) * step_ms
+    if after_ms is None or cache.read_ms > after_ms or cache.trouble:
+        return math.inf
+    return (after_ms // SECOND + 1) * SECOND

@@ -16,6 +16,7 @@ from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, SECOND
 from airflow_provider_xws.jobs_api.errors import ApiError
 from airflow_provider_xws.polling.cache import NEVER, Demand, JobCache, Source, Subscriber
 from airflow_provider_xws.polling.coverage import Span
+from airflow_provider_xws.polling.pace import Pace, pace_for
 from airflow_provider_xws.polling.poller import Poller
 from airflow_provider_xws.polling.pollers import CONNECTION_SECONDS, Pollers
 from airflow_provider_xws.polling.tasks import wait_for_event
@@ -46,6 +47,7 @@ class Subscription:
         self._metastores: dict[str, str] = {}
         self._troubled = False
         self._diagnosis: Diagnosis | None = None  # the last one
+        self._paces: dict[int, Pace] = {}  # by position: the jobs to check fast
         self._also_after_ms: int | None = None
 
     async def __aenter__(self) -> Self:
@@ -120,7 +122,11 @@ class Subscription:
         verdict = evaluation.verdict
         if advance and not verdict.firing:
             self._cursor = verdict.cursor
-        self._update_demands(verdict.diagnosis if advance else verdict.diagnosis._replace(confirm_ms=None, running=()))
+        self._paces = {
+            position: pace_for(self._barrier.targets[position].filter, evaluation.snapshots[position])
+            for position in (self._to_check_fast(verdict.diagnosis) if advance else ())
+        }
+        self._update_demands(verdict.diagnosis if advance else verdict.diagnosis._replace(confirm_ms=None))
         return evaluation
 
     async def check(self) -> Evaluation:
@@ -233,12 +239,11 @@ class Subscription:
     def _update_demands(self, diagnosis: Diagnosis) -> None:
         """Tells each job's poller how soon the barrier needs news of it."""
         self._diagnosis = diagnosis
-        checked = self._to_check_fast(diagnosis)
         for position, (poller, cache, subscriber) in self._entries.items():
             is_lacking = _is_lacking(diagnosis, position)
             demand = self._demand(self._barrier.targets[position])._replace(
                 lacking=is_lacking,
-                is_closing=position in checked,
+                pace=self._paces.get(position),
                 read_after_ms=self._read_after_ms(diagnosis, cache, is_lacking=is_lacking),
             )
             poller.update(cache, subscriber, demand)

@@ -43,6 +43,9 @@ def test_a_duration_as_text(text, minutes):
             "once",
         ),
         ({"match_parameters": {"entity": []}}, "entity"),
+        ({"timezone": "SGT"}, "name a place"),
+        ({"timezone": "Berlin"}, "'Europe/Berlin'"),
+        ({"job": {"date_from": "d", "date_format": "%s"}}, "Drop it"),
         ({"week_start": "SUN"}, "week_start needs"),
         ({"period": "year", "job": {"every": "month"}, "year_start": 4}, "not one of JAN"),
         ({"not_before": "D+2 06:00", "due": "D+1 07:00"}, "due comes before not_before"),
@@ -69,3 +72,9 @@ def test_a_name_is_offered_only_if_it_is_close(name):
 def test_the_format_that_is_advised_for_weeks_works():
     job = JOB | {"date_from": "week", "date_format": "%G-W%V", "every": "week"}
     assert JobCompletionSensor(task_id="wait", jobs=[job], period="week", timezone="UTC").jobs == [job]
+
+
+def test_a_region_may_go_by_its_name():
+    england = holidays.UK(subdiv="England")
+    sensor = JobCompletionSensor(task_id="wait", jobs=[JOB | {"holidays": england}], period="day", timezone="UTC")
+    assert sensor.jobs[0]["holidays"] in (["GB-ENG"], ["GB-ENGLAND"])

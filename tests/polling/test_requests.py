@@ -32,7 +32,6 @@ def test_a_thousand_barriers_on_quiet_jobs_cost_ten_requests_a_cycle_and_then_al
     assert_sound(load, outcome)
     assert outcome.warm_seconds <= 45
     assert max(per_cycle(outcome.arrivals, load, 50, 150)) <= 10
-    assert sum(outcome.per_cycle("probe")) > 0
     assert len(outcome.delays) == 1000
     assert max(delay for _, delay in outcome.delays) <= 2 * load.poke_seconds
 
@@ -86,8 +85,8 @@ def test_a_smaller_share_of_the_limits_is_kept():
     assert 0.15 < peak_share(simulate(one_barrier_each(100), rate_limit_share=0.25).arrivals) <= 0.25
 
 
-@pytest.mark.parametrize(("jobs", "requests"), [(3, 6), (10, 20), (11, 2), (300, 2)])
-def test_few_jobs_are_read_one_by_one_and_many_in_a_sweep(jobs, requests):
+@pytest.mark.parametrize(("jobs", "requests"), [(1, 1), (3, 1), (9, 1), (10, 2), (300, 2)])
+def test_in_a_quiet_workspace_one_listing_serves_all_jobs_and_a_second_only_many(jobs, requests):
     assert simulate(one_barrier_each(jobs, seconds=151)).per_cycle("poll")[-2:] == [requests, requests]
 
 

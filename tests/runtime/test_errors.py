@@ -104,7 +104,7 @@ def test_a_listing_that_breaks_half_way_advances_nothing(sweep):
         stage.bury(stage.jobs[0])
         await sleep(0.1)
         on_first_page = stage.jobs[0].complete()
-        stage.workspace.inject(Fault.SERVER_ERROR, times=None, path="runs/list", after=2)
+        stage.workspace.inject(Fault.SERVER_ERROR, times=None, path="runs/list", after=1)
         await sleep(20 * MINUTE)
         assert "page_token" in next(request for request in stage.workspace.requests if request.status == 500).query
         assert stage.launched == []

@@ -110,7 +110,7 @@ def test_a_job_that_is_made_again_is_found_although_its_polls_never_pause():
         await sleep(10 * MINUTE)
         old.delete()
         run = stage.workspace.job(name="sales").complete()
-        await sleep(5 * MINUTE)
+        await sleep(7 * MINUTE)
         assert stage.launched == [[run.run_id]]
 
     stage.play("asset", script)

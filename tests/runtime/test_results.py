@@ -24,7 +24,7 @@ class Close(Story):
         self.cluster.on_alert, self.cluster.finish = self._receive, self._finish
 
     async def _receive(self, alert):
-        self.alerts.append(alert | {"at": f"{datetime.fromtimestamp(self.world.clock(), UTC):%d %H:%M}"})
+        self.alerts.append(alert | {"at": f"{datetime.fromtimestamp(self.world.now_ms() / 1000, UTC):%d %H:%M}"})
 
     async def _finish(self, subject, set_state):
         self._setters[subject] = set_state

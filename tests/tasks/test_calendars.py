@@ -122,13 +122,13 @@ def test_a_job_in_singapore_is_dated_on_its_own_clock(books, company):
 def test_one_job_is_waited_for_once_for_each_entity(run_dag, databricks_emulator, xws):
     company, today = Company(databricks_emulator), f"{datetime.now(UTC):%F}"  # an order is dated by the host's clock
     with DAG("close", schedule=None) as dag:
-        jobs = [SALES | {"match_parameters": {"entity": entity}} for entity in ("DE", "FR", "SG")]
+        jobs = [SALES | {"match_parameters": {"entity": entity}} for entity in ("DE", "FR", ["SG", "MY"])]
         wait = JobCompletionSensor(task_id="wait", jobs=jobs, period="day", timezone="UTC", timeout=0, retries=0)
         wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99, period_parameter="day")
     run_dag(dag)
     runs = [str(run_for(company.sales, today, entity=entity)) for entity in ("DE", "FR", "DE")]
     company.advance(2)
-    assert "[entity=SG]" in str(run_dag(dag).error("wait"))
+    assert "[entity=MY|SG]" in str(run_dag(dag).error("wait"))
 
     order = "waive", "close/wait", "--period", today, "--reason", "no trading", "--yes", "--job"
     assert "names 3 of its jobs" in " ".join(xws(*order, "sales").err.split())
@@ -137,7 +137,7 @@ def test_one_job_is_waited_for_once_for_each_entity(run_dag, databricks_emulator
     [missing] = run_dag(dag).xcom("wait", "missing")
     sent = json.loads(company.close.launched[0].parameters["upstream_completions"])
     assert [(each["entry"], each["run_id"]) for each in sent] == [("entity=DE", runs[2]), ("entity=FR", runs[1])]
-    assert (missing["entry"], missing["reason"]) == ("entity=SG", "waived")
+    assert (missing["entry"], missing["reason"]) == ("entity=MY|SG", "waived")
 
 
 def test_a_list_means_any_of_its_values(books, company):
@@ -241,3 +241,41 @@ def test_a_mistyped_year_closes_nothing(books, company):
     tomorrow = run_for(company.sales, TUESDAY)
     assert books.fired() == [(TUESDAY, [tomorrow])]
     assert "2027-12-11" in books.report
+
+
+@pytest.mark.parametrize(("period", "every"), [("quarter", "quarter"), ("year", "quarter")])
+def test_a_mistyped_year_closes_no_long_period_either(books, company, period, every):
+    books.arm(SALES | {"every": every}, period=period)
+    for _ in range(3 if period != every else 0):
+        run_for(company.sales, f"2027-Q{len(company.sales.runs) + 1}")
+    run_for(company.sales, "2027-12-11")
+    assert books.fired() == []
+
+
+def test_a_slip_waits_until_its_period_is_due_so_that_the_real_run_can_replace_it(books, company):
+    books.arm(SALES, due="D+1 07:00")
+    run_for(company.sales, "2027-01-13")
+    company.advance_to("2027-01-14T02:00+01:00")
+    assert books.fired() == []
+    real = run_for(company.sales, "2027-01-13")
+    assert books.fired() == [("2027-01-13", [real])]
+
+
+def test_a_rerun_by_hand_with_an_empty_date_is_for_the_scheduled_runs_day(books, company):
+    books.arm(SALES | {"default_date": "0d"})
+    company.advance_to(f"{MONDAY}T23:00+01:00")
+    company.sales.complete("DRIVER_ERROR", parameters={"day": ""}, trigger="PERIODIC")
+    company.advance(timedelta(hours=2))
+    rerun = run_for(company.sales, "")
+    assert books.fired() == [(MONDAY, [rerun])]
+
+
+def test_a_new_holiday_costs_a_job_with_working_days_none_of_its_old_runs(books, company):
+    books.arm(SALES | {"every": "month", "default_date": "-5B"}, period="quarter", days="MON-FRI", holidays="XECB")
+    runs = [run_for(company.sales, month) for month in ("2026-10", "2026-11")]
+    for _ in range(2):
+        assert books.fired() == []
+        company.advance(timedelta(days=35))
+    books.options["holidays"] = ["XECB", "2027-12-24"]
+    runs.append(run_for(company.sales, "2026-12"))
+    assert books.fired() == [("2026-Q4", runs)]

@@ -6,10 +6,12 @@ from itertools import islice
 
 from airflow_provider_xws.cli.check.parameters import Remark
 from airflow_provider_xws.core.calendar.holiday_codes import regional_holidays
-from airflow_provider_xws.core.calendar.periods import is_coarser, period_at, wall_clock
+from airflow_provider_xws.core.calendar.periods import is_coarser, overlapping, period_at, wall_clock
 from airflow_provider_xws.core.calendar.workdays import Workdays
+from airflow_provider_xws.core.engine.periods.needs import next_expected
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.text import listed
+from airflow_provider_xws.core.times import FAR_FUTURE_MS
 
 _DAYS_SHOWN = 4
 
@@ -18,7 +20,9 @@ def calendar_remarks(barrier: Barrier, now_ms: int) -> Iterator[tuple[str, Remar
     """Each with its subject."""
     if (rules := barrier.periods) is None:
         return
-    period, today = period_at(rules.zone, rules.unit, now_ms), wall_clock(rules.zone, now_ms).date()
+    coming = overlapping(rules.zone, rules.unit, now_ms, FAR_FUTURE_MS)
+    period = next_expected(barrier, coming) or period_at(rules.zone, rules.unit, now_ms)
+    today = wall_clock(rules.zone, now_ms).date()
     facts = [f"runs from {period.first_day} to {period.last_day}"] if is_coarser(rules.unit, "day") else []
     if not_before_ms := rules.not_before_ms(period):
         facts.append(f"fires no earlier than {barrier.time_text(not_before_ms)}")
@@ -44,7 +48,5 @@ def _about(workdays: Workdays, today: date) -> Iterator[Remark]:
         has_region = any(other.startswith(f"{code}-") for other in workdays.codes)
         if not has_region and (regional := regional_holidays(code, today)):
             names = listed([name for name, _ in regional], _DAYS_SHOWN)
-            yield (
-                "warning",
-                f"{code} leaves out its regions' days: {names}. For those, write one such as {regional[0][1]!r}.",
-            )
+            step = f"If you keep those, name your region, as in {regional[0][1]!r}."
+            yield "warning", f"{code} leaves out its regions' days: {names}. {step}"

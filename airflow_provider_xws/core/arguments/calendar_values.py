@@ -4,6 +4,7 @@ import calendar
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from difflib import get_close_matches
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -15,7 +16,6 @@ from airflow_provider_xws.core.calendar.due import MAX_DAYS, Due, read_due
 from airflow_provider_xws.core.calendar.durations import read_duration
 from airflow_provider_xws.core.calendar.periods import LENGTHS, MONTHS, WEEKDAYS
 from airflow_provider_xws.core.calendar.workdays import DAY_NAMES, read_days, read_holidays, read_worked
-from airflow_provider_xws.core.text import nearest
 from airflow_provider_xws.core.times import DAY, SECOND
 
 MAX_OFFSET_DAYS = 366
@@ -29,10 +29,13 @@ def _timezone(value: object) -> str:
     except (KeyError, ValueError, OSError):
         pass
     known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
-    if name.lower() not in known and not re.search("[a-z]", re.sub("utc|gmt", "", name.lower())):
-        raise ValueError(f"{value!r} is not an IANA timezone; name a place, as in 'Europe/Berlin', or write 'UTC'")
     if name.lower() not in known:
-        raise ValueError(f"{value!r} is not an IANA timezone; the nearest is {known[nearest(name.lower(), known)]!r}")
+        places = [zone for zone in known if zone.endswith(f"/{name.lower()}")]
+        close = places or get_close_matches(name.lower(), (zone for zone in known if "/" in zone), cutoff=0.8)
+        has_a_place = re.search("[a-z]", re.sub("utc|gmt", "", name.lower()))
+        step = "name a place, as in 'Europe/Berlin', or write 'UTC'"
+        step = f"the nearest is {known[min(places or close[:1])]!r}" if close and has_a_place else step
+        raise ValueError(f"{value!r} is not an IANA timezone; {step}")
     return known[name.lower()]
 
 
@@ -59,7 +62,10 @@ def _date_format(value: object) -> str:
     if "%V" in text and re.search("%[Yy]", text):
         raise ValueError(f"{value!r} has an ISO week, which needs the ISO year; write {re.sub('%[Yy]', '%G', text)!r}")
     if not (precision_of(text) and read_date(sample.strftime(text), text)):
-        raise ValueError(f"{value!r} is not a strptime format with a year and a month; write it as '%d.%m.%Y'")
+        raise ValueError(
+            f"{value!r} is not a strptime format with a year and a month, such as '%d.%m.%Y'. Drop it for ISO dates, "
+            "for labels such as 2026-Q4 or 2026, and for seconds since 1970"
+        )
     return text
 
 

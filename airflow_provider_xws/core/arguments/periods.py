@@ -243,7 +243,7 @@ def period_named(zone: str, unit: Unit, given: object, name: str) -> Period:
     if moment is None or moment.year not in _YEARS:
         raise ArgumentError(
             f"{name}: {given!r} is not a date of this century; write it as 2026-12-24, or as a label such as {example}"
-            + (", or a duration as a timedelta" if name == "for_date" else "")
+            + (", or a duration as a timedelta or as '1d'" if name == "for_date" else "")
         )
     if unfit := why_unfit(precision, unit):
         raise ArgumentError(f"{name}: {given!r} is {unfit}; name one {length_of(unit)}, as in {example}")

@@ -22,9 +22,10 @@ def calendar_of(code: str) -> Any:
         )
     entity = getattr(holidays, name)
     regions = {_as_code(each): each for each in entity().subdivisions}
-    if region and region not in regions:
+    aliases = {_as_code(alias): each for alias, each in entity().subdivisions_aliases.items()}
+    if region and region not in regions | aliases:
         raise ValueError(f"{name} has no region {region!r}; write {name!r}, or add one of: {', '.join(regions)}")
-    return entity(subdiv=regions.get(region), language="en_US")
+    return entity(subdiv=(aliases | regions).get(region), language="en_US")
 
 
 def is_worked(code: str, day: date) -> bool:

@@ -40,6 +40,7 @@ class OpenPeriod(NamedTuple):
     closed_ms: int | None  # when it closes, if no run is lacking for that
     again: bool  # it has fired, and waits to fire again
     not_before_ms: int = 0
+    has_early_run: bool = False  # one of its slots has only runs that came far ahead of their date
     holder: Holder | None = None
 
     @property

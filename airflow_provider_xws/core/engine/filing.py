@@ -27,10 +27,9 @@ def with_slots(barrier: Barrier, target: Target, lane: Lane, snapshot: Snapshot)
     dating, zone = target.dating, barrier.period_rules.zone
     assert dating is not None
     runs = [run for run in (*snapshot.ended, *snapshot.active) if target.filter.takes_parameters(run)]
-    if dating.parameter is None:
-        slots = dict(_reruns(zone, dating, runs, lane.scheduled_ms))
-    else:
-        slots = dict(_second_hours(zone, target, dating, runs))
+    slots = dict(_reruns(zone, dating, [*filter(dating.goes_by_start, runs)], lane.scheduled_ms))
+    if dating.parameter is not None:
+        slots |= dict(_second_hours(zone, target, dating, [run for run in runs if not dating.goes_by_start(run)]))
     slots |= dict(lane.filed)
     if not slots:
         return snapshot
@@ -52,8 +51,8 @@ def remembered(barrier: Barrier, target: Target, lane: Lane, snapshot: Snapshot,
     may_move = [run for run in (*failures, *latest) if run.slot or _is_dated_by_start(target, run)]
     yet_to_count = [run for run in runs if run.slot and (run.active or run.end_ms >= lane.floor_ms)]
     filed = {run.run_id: slot for run in (*may_move, *yet_to_count) if (slot := barrier.group_of(target, run))}
-    is_started_by_clock = target.dating is not None and target.dating.parameter is None
-    starts = [run.start_ms for run in runs if is_started_by_clock and run.scheduled and run.start_ms < lane.floor_ms]
+    by_clock = (run for run in runs if run.scheduled and target.dating and target.dating.goes_by_start(run))
+    starts = [run.start_ms for run in by_clock if run.start_ms < lane.floor_ms]
     return lane._replace(filed=tuple(sorted(filed.items())), scheduled_ms=max([lane.scheduled_ms, *starts]))
 
 

@@ -9,7 +9,7 @@ from airflow_provider_xws.core.calendar import ranges
 from airflow_provider_xws.core.calendar.periods import Period, labelled, length_of, local_text, period_at, within
 from airflow_provider_xws.core.engine.diagnosis import Diagnosis, EmptySlot, Holder, OpenPeriod
 from airflow_provider_xws.core.engine.filing import fixed_default
-from airflow_provider_xws.core.engine.periods.needs import is_near, needs_of, why_off
+from airflow_provider_xws.core.engine.periods.needs import needs_of, why_off
 from airflow_provider_xws.core.explain.estimate import Estimate, Estimator
 from airflow_provider_xws.core.explain.grid import grid_of
 from airflow_provider_xws.core.explain.reasons import reason_text
@@ -195,7 +195,10 @@ def _firing_again(barrier: Barrier, cursor: Cursor, snapshots: Sequence[Snapshot
 
 
 def _remarks(barrier: Barrier, cursor: Cursor, each: OpenPeriod, now_ms: int, read_ms: int) -> Iterator[str]:
-    if each.holder:
+    if each.has_early_run and each.closed_ms:
+        until = barrier.time_text(each.closed_ms)
+        yield f"A run came far ahead of its date, which may be mistyped. It waits for a newer one until {until}."
+    elif each.holder:
         yield f"It waits for {holder_text(each.holder)}"
     elif barrier.in_order and each.lacking and each.closed_ms is not None:
         yield "It had all its runs, and now waits for a rerun."
@@ -203,15 +206,13 @@ def _remarks(barrier: Barrier, cursor: Cursor, each: OpenPeriod, now_ms: int, re
         yield "It is ready, and waits for the firings before it to be claimed."
     elif each.not_before_ms > now_ms and (each.closed_ms or 0) <= each.not_before_ms:
         yield f"It fires no earlier than {barrier.time_text(each.not_before_ms)}, with the newest runs by then."
-    elif each.closed_ms is not None and not is_near(barrier, each.period.start_ms, now_ms) and not barrier.window:
-        until = barrier.time_text(each.closed_ms)
-        yield f"Its runs came far ahead of their date, which may be mistyped. It waits for newer ones until {until}."
     elif each.closed_ms is not None:
         yield f"It fires once the workspaces have been read after {barrier.time_text(each.closed_ms)}."
     elif not ranges.has(cursor.period_states.awaited, each.period):
         yield f"It is an old period, so only runs that ended since {barrier.time_text(cursor.armed_ms)} count."
-    elif each.period.start_ms < (now_ms if barrier.window else cursor.armed_ms) - HISTORY_MS:
-        yield f"Databricks keeps runs for {span_text(HISTORY_MS)}, so those of that time have to be run again."
+    elif any(lack.slot.end_ms < now_ms - HISTORY_MS for lack in each.lacking):
+        cure = "run it again" if barrier.window else "run it again or waive it"
+        yield f"Databricks keeps runs for {span_text(HISTORY_MS)}. If a job did run back then, {cure}."
 
 
 def _outdated(periods: Periods) -> Iterator[PeriodReport]:

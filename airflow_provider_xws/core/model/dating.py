@@ -111,7 +111,9 @@ class Dating(NamedTuple):
             raise UndatedError(f"{has}, which {why}" + ("" if self.format else " (others need a date_format)"))
         moment, precision = found
         if unfit := why_unfit(precision, self.every):
-            raise UndatedError(f"{has}, which names {unfit}, where the job runs every {length_of(self.every)}")
+            example = period_on("UTC", self.every, start.date()).label if self.every != "hour" else "2026-12-24T13:00"
+            every = f"every {length_of(self.every)}, such as {example}"
+            raise UndatedError(f"{has}, which names {unfit}, where the job runs {every}")
         if not -YEARS_BACK <= (moment.date() - start.date()).days / 366 <= YEARS_AHEAD:
             raise UndatedError(f"{has}, which is over {YEARS_BACK} years before its start, or a year after")
         return found

@@ -92,8 +92,8 @@ class OrderRequest(NamedTuple):
         found = [position for position, own in enumerate(names) if typed in own]
         found = found or [position for position, own in enumerate(names) if typed.casefold() in map(str.casefold, own)]
         if len(found) > 1:
-            choices = listed([repr(barrier.targets[position].full_name) for position in found])
-            raise ArgumentError(f"--job: {one_line(typed)!r} names {len(found)} of its jobs. Give one of {choices}.")
+            options = listed([repr(barrier.targets[position].full_name) for position in found])
+            raise ArgumentError(f"--job: {one_line(typed)!r} names {len(found)} of its jobs. Give one of {options}.")
         if not found:
             near = nearest(one_line(typed), (name for own in names for name in own))
             raise ArgumentError(f"--job: the barrier has no job {one_line(typed)!r}. The nearest is {near!r}.")
@@ -162,4 +162,8 @@ def _names(target: Target, reported: JobReport | None) -> list[str]:
     plain = [str(target.job), *((reported.name, str(reported.job_id or "")) if reported else ("", ""))]
     qualified = [f"{target.conn_id}:{name}" for name in plain if name]
     as_shown = [target.with_entry(name) for name in plain if name]
-    return [name for name in (*plain, *qualified, *as_shown, target.entry, target.full_name, target.label) if name]
+
+    filtered = target.filter.parameters if target.entry else ()
+    values = [f"{name}={value}" for name, wanted in filtered for value in choices(wanted)]
+    names = *plain, *qualified, *as_shown, *values, target.entry, target.full_name, target.label
+    return [name for name in names if name]

@@ -30,7 +30,8 @@ def rule_of(target: Target) -> list[object]:
 
 
 def _hashed_dating(dating: Dating) -> list[object]:
-    later = {"offset": dating.offset.workdays and dating.offset, "default": dating.default, "zone": dating.zone}
+    """Without the calendar of an offset: a new holiday is no reason to read a job's runs again."""
+    later = {"offset": dating.offset.days, "default": dating.default and dating.default[:2], "zone": dating.zone}
     later = {name: value for name, value in later.items() if value}
     return [dating.every, dating.parameter, dating.format, dating.offset.ms, *([later] if later else [])]
 

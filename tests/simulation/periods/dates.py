@@ -136,27 +136,28 @@ def over_ms(arguments, period):
 def waits_until_ms(arguments, period, slot, end_ms):
     """P3. For a run that came too far ahead of its date. None for any other."""
     start_ms = min(period.start_ms, slot.start_ms)
+    if slot.start_ms - end_ms > 60 * DAY_MS:
+        return over_ms(arguments, period)
     if start_ms - end_ms <= DAY_MS:
         return None
     between = spans(arguments["timezone"], period.unit, end_ms, start_ms)
     if sum(each.start_ms > end_ms and bool(needs(arguments, each)) for each in between) < 3:
         return None
-    return over_ms(arguments, period) if start_ms - end_ms > 60 * DAY_MS else period.start_ms
+    return over_ms(arguments, period)
 
 
 def slot_of(arguments, job, run, runs):
     """P1. None for a run with no usable date. `runs` are all of the job's that meet `match_parameters`."""
     zone, every = job.get("timezone", arguments["timezone"]), unit_of(arguments, job)
     offset, slot_at = job.get("date_offset", 0), partial(_slot_at, arguments, job)
-    if "date_from" not in job:
-        own = slot_at(local(zone, run.start_ms))
-        scheduled = [each.start_ms for each in runs if each.is_scheduled and each.start_ms <= run.start_ms]
+    if _goes_by_start(job, run):
+        own = _slot_by_start(arguments, job, run.start_ms)
+        scheduled = [each.start_ms for each in runs if each.is_scheduled and _goes_by_start(job, each)]
+        scheduled = [start_ms for start_ms in scheduled if start_ms <= run.start_ms]
         if run.is_scheduled or not scheduled:
             return own
-        other = slot_at(local(zone, max(scheduled)))
+        other = _slot_by_start(arguments, job, max(scheduled))
         return other if 4 * (run.start_ms - max(scheduled)) < 3 * (other.end_ms - other.start_ms) else own
-    if not run.text and "default_date" in job:
-        return slot_at(local(zone, run.start_ms).replace(tzinfo=None) + timedelta(seconds=job["default_date"]))
     if (when := run.date) is None or (when.date() - local(zone, run.start_ms).date()).days > 366:
         return None
     if every != "hour" or when.tzinfo:
@@ -171,6 +172,17 @@ def slot_of(arguments, job, run, runs):
     is_taken = any(each.succeeded or each.end_ms > run.start_ms for each in earlier) and run.start_ms >= second_ms
     is_next = any(run.start_ms - each.start_ms >= 3 * QUARTER_MS for each in earlier)
     return span_at(zone, "hour", (second_ms if is_taken or is_next else first_ms) + 1000 * offset)
+
+
+def _goes_by_start(job, run):
+    return "date_from" not in job or (not run.text and "default_date" in job)
+
+
+def _slot_by_start(arguments, job, start_ms):
+    start = local(job.get("timezone", arguments["timezone"]), start_ms)
+    if "default_date" in job:
+        start = start.replace(tzinfo=None) + timedelta(seconds=job["default_date"])
+    return _slot_at(arguments, job, start)
 
 
 def _slot_at(arguments, job, when):

@@ -30,7 +30,7 @@ def test_the_seeds_reach_each_kind_of_firing_order_and_alert():
     assert len(fired) == 2 * 8
     assert seen == {
         *("optional", "waived", "waive", "redo", "drop", "lost", "armed again", "state deleted"),
-        *("at_risk", "late", "outdated", "stuck", "blocked"),
+        *("at_risk", "late", "outdated", "stuck", "blocked", "failed", "overdue"),
     }
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser
 from airflow_provider_xws.core.engine.arrival import Arrival
-from airflow_provider_xws.core.engine.periods.needs import Need, is_near
+from airflow_provider_xws.core.engine.periods.needs import Need, is_far_ahead
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.order import Order
-from airflow_provider_xws.core.model.runs import HISTORY_MS, Run
+from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 
 # A place in the order of replay: an end time, the position of its target, and a run id.
@@ -77,19 +77,11 @@ def first_closing(
 
 
 def _filled(barrier: Barrier, period: Period, need: Need, arrivals: Sequence[Arrival]) -> Place:
-    """A run for a date that lay far ahead is probably a slip. It counts once that date has come, unless it is replaced.
-
-    If it is so early that the year may be wrong, the real run has until the period is over and due.
-    """
-    from_ms = min(period.start_ms, need.slot.start_ms)
-
-    def counts_from(arrival: Arrival) -> Place:
-        if barrier.window or is_near(barrier, from_ms, arrival.end_ms):
-            return place_of(arrival)
-        is_ancient = from_ms - arrival.end_ms > HISTORY_MS
-        return end_of(barrier.period_rules.over_ms(period) if is_ancient else period.start_ms)
-
-    return min(map(counts_from, arrivals), default=NEVER)
+    """A run for a date that lay far ahead is probably a slip, so the real run has until the period is over and due."""
+    if timely := next((each for each in arrivals if not is_far_ahead(barrier, period, need, each.end_ms)), None):
+        is_first = timely is arrivals[0]
+        return place_of(timely) if is_first else min(place_of(timely), end_of(barrier.period_rules.over_ms(period)))
+    return end_of(barrier.period_rules.over_ms(period)) if arrivals else NEVER
 
 
 def _earliest_filled(filled: Place, read_ms: int) -> Place:

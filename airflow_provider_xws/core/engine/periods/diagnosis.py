@@ -6,7 +6,7 @@ from functools import cache
 from airflow_provider_xws.core.engine.diagnosis import Diagnosis, EmptySlot, OpenPeriod, Reason, why_idle
 from airflow_provider_xws.core.engine.periods import sequence
 from airflow_provider_xws.core.engine.periods.closing import Closing, waiver_of
-from airflow_provider_xws.core.engine.periods.needs import Need
+from airflow_provider_xws.core.engine.periods.needs import Need, is_far_ahead
 from airflow_provider_xws.core.engine.periods.reading import Reading
 from airflow_provider_xws.core.model.barrier import Barrier, Target
 from airflow_provider_xws.core.model.cursor import Cursor, Group
@@ -48,6 +48,7 @@ def diagnose_periods(reading: Reading, cursor: Cursor, waiting: Sequence[Closing
             closed_ms=closing.closed_ms or (closing.at_ms if closing.is_in_sight else None),
             again=closing.again,
             not_before_ms=barrier.period_rules.not_before_ms(closing.period),
+            has_early_run=closing.is_in_sight and closing.at_ms > reading.now_ms and _has_early_run(barrier, closing),
             holder=sequence.holder_of(closing.period, holders),
         )
 
@@ -75,6 +76,11 @@ def _read_after_ms(reading: Reading, waiting: Sequence[Closing]) -> int | None:
     read_ms = min((moment_ms for moment_ms, snapshot in reads if not snapshot.trouble), default=0)
     moments_ms = (moment_ms for each in waiting if each.is_in_sight for moment_ms in reading.final_moments(each))
     return min((moment_ms for moment_ms in moments_ms if moment_ms >= read_ms), default=None)
+
+
+def _has_early_run(barrier: Barrier, closing: Closing) -> bool:
+    slots = closing.slots.items()
+    return any(is_far_ahead(barrier, closing.period, need, each[-1].end_ms) for need, each in slots if each)
 
 
 def _resting(

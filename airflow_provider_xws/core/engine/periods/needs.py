@@ -12,7 +12,7 @@ from airflow_provider_xws.core.times import DAY
 
 # No calendar is looked at further ahead than this many periods: over a month of hours.
 _SEARCH_LIMIT = 1000
-PERIODS_AHEAD = 3
+PERIODS_AHEAD, LONGEST_AHEAD_MS = 3, 60 * DAY
 
 
 class Need(NamedTuple):
@@ -43,13 +43,16 @@ def next_expected(barrier: Barrier, periods: Iterable[Period]) -> Period | None:
     return next((period for period in islice(periods, _SEARCH_LIMIT) if needs_of(barrier, period)), None)
 
 
-def is_near(barrier: Barrier, start_ms: int, at_ms: int) -> bool:
-    """Whether a period with that start is within a day of that moment, or among the next few that are expected."""
-    if start_ms - at_ms <= DAY:
+def is_far_ahead(barrier: Barrier, period: Period, need: Need, at_ms: int) -> bool:
+    """Whether the slot lay over 60 days ahead at that moment, or beyond a day and the next few expected periods."""
+    if barrier.window or need.slot.start_ms - at_ms <= DAY:
+        return False
+    if need.slot.start_ms - at_ms > LONGEST_AHEAD_MS:
         return True
+    start_ms = min(period.start_ms, need.slot.start_ms)
     between = overlapping(barrier.period_rules.zone, barrier.period_rules.unit, at_ms, start_ms)
     expected = (each for each in between if each.start_ms > at_ms and needs_of(barrier, each))
-    return next(islice(expected, PERIODS_AHEAD - 1, None), None) is None
+    return start_ms - at_ms > DAY and next(islice(expected, PERIODS_AHEAD - 1, None), None) is not None
 
 
 @lru_cache(8192)

@@ -56,9 +56,9 @@ def _earliest_end_ms(barrier: Barrier, target: Target, from_ms: int) -> int:
     dating = target.dating
     assert dating is not None
     slot = period_at(barrier.period_rules.zone, dating.every, from_ms)
-    if dating.parameter:  # such a run may be for a date that lies ahead
-        default_ms = max(dating.default.reach_ms(slot.first_day), 0) if dating.default else 0
-        return min(slot.start_ms, dating.earliest_ms(slot)) - default_ms - barrier.lookback_ms
     # A run that a person starts early in the slot may repeat a scheduled run. Those are listed from `lookback` back.
     before_ms = max(round(RERUN_SHARE * (slot.end_ms - slot.start_ms)) - barrier.lookback_ms, 0)
+    if dating.parameter:  # such a run may be for a date that lies ahead
+        default_ms = max(dating.default.reach_ms(slot.first_day), 0) + before_ms if dating.default else 0
+        return min(slot.start_ms, dating.earliest_ms(slot)) - default_ms - barrier.lookback_ms
     return dating.earliest_ms(slot) - before_ms - HOUR  # the clocks may have changed in between
