@@ -11,6 +11,8 @@ from pathlib import Path
 from benchmarks import (
     alerts,
     end_to_end,
+    few,
+    growth,
     imports,
     limits,
     listing,
@@ -28,12 +30,13 @@ from benchmarks.charts import charts
 STAGES = (
     ([live.large],),
     ([live.medium], [live.small], [live.quiet, live.awaited]),
+    ([few.few], [growth.growth]),
     ([virtual.night, virtual.tenfold, imports.imports], [virtual.month, periods.periods, alerts.alerts]),
     (
         [rush.wave, rush.neighbours, rush.cold, rush.backlog],
         [rush.rings, rush.store_calls, limits.limits, listing.listing],
     ),
-    ([triggerer.triggerer, real.sensors, end_to_end.end_to_end, end_to_end.preloaded, real.assets],),
+    ([triggerer.triggerer, real.sensors, end_to_end.end_to_end, real.assets],),
 )
 NAMES = [scenario.__name__ for stage in STAGES for lane in stage for scenario in lane]
 DOCS = Path(__file__).parent.parent / "docs"

@@ -4,7 +4,6 @@ import json
 import time
 from datetime import UTC, datetime
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
 
 from airflow_provider_xws.testing import Emulator, Job, Reply, Request, Run, Workspace
@@ -30,12 +29,7 @@ with DAG("peer_{number}"):
 """
 
 
-def preloaded() -> dict:
-    """The same, with the plugin that the docs suggest."""
-    return end_to_end(env={"AIRFLOW__CORE__PLUGINS_FOLDER": str(Path(__file__).with_name("plugins"))})
-
-
-def end_to_end(samples: int = 7, env: dict[str, str] | None = None) -> dict:
+def end_to_end(samples: int = 7) -> dict:
     """From a run's end to run-now. The ends are spread evenly over the peer's poll, and over our fast checks' tick."""
     numbers = range(1, samples + 1)
     emulator = Emulator()
@@ -45,7 +39,7 @@ def end_to_end(samples: int = 7, env: dict[str, str] | None = None) -> dict:
         runs = {(name, n): space.job(n).start() for name, space in workspaces.items() for n in numbers}
         launched = {(name, n): space.job(100 + n) for name, space in workspaces.items() for n in numbers}
         files = {f"{name}_{n}": (OURS if name == "xws" else PEER).format(number=n) for name, n in runs}
-        with site(files, workspaces, env or {}) as running:
+        with site(files, workspaces, {}) as running:
             for dag_id in files:
                 running.api.wait_for_dag(dag_id)
             running.stop_parsing()
@@ -97,7 +91,7 @@ def _steps(running: Site, workspace: Workspace, number: int, run: Run) -> dict[s
         matching = (each for each in workspace.requests if path in each.path and query.items() <= each.query.items())
         return [each.time for each in matching if each.time >= since]
 
-    reads = requests(ended, "runs/get", run_id=str(run.run_id)) + requests(ended, "runs/list", job_id=str(number))
+    reads = requests(ended, "runs/get", run_id=str(run.run_id)) + requests(ended, "runs/list")
     moments = {
         "a read finds the run's end": min(reads),
         "a read makes the firing final": max(at for at in reads if at <= event),

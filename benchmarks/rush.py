@@ -240,7 +240,7 @@ def drain(firings: int, form: str, claims: int | None = None) -> dict:
 
     async def scenario() -> dict:
         await night.claim(barrier, records)
-        await records.write(STATE, _in_use((await records.read()).state))
+        await records.write(STATE, in_use((await records.read()).state))
         for number in range(firings):
             for job in jobs:
                 job.complete(end=timedelta(minutes=10 * number + 5))
@@ -257,7 +257,7 @@ def drain(firings: int, form: str, claims: int | None = None) -> dict:
     return night.world.run(scenario())
 
 
-def _in_use(state: State) -> State:
+def in_use(state: State) -> State:
     """With all that it keeps of earlier claims, since each claim rewrites that."""
     return replace(state, claimed=tuple(range(1000 * EPOCH - MOST_RECEIPTS, 1000 * EPOCH)))
 

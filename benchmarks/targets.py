@@ -86,12 +86,37 @@ def periods(figures: dict) -> Iterator[Row]:
     ours, plain, year, broken = (figures[name] for name in ("with", "without", "year", "broken"))
     measured, met = f"{ours['requests']:,} against {plain['requests']:,}", ours["requests"] <= plain["requests"]
     yield Row("Periods: requests in a day", "no more than without", measured, met and ours["launches"] == 1)
+    for kind, each, most in (("quiet", ours, 0.5), ("busy", figures["busy"], 1.25)):
+        measured = f"{each['share']:.2f} ({each['requests']:,})"
+        yield Row(f"Periods: a day in {kind} workspaces", f"≤ {most} of the loop's", measured, each["share"] <= most)
     for what, each, most in (("in a year", year, 64_000), ("with a job broken for 60 days", broken, 256_000)):
         yield Row(f"Periods: largest state {what}", f"≤ {most:,}", f"{each['bytes']:,} bytes", each["bytes"] <= most)
         yield Row(f"Periods: each day fired once {what}", "yes", str(each["once_each"]), each["once_each"])
     ratio = year["last_week"] / year["first_week"]
     measured = f"{ratio:.2f} ({year['last_week'] * 1000:.2f} ms against {year['first_week'] * 1000:.2f} ms)"
     yield Row("Periods: an evaluation in the last week, against the first", "≤ 2", measured, ratio <= 2)
+
+
+def few(figures: dict) -> Iterator[Row]:
+    for case in figures["cases"]:
+        most = 0.5 if case["kind"] == "quiet" and case["barriers"] * case["jobs"] >= 3 else 1.25
+        what = "Few: {barriers} barriers of {jobs} jobs, every {hours} h, {kind}".format(**case)
+        measured = "{share:.2f} ({requests:,}), with a delay of {delay:.1f} s".format(**case)
+        how = "name" if case["by_name"] else "id"
+        yield Row(f"{what}, by {how}", f"≤ {most} of the loop's", measured, case["share"] <= most)
+
+
+def growth(figures: dict) -> Iterator[Row]:
+    for name, most in (("backfill", 12), ("backfill, job by job", 12), ("open hours", 2), ("month", 12)):
+        usual, tenfold = figures[name].values()
+        ratio, written = tenfold["cpu"] / usual["cpu"], tenfold["bytes"] / 1e6
+        measured = f"{ratio:.1f} ({tenfold['cpu']:.2f} s against {usual['cpu']:.2f} s); {written:.1f} MB written"
+        yield Row(f"Growth, {name}: CPU at ten times the size", f"≤ {most}", measured, ratio <= most)
+    for kind, (usual, tenfold) in figures["claims"].items():
+        what = f"Growth: a claim's requests behind ten times the backlog, with {kind}"
+        yield Row(what, "≤ twice", f"{tenfold} against {usual}", tenfold <= 2 * usual)
+    for what, size in figures["deferred"].items():
+        yield Row(f"Growth: a deferred sensor's arguments, {what}", "≤ 65,535", f"{size:,} bytes", size <= 65_535)
 
 
 def alerts(figures: dict) -> Iterator[Row]:
@@ -182,17 +207,13 @@ def assets(figures: dict) -> Iterator[Row]:
     return rings(figures, "Assets")
 
 
-def preloaded(figures: dict) -> Iterator[Row]:
-    return end_to_end(figures, "Preloaded")
-
-
-def end_to_end(figures: dict, scenario: str = "End to end") -> Iterator[Row]:
+def end_to_end(figures: dict) -> Iterator[Row]:
     ours, peer = figures["xws"]["median"], figures["peer"]["median"]
     measured = f"{ours / peer:.2f} ({ours:.1f} s against {peer:.1f} s)"
-    yield Row(f"{scenario}: median from a run's end to run-now", "≤ 0.25 of the peer's", measured, ours <= peer / 4)
+    yield Row("End to end: median from a run's end to run-now", "≤ 0.2 of the peer's", measured, ours <= peer / 5)
     for step, seconds in figures["steps"].items():
         measured = f"{mean(seconds):.2f} s on average, from {min(seconds):.2f} to {max(seconds):.2f}"
-        yield Row(f"{scenario}: then until {step}", "", measured, None)
+        yield Row(f"End to end: then until {step}", "", measured, None)
 
 
 def listing(figures: dict) -> Iterator[Row]:

@@ -98,11 +98,6 @@ def test_the_alerts_guide_quotes_its_example_and_has_each_key_of_an_alert():
     assert [key for key in keys if f"| `{key}` |" not in (ROOT / page).read_text()] == []
 
 
-def test_the_plugin_for_quicker_launches_is_the_one_that_is_measured():
-    [code] = blocks("docs/background/performance.md", "python")
-    assert code.removeprefix("# plugins/preload.py").strip() in (ROOT / "benchmarks/plugins/preload.py").read_text()
-
-
 def test_the_emulators_opening_example():
     names = {}
     exec(blocks("docs/reference/emulator.md", "python")[0], names)

@@ -11,12 +11,18 @@ from airflow_provider_xws.airflow_io.callbacks import asset_channel, task_channe
 from airflow_provider_xws.airflow_io.compat import BaseTrigger
 from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, cancel_from_trigger
-from airflow_provider_xws.airflow_io.stores.access import publish_from_trigger, trigger_records, watcher_records
+from airflow_provider_xws.airflow_io.stores.access import (
+    WAIT_XCOM,
+    publish_from_trigger,
+    trigger_records,
+    wait_from_trigger,
+    watcher_records,
+)
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.explain import periods
 from airflow_provider_xws.core.model.barrier import Window
-from airflow_provider_xws.core.model.errors import XwsError
+from airflow_provider_xws.core.model.errors import StoreDownError, XwsError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.stored import codec
 from airflow_provider_xws.core.stored.records import LaunchWait, Wait
@@ -28,6 +34,7 @@ from airflow_provider_xws.runtime.watcher import watch
 
 # The scheduler can fail a task that resumes within about five seconds, which would use up one of its tries.
 SHORTEST_DEFERRAL_SECONDS = 6
+XCOM_RETRY_SECONDS = 30
 
 Event = dict[str, Any]
 
@@ -55,7 +62,8 @@ async def _wait(
     publish = partial(publish_from_trigger, ti) if ti else None
     channel = task_channel(arguments.on_alert, ti, on_triggerer=True)
     if resume:
-        wait, records = codec.from_text(Wait, resume), trigger_records(ti) if ti and not window else None
+        wait = codec.from_text(Wait, await _long_wait(trigger) if resume == WAIT_XCOM else resume)
+        records = trigger_records(ti) if ti and not window else None
         inbox = Inbox(records) if records else None
         return await trigger_event(
             pollers,
@@ -75,6 +83,18 @@ async def _wait(
     wait = waiting.new_wait(barrier, pollers.now_ms(), deadline_ms)
     event = await trigger_event(pollers, barrier, wait, log, publish, channel=channel)
     return {key: value for key, value in event.items() if key not in ("resume", "report")}
+
+
+async def _long_wait(trigger: BaseTrigger) -> str:
+    """Airflow answers with nothing for some of its own faults too. The deferral's timeout ends the tries."""
+    while True:
+        try:
+            if text := await wait_from_trigger(trigger.task_instance):
+                return text
+            trigger.log.warning("The XCom %s is missing. If it was deleted, clear the task.", WAIT_XCOM)
+        except StoreDownError as error:
+            trigger.log.warning("%s It will be tried again.", error)
+        await asyncio.sleep(XCOM_RETRY_SECONDS)
 
 
 async def asset_events(watcher: BaseTrigger, name: str, given: str, dag_id: str | None) -> AsyncGenerator[Event, None]:

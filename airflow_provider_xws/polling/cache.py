@@ -175,6 +175,11 @@ class JobCache:
         ended = self._view(None)[0]
         return isinstance(self.source.job, str) and bool(ended) and ended[-1].name != self.source.job
 
+    def is_stray(self, run: Run) -> bool:
+        """It ended before the last read, and started before all that was listed. It would count out of order."""
+        is_listed = run.run_id in self._runs or self._listed.reach_ms(run.start_ms) > run.start_ms
+        return not (is_listed or run.active) and run.end_ms < self.read_ms
+
     def count_active_before(self, moment_ms: int) -> int:
         return sum(run.start_ms < moment_ms for run in self._view(None)[1])
 

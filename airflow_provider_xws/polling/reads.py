@@ -149,7 +149,13 @@ async def sweep_workspace(client: JobsClient, read: Read) -> tuple[Sweep | None,
 
     def apply(cache: JobCache, runs: Collection[Run], deleted: Iterable[int]) -> None:
         if cache.job == jobs[cache]:
-            cache.merge(runs, deleted, seen_ms=read_ms, asked_at=asked_at, now=loop.time())
+            cache.merge(
+                [run for run in runs if not cache.is_stray(run)],
+                deleted,
+                seen_ms=read_ms,
+                asked_at=asked_at,
+                now=loop.time(),
+            )
             if quick:
                 cache.mark_read(read_ms)
             else:

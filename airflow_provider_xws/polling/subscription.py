@@ -1,6 +1,7 @@
 """One barrier's subscription to the caches of its jobs: it evaluates them, and sleeps until one of them changes."""
 
 import asyncio
+from bisect import bisect_left
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -26,6 +27,8 @@ CONFIRM_MS = 3 * SECOND
 CONFIRM_PATIENCE_SECONDS = 30
 # Behind a backlog, runs are listed at least this far past the cursor at first, and then so many times as far.
 FIRST_REACH_MS, REACH_FACTOR = 4 * HOUR, 4
+# And of those that are listed, only so many of each job are evaluated at first. The rest stay out of the cursor.
+FIRST_RUNS = 16
 
 
 class _Entry(NamedTuple):
@@ -40,6 +43,7 @@ class Subscription:
         self._configured = self._barrier = barrier
         self._cursor: Cursor | None = None  # None while it reads the present
         self._reach_ms = FAR_FUTURE_MS  # runs that started later need not be listed yet
+        self._one_firing = False
         self._fresh_from = NEVER  # on the loop's clock: older reads and connections will not do
         self._changed = asyncio.Event()
         self._entries: dict[int, _Entry] = {}  # by the position of the target
@@ -78,6 +82,7 @@ class Subscription:
         With `one_firing`, a backlog is read only as far as it takes to find the next.
         """
         self._barrier, self._cursor = barrier, cursor
+        self._one_firing = one_firing
         self._reach_ms = _first_reach_ms(cursor) if cursor and one_firing else FAR_FUTURE_MS
         for position, entry in list(self._entries.items()):
             self._subscribe(position, entry.poller)
@@ -115,10 +120,11 @@ class Subscription:
         With `advance=False` the cursor stays, and no fast checks are asked for.
         """
         assert self._cursor is not None, "start() comes first"
-        evaluation = self._evaluation(self._cursor, await self._snapshots())
+        evaluate_read = self._shortest_evaluation if advance and self._one_firing else self._evaluation
+        evaluation = evaluate_read(self._cursor, await self._snapshots())
         while evaluation.is_cut_short:
             self._reach_further(self._cursor, evaluation.snapshots)
-            evaluation = self._evaluation(self._cursor, await self._snapshots())
+            evaluation = evaluate_read(self._cursor, await self._snapshots())
         verdict = evaluation.verdict
         if advance and not verdict.firing:
             self._cursor = verdict.cursor
@@ -150,6 +156,21 @@ class Subscription:
         stuck_after_ms = barrier.stuck_after_ms or round(pollers.settings.stuck_after_seconds * SECOND)
         now_ms = pollers.now_ms()
         return Evaluation(barrier, evaluate(barrier, cursor, snapshots, now_ms), snapshots, now_ms, stuck_after_ms)
+
+    def _shortest_evaluation(self, cursor: Cursor, snapshots: list[Snapshot]) -> Evaluation:
+        """Of just the start of a long backlog, if that has a firing. But `in_order` takes the newest runs."""
+        lanes, count = cursor.lanes.values(), FIRST_RUNS * len(snapshots)
+        from_ms = cursor.fired_ms or cursor.floor_ms
+        ends_ms = sorted(run.end_ms for each in snapshots for run in each.ended_from(from_ms))
+        taken_ms = max(ms for lane in lanes for ms in (lane.floor_ms, *(each.end_ms + 1 for each in lane.seen)))
+        untaken = len(ends_ms) - bisect_left(ends_ms, taken_ms)
+        while count < untaken and not self._barrier.in_order:
+            until_ms = min(max(ends_ms[count], taken_ms), horizon_ms(snapshots))
+            evaluation = self._evaluation(cursor, [each._replace(listed_until_ms=until_ms) for each in snapshots])
+            if evaluation.verdict.firing and not evaluation.is_cut_short:
+                return evaluation
+            count *= REACH_FACTOR
+        return self._evaluation(cursor, snapshots)
 
     # Reading
 

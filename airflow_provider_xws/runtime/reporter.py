@@ -54,6 +54,10 @@ class Reporter:
         self._log_throttle.give_way()
         await self._write_throttle.drop(self)
 
+    @property
+    def has_just_reported(self) -> bool:
+        return self._pollers.now_ms() - self._published_ms < MINUTE
+
     def tell(self, evaluation: Evaluation, wait: Wait) -> Wait:
         """Returns the wait with what has been told, so that the next reporter repeats nothing."""
         verdict = evaluation.verdict

@@ -31,6 +31,7 @@ FIRST_REPEAT_SECONDS, LAST_REPEAT_SECONDS = 10, 60
 READS_PER_EVENT = 4
 READS_PER_SECOND = 5  # by all that are announcing a firing: Airflow serves a triggerer 20 to 40 calls a second
 CLAIM_MS = 5 * SECOND  # what even a small Airflow needs for each DAG run in a wave
+LONG_BACKLOG = 10  # a report goes through all of it, and so is not made for each firing
 # Long enough for Airflow to stop a watcher whose asset has been given other jobs.
 HANDOVER_SECONDS = 120
 
@@ -192,9 +193,10 @@ async def _announce(
                     return
                 if latest != found:
                     _read_past(waiter, found := latest)
-                evaluation = await waiter.subscription.evaluate(advance=False)
-                waiter.alert(evaluation, fired)
-                waiter.reporter.tell_unclaimed(evaluation, fired, began_ms)
+                if waiter.alerter or found.backlog < LONG_BACKLOG or not waiter.reporter.has_just_reported:
+                    evaluation = await waiter.subscription.evaluate(advance=False)
+                    waiter.alert(evaluation, fired)
+                    waiter.reporter.tell_unclaimed(evaluation, fired, began_ms)
                 await asyncio.sleep(max(seconds / READS_PER_EVENT, len(queue.announcing) / READS_PER_SECOND))
                 if await records.has_moved_from(found):
                     queue.moved_ms = pollers.now_ms()

@@ -1,9 +1,12 @@
 """Adds the page to Airflow. Every task loads plugins, so the page itself is imported at its first request."""
 
+import sys
+from importlib import import_module
 from typing import Any, get_args
 from urllib.parse import quote
 
 from airflow import plugins_manager
+from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
 # The screens that get a tab, each with the query of its list. Airflow fills in what stands in braces.
@@ -33,6 +36,12 @@ def _icon(colour: str) -> str:
 
 class BarriersPlugin(AirflowPlugin):
     name = "xws"
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        """LocalExecutor's tasks are forks of the scheduler. So no launch has to spend a second importing the SDK."""
+        if "scheduler" in sys.argv and "LocalExecutor" in conf.get("core", "executor"):
+            import_module("databricks.sdk")
 
     if hasattr(AirflowPlugin, "external_views"):  # from Airflow 3.1
         fastapi_apps = [{"name": "Barriers", "url_prefix": "/xws", "app": page}]

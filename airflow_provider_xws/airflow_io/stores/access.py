@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 # For the page and the command line: why a sensor waits, and its arguments as rendered.
 REPORT_XCOM, BARRIER_XCOM = "xws_report", "xws_barrier"
+WAIT_XCOM = "xws_wait"  # a sensor's wait, if that is too long for its trigger's arguments
 
 
 def is_task_test() -> bool:
@@ -226,5 +227,17 @@ def task_store(context: Context) -> AirflowStore:
 
 async def publish_from_trigger(ti: Any, report: Published) -> None:
     """A waiting task's report is an XCom, so it shares the DAG's permissions and goes with its run."""
-    where = {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": ti.map_index}
-    await in_time(from_trigger(XCom.set, REPORT_XCOM, codec.encode(report), **where))
+    await in_time(from_trigger(XCom.set, REPORT_XCOM, codec.encode(report), **_place_of(ti)))
+
+
+async def wait_from_trigger(ti: Any) -> str | None:
+    """What the sensor has put under `WAIT_XCOM`."""
+    try:
+        text: str | None = await in_time(from_trigger(XCom.get_one, key=WAIT_XCOM, **_place_of(ti)))
+    except Exception as error:
+        raise StoreDownError(f"The XCom {WAIT_XCOM} could not be read ({one_line(str(error))}).") from error
+    return text
+
+
+def _place_of(ti: Any) -> dict[str, Any]:
+    return {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": ti.map_index}

@@ -24,7 +24,7 @@ from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.cron import cron_of, next_run_ms
 from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, host_ms, push_firing, warn_of_task_test
 from airflow_provider_xws.airflow_io.schedules import is_continuous
-from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM, task_records, task_store
+from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM, WAIT_XCOM, task_records, task_store
 from airflow_provider_xws.airflow_io.tasks import DEFERRAL_SLACK
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.explain import periods
@@ -91,7 +91,11 @@ class SensorWorker:
             self._time_out(outcome.timeout)
         if self._sensor.deferrable:
             left = timedelta(milliseconds=(self._wait.deadline_ms or 0) - outcome.report.at_ms)
-            return Deferral(self._rendered() | {"resume": codec.to_text(self._wait)}, left + DEFERRAL_SLACK)
+            arguments, wait = self._rendered(), codec.to_text(self._wait)
+            if not codec.fits_in_trigger(arguments, wait):
+                self._context["ti"].xcom_push(key=WAIT_XCOM, value=wait)
+                wait = WAIT_XCOM
+            return Deferral(arguments | {"resume": wait}, left + DEFERRAL_SLACK)
         if self._reschedules:
             asyncio.run(task_store(self._context).set(self._wait_key, codec.encode(self._wait)))
         return False

@@ -8,7 +8,7 @@ from airflow_provider_xws.core.arguments.periods import period_named
 from airflow_provider_xws.core.calendar.dates import read_date
 from airflow_provider_xws.core.calendar.periods import Period, Unit, is_coarser, length_of, overlapping
 from airflow_provider_xws.core.engine.periods.needs import needs_of
-from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target
+from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target, choices
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Verb
 from airflow_provider_xws.core.model.report import JobReport

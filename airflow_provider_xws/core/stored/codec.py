@@ -6,7 +6,7 @@ A new stored field that decides anything raises the format, since older code wou
 import json
 from collections.abc import Mapping
 from functools import cache
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
@@ -146,22 +146,27 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
 }
 # Fields whose stored key is not their name.
 _KEYS = {"reruns_forgotten": "lapsed"}
+_PLAIN = frozenset({int, str, bool, float, NoneType})
 FIELDS = {kind: (*names, *_OPTIONAL.get(kind, ())) for kind, names in (_RECORDS | _OBJECTS | _ARRAYS).items()}
 
 
 def encode(value: Any) -> Any:
     """A record, or a part of one, as plain JSON."""
     kind = type(value)
+    if kind in _PLAIN:
+        return value
     if kind not in FIELDS:
         if isinstance(value, dict):
             return {key: encode(item) for key, item in value.items()}
         return [encode(item) for item in value] if isinstance(value, tuple | list) else value
-    names, optional = FIELDS[kind], _OPTIONAL.get(kind, ())
-    if not any(getattr(value, name) for name in optional):
-        names = names[: len(names) - len(optional)]
-    fields = {_KEYS.get(name, name): encode(getattr(value, name)) for name in names}
+    names, optional = FIELDS[kind], len(_OPTIONAL.get(kind, ()))
+    values = [getattr(value, name) for name in names]
+    if optional and not any(values[-optional:]):
+        del values[-optional:]
+    values = [each if type(each) in _PLAIN else encode(each) for each in values]
     if kind in _ARRAYS:
-        return list(fields.values())
+        return values
+    fields = {_KEYS.get(name, name): each for name, each in zip(names, values, strict=False)}
     return {"format": FORMAT} | fields if kind in _RECORDS else fields
 
 
@@ -192,6 +197,11 @@ def to_text(record: Wait | LaunchWait) -> str:
     return json.dumps(encode(record), separators=(",", ":"))
 
 
+def fits_in_trigger(arguments: Mapping[str, object], wait: str) -> bool:
+    """MySQL keeps 65,535 bytes of a trigger's arguments. Airflow wraps their parts, and encryption adds a third."""
+    return len(json.dumps([arguments, wait], default=str)) <= 30_000
+
+
 def from_text(kind: type[R], text: str) -> R:
     return decode(kind, json.loads(text))
 
@@ -216,21 +226,40 @@ def generation_in(value: Any) -> int:
 
 
 _adapter = cache(TypeAdapter)
-_hints = cache(get_type_hints)
 
 
 def _by_name(hint: Any, value: Any) -> Any:
     """The value with its arrays made into objects. What has the wrong shape is left for pydantic to refuse."""
-    if not isinstance(value, list | dict):
+    if not isinstance(value, list | dict) or (parts := _parts_of(hint)) is None:
         return value
-    if hint in _ARRAYS and isinstance(value, list) and len(value) <= len(FIELDS[hint]):
-        value = dict(zip(FIELDS[hint], value, strict=False))
-    origin, parts = get_origin(hint), get_args(hint)
-    if origin in (Union, UnionType):
-        return _by_name(parts[0], value)
-    if isinstance(value, list):
-        return [_by_name(parts[0], item) for item in value] if origin is tuple else value
-    if hint in FIELDS:
-        keys = {name: _KEYS.get(name, name) for name in FIELDS[hint]}
-        return {name: _by_name(_hints(hint)[name], value[key]) for name, key in keys.items() if key in value}
-    return {key: _by_name(parts[1], item) for key, item in value.items()} if origin is Mapping else value
+    if not isinstance(parts, dict):
+        if isinstance(value, list):
+            return [_by_name(parts, item) for item in value]
+        return {key: _by_name(parts, item) for key, item in value.items()}
+    if isinstance(value, dict):
+        return {name: _by_name(part, value[key]) for key, (name, part) in parts.items() if key in value}
+    if _kind_of(hint) not in _ARRAYS or len(value) > len(parts):
+        return value
+    named = zip(parts.values(), value, strict=False)
+    return {name: _by_name(part, item) if part else item for (name, part), item in named}
+
+
+@cache
+def _kind_of(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
+
+
+@cache
+def _parts_of(hint: Any) -> Any:
+    """For a record's type, each field's name and type by its stored key. For a collection's, the type of its items.
+
+    None stands for a type in which there is nothing to name.
+    """
+    kind = _kind_of(hint)
+    if kind in FIELDS:
+        hints = get_type_hints(kind)
+        return {_KEYS.get(name, name): (name, _parts_of(hints[name]) and hints[name]) for name in FIELDS[kind]}
+    if (origin := get_origin(kind)) not in (tuple, Mapping):
+        return None
+    item = get_args(kind)[0 if origin is tuple else 1]
+    return item if _parts_of(item) else None

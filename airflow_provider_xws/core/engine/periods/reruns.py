@@ -23,7 +23,8 @@ class Reruns:
         for position, (target, snapshot) in enumerate(zip(barrier.targets, snapshots, strict=True)):
             floor_ms = cursor.lanes[target.key].floor_ms
             for run in (*snapshot.ended, *snapshot.active):
-                may_hold = run.active or run.repairable or run.end_ms >= floor_ms
+                is_behind_backlog = run.start_ms >= snapshot.listed_until_ms
+                may_hold = run.active or run.repairable or (run.end_ms >= floor_ms and not is_behind_backlog)
                 if may_hold and not run.skipped and target.filter.takes_parameters(run):
                     self._runs[position, barrier.group_of(target, run)].append(run)
 
