@@ -73,7 +73,7 @@ class JobCache:
 
     # For subscribers
 
-    def subscribe(self, subscriber: Subscriber, demand: Demand, *, fresh: bool) -> None:
+    def subscribe(self, subscriber: Subscriber, demand: Demand, *, fresh: bool, replaces: Subscriber | None) -> None:
         """With `fresh`, only a read that begins from now on serves it."""
         self._needs[subscriber] = demand
         self.poke_seconds = min(self.poke_seconds, subscriber.poke_seconds)
@@ -83,7 +83,8 @@ class JobCache:
             self._unread.add(subscriber)
         if not self._can_serve(subscriber):
             self._unserved.add(subscriber)
-            if not self.is_over_limit:  # a newcomer is no reason to pay for that again
+            has_waited = self.trouble and not fresh and replaces in self._needs and replaces not in self._untried
+            if not (self.is_over_limit or has_waited):  # neither is a reason to pay for a failed read again
                 self._untried.add(subscriber)
 
     def update(self, subscriber: Subscriber, demand: Demand) -> None:

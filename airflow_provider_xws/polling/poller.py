@@ -65,13 +65,15 @@ class Poller:
         moments = [cache.read_ms for cache in self._caches.values() if cache.read_ms and cache.demands]
         return max(self.client.requester.now_ms() - min(moments), 0) / SECOND if moments else 0
 
-    def subscribe(self, source: Source, subscriber: Subscriber, demand: Demand, *, fresh: bool) -> JobCache:
+    def subscribe(
+        self, source: Source, subscriber: Subscriber, demand: Demand, *, fresh: bool, replaces: Subscriber | None
+    ) -> JobCache:
         cache = self._caches[source] = self._caches.get(source) or JobCache(source)
         if subscriber.poke_seconds < self._interval or not self.in_use:
             self._hurry(self._poll)
             self._hurry(self._resync)
         self._intervals[subscriber.poke_seconds] += 1
-        cache.subscribe(subscriber, demand, fresh=fresh)
+        cache.subscribe(subscriber, demand, fresh=fresh, replaces=replaces)
         if cache.is_pending(subscriber):
             self._serve(cache)
             self._hurry(self._sweep)  # a first sweep saves each cold read a listing

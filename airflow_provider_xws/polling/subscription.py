@@ -241,7 +241,8 @@ class Subscription:
         target, old = self._barrier.targets[position], self._entries.get(position)
         source = Source(target.job, with_tasks=target.task_key is not None)
         subscriber = Subscriber(self._changed.set, self._barrier.poke_seconds)
-        cache = poller.subscribe(source, subscriber, self._demand(target), fresh=fresh or self._cursor is None)
+        fresh, replaces = fresh or self._cursor is None, old.subscriber if old else None
+        cache = poller.subscribe(source, subscriber, self._demand(target), fresh=fresh, replaces=replaces)
         self._entries[position] = _Entry(poller, cache, subscriber)
         if old:  # only now, or the cache might be forgotten in between
             old.poller.unsubscribe(old.cache, old.subscriber)

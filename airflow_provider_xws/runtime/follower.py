@@ -92,8 +92,12 @@ class Follower:
         def turn(each: Followed) -> tuple[int, int]:
             return self._seen[each.firing_id].at_ms if each.firing_id in self._seen else 0, -each.sequence
 
+        def matters(each: Followed) -> bool:
+            may_meet_deadline = each.finish_by_ms is not None and each.finished_ms is None  # even if it was replaced
+            return at_all or each.is_outstanding or may_meet_deadline
+
         failures = sorted((each for each in followed if each.is_failure), key=turn)[:FAILURES_PER_LOOK]
-        return [*(each for each in followed if not each.is_failure and (at_all or each.is_outstanding)), *failures]
+        return [*(each for each in followed if not each.is_failure and matters(each)), *failures]
 
     async def _look(self, firing: Followed, now_ms: int) -> _Sighting:
         run = await self._records.dag_run(firing)

@@ -271,6 +271,9 @@ class _Decision:
     def _stuck_holder(self) -> None:
         """Under `in_order`, a period with no deadline of its own may still hold one that lacks nothing."""
         periods = self._evaluation.verdict.diagnosis.periods
+        # It stays told while it lacks a run, even if for a while it holds nothing.
+        lacking = (f"stuck behind {each.period.label}" for each in periods if each.lacking)
+        self._lasting += [condition for condition in lacking if condition in self.record.conditions]
         held = next((each for each in periods if each.holder and not each.lacking), None)
         holder = next((each for each in periods if held and held.holder and each.period == held.holder.period), None)
         if held and holder and holder.lacking and (holder.again or holder.deadline_ms <= self._armed_ms):
@@ -336,13 +339,13 @@ class _Decision:
         return self._has_come(self.record.outages[outage] + self._situation.grace_ms) or self._situation.is_failing
 
     def _untold(self, kind: str, deadline_of: Callable[[Period], int | None]) -> list[OpenPeriod]:
-        """The open periods whose deadline, or else whose end, comes after the arming."""
+        """The open periods whose deadline, or else whose end or `not_before`, comes after the arming."""
         fired = {firing.period for firing in self._situation.claimed}
         return [
             each
             for each in self._evaluation.verdict.diagnosis.periods
             if not each.again and each.period.label not in fired
-            if (deadline_of(each.period) or each.period.end_ms) > self._armed_ms
+            if (deadline_of(each.period) or max(each.period.end_ms, each.not_before_ms)) > self._armed_ms
             if not self._was_told(kind, each.period)
         ]
 

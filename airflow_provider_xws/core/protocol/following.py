@@ -66,6 +66,11 @@ def with_results(barrier: Barrier, progress: Progress, seen: Mapping[str, Follow
     followed = tuple(seen.get(each.firing_id) or each._replace(is_queued=False) for each in before)
     if followed == before:
         return progress
+    # A firing may succeed in time after its period has fired again.
+    met = {each.subject for each in followed if each.is_replaced and each.is_done and not each.has_finished_late}
+    followed = tuple(
+        each._replace(finish_by_ms=None) if each.subject in met and each.is_outstanding else each for each in followed
+    )
     progress = replace(progress, cursor=progress.cursor._replace(followed=followed))
     holds_anew = any(new.is_outstanding and new.result != old.result for old, new in zip(before, followed, strict=True))
     return progress.without_firing() if barrier.in_order and holds_anew else progress

@@ -182,7 +182,7 @@ class Deployment(Cluster):
                     self._claimants.remove(state.last_claim.run_id)
                     self.trace.claims.pop()
             self.log.add("edit", "the state is deleted")
-            self.trace.deletions += 1
+            self.trace.deletions.append(self.world.now_ms())
             self.store.delete_dag()
             if self.rng.random() < 0.5:
                 self.kill_triggerer()

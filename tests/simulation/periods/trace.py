@@ -102,7 +102,7 @@ class Trace:
     skew_ms: int  # no workspace's clock is further from the host's
     periods: list = field(default_factory=list)  # those that orders may name
     began_ms: int = 0
-    deletions: int = 0
+    deletions: list[int] = field(default_factory=list)  # when the state was deleted
     alerts: list[Alert] = field(default_factory=list)
     armings: list[Arming] = field(default_factory=list)
     orders: list[Given] = field(default_factory=list)
