@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks import (
     alerts,
+    commands,
     end_to_end,
     few,
     growth,
@@ -36,7 +37,7 @@ STAGES = (
         [rush.wave, rush.neighbours, rush.cold, rush.backlog],
         [rush.rings, rush.store_calls, limits.limits, listing.listing],
     ),
-    ([triggerer.triggerer, real.sensors, end_to_end.end_to_end, real.assets],),
+    ([triggerer.triggerer, real.sensors, end_to_end.end_to_end, commands.commands, real.assets],),
 )
 NAMES = [scenario.__name__ for stage in STAGES for lane in stage for scenario in lane]
 DOCS = Path(__file__).parent.parent / "docs"

@@ -57,11 +57,17 @@ def filled_database(dags: int, runs: int) -> Iterator[None]:
 
 
 @contextmanager
-def filled_postgres(dags: int, runs: int) -> Iterator[None]:
+def migrated_postgres() -> Iterator[None]:
     """For a process that has not imported Airflow yet."""
     with scratch_postgres() as url:
         os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = url
         subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, stdout=subprocess.DEVNULL)
+        yield
+
+
+@contextmanager
+def filled_postgres(dags: int, runs: int) -> Iterator[None]:
+    with migrated_postgres():
         _fill(dags, runs)
         from airflow import settings
 
@@ -79,10 +85,10 @@ def _fill(dags: int, runs: int) -> None:
     with Emulator() as emulator:
         Company(emulator)
         run_dag(sensor_dag())
-    _multiply(dags, runs)
+    multiply(dags, runs)
 
 
-def _multiply(dags: int, runs: int) -> None:
+def multiply(dags: int, runs: int, *, keeps_original: bool = False) -> None:
     """Copies the database's one DAG run, until there are so many DAGs with so many runs. Each gains another task."""
     from airflow_provider_xws.airflow_io.database.tables import DagModel, create_session
 
@@ -110,4 +116,4 @@ def _multiply(dags: int, runs: int) -> None:
         as_id = str if tables["task_instance"].c.id.type.python_type is str else lambda value: value
         copy("task_instance", [key | task | {"id": as_id(uuid4())} for key in keys for task in tasks])
         copy("xcom", [key | {"dag_run_id": 100 + n} for n, key in enumerate(keys)])
-        session.execute(tables["dag"].update().filter_by(dag_id="close").values(is_stale=True))
+        session.execute(tables["dag"].update().filter_by(dag_id="close").values(is_stale=not keeps_original))

@@ -224,6 +224,15 @@ def listing(figures: dict) -> Iterator[Row]:
             yield Row(f"Listing, {database}: ten times the {what}", f"≤ {most}", measured, ratio <= most)
 
 
+def commands(figures: dict) -> Iterator[Row]:
+    """The sizes are 100 times the barriers, or 25 times the receipts. Ten times the size may cost 12 times as much."""
+    for what, few in figures["few"].items():
+        most = 3 if not what.startswith("xws") else 30 if "history" in what else 120
+        many = figures["many"][what]
+        measured = f"{many / few:.1f} ({many:.2f} s against {few:.2f} s)"
+        yield Row(f"Commands: {what}, with many against few", f"≤ {most}", measured, many <= most * few)
+
+
 def limits(figures: dict) -> Iterator[Row]:
     jobs, groups, value, reply = figures["jobs"], figures["groups"], figures["value"], figures["reply"]
     is_named = all("the limit of" in job["message"] and job["timed_out"] < 65 for job in jobs)

@@ -191,13 +191,16 @@ class JobsClient:
         further_ms: int = FAR_FUTURE_MS,
         with_tasks: bool = False,
         latest_page: bool = True,
+        fewest: int = 0,
     ) -> Listing:
         """All runs that started since then, of the job or the workspace, and its latest page in any case if asked.
 
-        It goes on towards `further_ms` for a few pages at most.
+        It goes on towards `further_ms`, or until it has `fewest` runs, for a few pages at most.
         """
         start_ms = None if latest_page else since_ms
-        return await self._list(since_ms, further_ms, with_tasks, job_id=job_id, start_time_from=start_ms)
+        return await self._list(
+            since_ms, further_ms, with_tasks, fewest=fewest, job_id=job_id, start_time_from=start_ms
+        )
 
     async def runs_before(
         self, job_id: int, until_ms: int, *, further_ms: int = FAR_FUTURE_MS, with_tasks: bool = False
@@ -217,7 +220,9 @@ class JobsClient:
                 self._filters_active_by_start = False  # nothing promises that the two filters combine
         return await self._list(0, 0, with_tasks, job_id=job_id, active_only=True)
 
-    async def _list(self, since_ms: int, further_ms: int, with_tasks: bool, **query: object) -> Listing:
+    async def _list(
+        self, since_ms: int, further_ms: int, with_tasks: bool, *, fewest: int = 0, **query: object
+    ) -> Listing:
         runs: dict[int, Run] = {}
         dates, oldest_ms, pages_of_nothing = [], 0, 0
         async for page in self._pages(f"{_JOBS}/runs/list", limit=PAGE_SIZE, expand_tasks=with_tasks or None, **query):
@@ -227,7 +232,8 @@ class JobsClient:
                 runs[run.run_id], oldest_ms = run, run.start_ms
             if not page.body.get("next_page_token"):
                 break
-            if 0 < oldest_ms < since_ms and (oldest_ms < further_ms or len(dates) >= PAGES_PER_TURN):
+            has_enough = oldest_ms < further_ms and len(runs) >= fewest
+            if 0 < oldest_ms < since_ms and (has_enough or len(dates) >= PAGES_PER_TURN):
                 return Listing([*runs.values()], dates[0], oldest_ms + 1, len(dates))
             pages_of_nothing = 0 if len(runs) > known else pages_of_nothing + 1
             if pages_of_nothing >= MAX_PAGES_OF_NOTHING:

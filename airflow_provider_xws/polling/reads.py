@@ -10,7 +10,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from airflow_provider_xws.core.model.runs import LATE_MS, Job, Run
+from airflow_provider_xws.core.model.runs import LATE_MS, PAGE_SIZE, Job, Run
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, MINUTE, SECOND
 from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import (
@@ -65,7 +65,8 @@ async def _list_job(
     further_ms = gap.from_ms if gap and gap.until_ms >= since_ms else FAR_FUTURE_MS
     lists_active = not sweep and (not cache.warm or needs_all_active([cache], now_ms))
     active = await client.active_runs(job.job_id, with_tasks=with_tasks) if lists_active else None
-    recent = await client.recent_runs(job.job_id, since_ms, further_ms=further_ms, with_tasks=with_tasks)
+    fewest = 0 if cache.has_present else PAGE_SIZE  # they tell the job's habits, and a page may come short
+    recent = await client.recent_runs(job.job_id, since_ms, further_ms=further_ms, with_tasks=with_tasks, fewest=fewest)
 
     found = {run.run_id: run for run in (*(active.runs if active else ()), *recent.runs)}
     wanted = cache.active_ids() | cache.followed_ids() | swept_active

@@ -11,9 +11,9 @@ from airflow_provider_xws.cli.check.findings import Finding, Result
 from airflow_provider_xws.cli.check.parameters import parameters_used, remarks_on, strangers
 from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Subjects
 from airflow_provider_xws.core.model.barrier import Barrier, Target
-from airflow_provider_xws.core.model.runs import Job, Run, TroubleKind
+from airflow_provider_xws.core.model.runs import PAGE_SIZE, Job, Run, TroubleKind
 from airflow_provider_xws.core.text import one_line
-from airflow_provider_xws.core.times import FAR_FUTURE_MS, iso
+from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.jobs_api.errors import ApiError, ForbiddenError, UnavailableError
 from airflow_provider_xws.jobs_api.identity import Identity
 from airflow_provider_xws.polling.pollers import Pollers
@@ -27,18 +27,27 @@ async def check_access(
     logins = await asyncio.gather(*(_connection(pollers, conn_id) for conn_id in conn_ids))
     findings = [finding for finding, _ in logins]
     identities = {conn_id: identity for conn_id, (_, identity) in zip(conn_ids, logins, strict=True) if identity}
-    for waiter in subjects.waiters:
-        tell(f"Reading the jobs of {waiter.name}")
-        findings += await _upstreams(pollers, waiter, identities)
-        findings += [Finding("warning", waiter.name, "arguments", doubt) for doubt in waiter.arguments.doubts()]
-        remarks = calendar_remarks(waiter.arguments.barrier(), pollers.now_ms())
-        findings += [Finding(result, waiter.name, subject, detail) for subject, (result, detail) in remarks]
-    for launcher in subjects.launchers:
-        tell(f"Reading the job of {launcher.name}")
-        findings += await _downstream(pollers, launcher, subjects.waiters, identities)
-        findings += [Finding("warning", launcher.name, "arguments", doubt) for doubt in launcher.doubts]
+    tell(f"Reading the jobs of {len(subjects.waiters)} barriers and {len(subjects.launchers)} launches")
+    # All at once, so that barriers on the same job share its read. The rate limits pace them.
+    barriers = (_barrier(pollers, waiter, identities) for waiter in subjects.waiters)
+    launches = (_launch(pollers, launcher, subjects.waiters, identities) for launcher in subjects.launchers)
+    findings += chain(*await asyncio.gather(*barriers, *launches))
     findings += [Finding("unchecked", name, "arguments", why) for name, why in subjects.unread.items()]
     return findings + [Finding("failed", None, f"file {path!r}", why) for path, why in subjects.unloaded.items()]
+
+
+async def _barrier(pollers: Pollers, waiter: BarrierTask, identities: Mapping[str, Identity]) -> list[Finding]:
+    findings = await _upstreams(pollers, waiter, identities)
+    findings += [Finding("warning", waiter.name, "arguments", doubt) for doubt in waiter.arguments.doubts()]
+    remarks = calendar_remarks(waiter.arguments.barrier(), pollers.now_ms())
+    return findings + [Finding(result, waiter.name, subject, detail) for subject, (result, detail) in remarks]
+
+
+async def _launch(
+    pollers: Pollers, launcher: LaunchTask, waiters: Sequence[BarrierTask], identities: Mapping[str, Identity]
+) -> list[Finding]:
+    findings = await _downstream(pollers, launcher, waiters, identities)
+    return findings + [Finding("warning", launcher.name, "arguments", doubt) for doubt in launcher.doubts]
 
 
 async def _connection(pollers: Pollers, conn_id: str) -> tuple[Finding, Identity | None]:
@@ -65,6 +74,7 @@ async def _upstreams(pollers: Pollers, waiter: BarrierTask, identities: Mapping[
     targets = tuple(target for target in barrier.targets if target.conn_id in identities)
     findings = {target: _behind_connection(waiter.name, target.label) for target in barrier.targets}
     jobs: dict[Target, Job] = {}
+    latest: dict[Target, list[Run]] = {}  # newest first
     if targets:
         async with Subscription(pollers, replace(barrier, targets=targets)) as subscription:
             present = await subscription.evaluate_present()
@@ -72,26 +82,30 @@ async def _upstreams(pollers: Pollers, waiter: BarrierTask, identities: Mapping[
             if trouble := snapshot.trouble:
                 findings[target] = Finding(_result(trouble.kind), waiter.name, target.label, trouble.message)
             elif job := snapshot.job:
-                jobs[target] = job
+                runs = sorted((*snapshot.ended, *snapshot.active), key=lambda run: -run.start_ms)
+                jobs[target], latest[target] = job, runs[:PAGE_SIZE]
                 last = snapshot.ended[-1] if snapshot.ended else None
                 detail = f"{one_line(job.name, 60)!r} can be read. "
                 detail += f"Its last run ended {last.code} at {iso(last.end_ms)}." if last else "No run has ended yet."
                 detail += f" Its {one_line(job.started_by, 80)} is paused." if job.paused else ""
                 findings[target] = Finding("warning" if job.paused else "ok", waiter.name, target.label, detail)
-    remarks = await _parameters(pollers, waiter, barrier, jobs)
-    if daily.pairs_by_order(waiter) and len(jobs) == len(barrier.targets) and await _all_run_daily(pollers, jobs):
+    remarks = await _parameters(pollers, waiter, barrier, jobs, latest)
+    if (
+        daily.pairs_by_order(waiter)
+        and len(jobs) == len(barrier.targets)
+        and await _all_run_daily(pollers, jobs, latest)
+    ):
         remarks.append(Finding("warning", waiter.name, "arguments", daily.ADVICE))
     return [*findings.values(), *remarks]
 
 
-async def _all_run_daily(pollers: Pollers, jobs: Mapping[Target, Job]) -> bool:
+async def _all_run_daily(pollers: Pollers, jobs: Mapping[Target, Job], latest: Mapping[Target, Sequence[Run]]) -> bool:
     try:
         for target, job in jobs.items():
             client = await pollers.client(target.conn_id)
             if daily.is_daily_schedule((await client.job_settings(job.job_id)).schedule):
                 continue
-            runs = (await client.recent_runs(job.job_id, FAR_FUTURE_MS)).runs
-            if not daily.are_daily([run for run in runs if target.filter.takes_parameters(run)]):
+            if not daily.are_daily([run for run in latest[target] if target.filter.takes_parameters(run)]):
                 return False
     except ApiError:  # it is only advice, and each job was read a moment ago
         return False
@@ -99,25 +113,26 @@ async def _all_run_daily(pollers: Pollers, jobs: Mapping[Target, Job]) -> bool:
 
 
 async def _parameters(
-    pollers: Pollers, waiter: BarrierTask, barrier: Barrier, jobs: Mapping[Target, Job]
+    pollers: Pollers,
+    waiter: BarrierTask,
+    barrier: Barrier,
+    jobs: Mapping[Target, Job],
+    latest: Mapping[Target, list[Run]],
 ) -> list[Finding]:
-    latest: dict[Target, list[Run]] = {}
-
     async def check(target: Target, templated: Sequence[str]) -> list[Finding]:
         used = parameters_used(barrier, target, templated)
         if target not in jobs or not (used or target.dating):
             return []
         try:
             client = await pollers.client(target.conn_id)
-            declared = await client.declared_parameters(jobs[target].job_id)
-            latest[target] = (await client.recent_runs(jobs[target].job_id, FAR_FUTURE_MS)).runs
+            declared = await client.declared_parameters(jobs[target].job_id) if used else set()
         except ApiError as error:
             return [Finding(_result(error.kind), waiter.name, target.label, str(error))]
         remarks = remarks_on(barrier, target, used, declared, latest[target])
         return [Finding(result, waiter.name, target.label, detail) for result, detail in remarks]
 
     found = await asyncio.gather(*map(check, barrier.targets, waiter.templated or [()] * len(barrier.targets)))
-    doubt = strangers(barrier, {target: latest[target] for target in barrier.targets if target in latest})
+    doubt = strangers(barrier, latest)
     return [*chain(*found), *([Finding("warning", waiter.name, "arguments", doubt)] if doubt else [])]
 
 

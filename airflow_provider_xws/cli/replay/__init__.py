@@ -1,6 +1,7 @@
 """Show when a barrier would have fired over the past days, and which job was last. It changes nothing."""
 
 import argparse
+import asyncio
 import time
 from collections import Counter
 from typing import Any
@@ -45,13 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
             raise ArgumentError(_DAYS_HELP)
 
         async def replay_all(pollers: Pollers) -> list[tuple[BarrierTask, Past | PastPeriods]]:
-            pasts: list[tuple[BarrierTask, Past | PastPeriods]] = []
-            for waiter in subjects.waiters:
-                tell(f"Reading the runs that {waiter.name} waits for, since {iso(span.since_ms)}")
-                pasts.append(
-                    (waiter, await (replay_periods if waiter.arguments.period else replay)(pollers, waiter, span))
-                )
-            return pasts
+            tell(f"Reading the runs of {len(subjects.waiters)} barriers since {iso(span.since_ms)}")
+            replays = (_replay(pollers, waiter, span) for waiter in subjects.waiters)
+            return list(zip(subjects.waiters, await asyncio.gather(*replays), strict=True))
 
         try:
             pasts = with_pollers(replay_all)
@@ -67,6 +64,10 @@ def run(arguments: argparse.Namespace) -> int:
     for name, why in [*subjects.unread.items(), *subjects.unloaded.items()]:
         warn(f"{name} was not replayed: {why}")
     return Exit.ATTENTION if subjects.unread or subjects.unloaded else Exit.OK
+
+
+async def _replay(pollers: Pollers, waiter: BarrierTask, span: Window) -> Past | PastPeriods:
+    return await (replay_periods if waiter.arguments.period else replay)(pollers, waiter, span)
 
 
 def _span(arguments: argparse.Namespace) -> Window:

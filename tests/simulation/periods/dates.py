@@ -164,7 +164,9 @@ def slot_of(arguments, job, run, runs):
         is_a_date = every != "hour" and when.time() == time() and not (run.text.isdigit() and len(run.text) > 8)
         return slot_at(when.replace(tzinfo=None) if is_a_date else when)
     first_ms, second_ms = (ms_of(zone, when, fold) for fold in (0, 1))
-    if when.minute or second_ms <= first_ms:
+    if second_ms < first_ms:  # the clocks skip that time
+        return span_at(zone, "hour", first_ms + 1000 * offset)
+    if when.minute or second_ms == first_ms:
         return span_at(zone, "hour", min(first_ms, second_ms, key=lambda ms: abs(ms - run.start_ms)) + 1000 * offset)
     earlier = [
         each for each in runs if each.text == run.text and (each.start_ms, each.run_id) < (run.start_ms, run.run_id)

@@ -120,5 +120,6 @@ def _order_faults(trace, courses):
             and order.dismisses != "failure"
             and claims[order.turn].at_ms <= order.stored_ms + RACE_MS
             and not told
+            and max(claims[order.turn].orders, default=0) < order.number  # else it was applied, before that one
         ):
             yield f"{order} lost to a claim, and nobody was told."

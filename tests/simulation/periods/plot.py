@@ -134,7 +134,8 @@ class Plot:
             near_ms = 1000 * (EPOCH + rng.randrange(70 * DAY, 400 * DAY))
         unit = self.unit if self.kind in dates.UNITS[2:] else rng.choice(["day", "day", "day", "week"])
         span = dates.span_at(zone, unit, near_ms)
-        return rng.choice([span.start_ms, span.end_ms, span.end_ms]) + 1000 * DAY * (unit == "month") * rng.randrange(2)
+        start_ms = span.start_ms if span.start_ms > 1000 * (EPOCH + 10 * DAY) else span.end_ms  # the clock starts there
+        return rng.choice([start_ms, span.end_ms, span.end_ms]) + 1000 * DAY * (unit == "month") * rng.randrange(2)
 
     def _add_workspace(self, conn_id):
         # Late listings, repairs and great skews are left to the simulation without periods.

@@ -4,7 +4,18 @@ import pytest
 
 from tests.simulation.periods.simulation import Simulation, replay_hint
 
-SEEDS = (*range(100), 127)  # that one has a sensor that fires for a quarter
+RARE = {
+    127: "a sensor that fires for a quarter",
+    403: "a period that holds another, on and off",
+    519: "a period whose not_before comes after the arming",
+    785: "a waiver while a workspace hangs",
+    2356: "a firing that succeeds after its period has fired again",
+    2947: "an edit between a firing and its rerun",
+    4069: "a period that was in time, and fires with later runs",
+    5848: "a refire whose waived job cannot be read",
+    5902: "an estimate from pages that come short",
+}
+SEEDS = (*range(100), *RARE)
 
 
 @cache

@@ -222,6 +222,8 @@ class Trace:
         rerun_ids = {run_id for *_, run_id in set(following.runs) - set(last.runs)}
         _, earlier = self.standing(order.subject, order.turn, order.stored_ms)
         was_rerun = any(run.run_id in rerun_ids and run.end_ms < order.stored_ms for run in self.runs)
+        edits = (edit for edit in self.edits if last.at_ms < edit.at_ms < order.stored_ms)
+        was_rerun = was_rerun and all(edit.arguments.get("on_rerun") == "refire" for edit in edits)  # or only reported
         return not was_rerun and all(each.verb != "redo" for each in earlier)
 
     def dropped_ms(self, subject):

@@ -84,9 +84,11 @@ def _read_again(edit: Edit, origin: str) -> Lane:
     """A lane that reads again what the old one holds. Only what ends after that one's place is new to it."""
     lane = edit.old.lanes[origin]
     held = [group.held[origin] for group in edit.old.groups.values() if origin in group.held]
-    place_ms = max([lane.armed_ms, lane.floor_ms, *(each.end_ms + 1 for each in lane.seen)])
+    held_slots = {label for label, group in edit.old.groups.items() if origin in group.held}
+    used = tuple(each for each in lane.seen if each.group is not None and each.group not in held_slots)
+    place_ms = max(lane.armed_ms, lane.floor_ms)
     follow = {*lane.follow, *((run.job_id, run.run_id) for run in held)}
-    return Lane(place_ms, min([lane.floor_ms, *(run.end_ms for run in held)]), follow=tuple(sorted(follow)))
+    return Lane(place_ms, min([lane.floor_ms, *(run.end_ms for run in held)]), used, follow=tuple(sorted(follow)))
 
 
 def _filed(zone: str, target: Target, lane: Lane, used: Sequence[Completion]) -> Lane:

@@ -92,7 +92,9 @@ def _newest(reading: Reading, closing: Closing) -> Closing:
         if place_of(arrival) > reading.last_to_count(closing):
             later = reading.refiring(closing.period, closing.slots, closing.orders, arrival.end_ms, arrival.end_ms)
             if reading.is_final(later):
-                closing = later._replace(again=closing.again)
+                # Its inputs were complete when it first closed.
+                closed_ms = None if closing.again else closing.closed_ms or closing.at_ms
+                closing = later._replace(again=closing.again, closed_ms=closed_ms)
     return closing
 
 

@@ -60,7 +60,7 @@ class Reruns:
         ]
         not_before_ms = from_ms
         while True:  # waiting for a failure to be made good may run into further runs
-            quiet_ms, is_busy = self._quiet(slots, not_before_ms)
+            quiet_ms, is_busy = self._quiet(slots, not_before_ms, waived)
             held_by, made_good_ms = {}, 0
             for need, run in (each for each in failures if each[1].end_ms <= quiet_ms):
                 over = min(self._over(need, run, slots[need]), self._release(period, need, waived))
@@ -77,9 +77,11 @@ class Reruns:
                 return Closing(period, slots, end_of(quiet_ms), end_of(quiet_ms), again=True)
             not_before_ms = made_good_ms
 
-    def _quiet(self, slots: Slots, from_ms: int) -> tuple[int, bool]:
+    def _quiet(self, slots: Slots, from_ms: int, waived: Mapping[Need, Place]) -> tuple[int, bool]:
         """The first moment from then on with no run active, or else how far they are known to go on; and which."""
-        needed = {(need.position, need.slot.label) for need in slots}
+        # A waiver also ends the wait for a job that cannot be read, whose run may long be over.
+        unread = {need for need in waived if self._snapshots[need.position].trouble}
+        needed = {(need.position, need.slot.label) for need in slots if need not in unread}
         runs = [
             (run.start_ms, self._read_ms[position] if run.active else run.end_ms, run.active)
             for position, (target, snapshot) in enumerate(zip(self._barrier.targets, self._snapshots, strict=True))
