@@ -34,7 +34,6 @@ from airflow_provider_xws.runtime.watcher import watch
 
 # The scheduler can fail a task that resumes within about five seconds, which would use up one of its tries.
 SHORTEST_DEFERRAL_SECONDS = 6
-XCOM_RETRY_SECONDS = 30
 
 Event = dict[str, Any]
 
@@ -61,8 +60,11 @@ async def _wait(
     barrier = arguments.barrier(window and window._replace(dag_run=ti.run_id if ti else ""))
     publish = partial(publish_from_trigger, ti) if ti else None
     channel = task_channel(arguments.on_alert, ti, on_triggerer=True)
+    if resume == WAIT_XCOM and not (resume := await _long_wait(trigger)):
+        await asyncio.sleep(barrier.poke_seconds)
+        return {"status": "pending", "resume": WAIT_XCOM}
     if resume:
-        wait = codec.from_text(Wait, await _long_wait(trigger) if resume == WAIT_XCOM else resume)
+        wait = codec.from_text(Wait, resume)
         records = trigger_records(ti) if ti and not window else None
         inbox = Inbox(records) if records else None
         return await trigger_event(
@@ -85,16 +87,12 @@ async def _wait(
     return {key: value for key, value in event.items() if key not in ("resume", "report")}
 
 
-async def _long_wait(trigger: BaseTrigger) -> str:
-    """Airflow answers with nothing for some of its own faults too. The deferral's timeout ends the tries."""
-    while True:
-        try:
-            if text := await wait_from_trigger(trigger.task_instance):
-                return text
-            trigger.log.warning("The XCom %s is missing. If it was deleted, clear the task.", WAIT_XCOM)
-        except StoreDownError as error:
-            trigger.log.warning("%s It will be tried again.", error)
-        await asyncio.sleep(XCOM_RETRY_SECONDS)
+async def _long_wait(trigger: BaseTrigger) -> str | None:
+    try:
+        return await wait_from_trigger(trigger.task_instance) if trigger.task_instance else None
+    except StoreDownError as error:
+        trigger.log.warning("%s So a worker will check.", error)
+        return None
 
 
 async def asset_events(watcher: BaseTrigger, name: str, given: str, dag_id: str | None) -> AsyncGenerator[Event, None]:

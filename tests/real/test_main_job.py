@@ -43,6 +43,10 @@ with DAG("killed", schedule=None):
     LaunchJobOperator(task_id="on_worker", job_id=97, deferrable=False, **options)
     LaunchJobOperator(task_id="deferred", job_id=98, **options)
 
+with DAG("long_wait", schedule=None):
+    jobs = [Upstream(databricks_conn_id="eu", job_id=job_id) for job_id in (41, 42)]
+    JobCompletionSensor(task_id="wait", jobs=jobs, group_by="batch", since=3600, timeout=290, poke_interval=1)
+
 with DAG("stuck", schedule=None):
     jobs = [Upstream(databricks_conn_id="eu", job_id=job_id) for job_id in (31, 32)]
     JobCompletionSensor(task_id="wait", jobs=jobs, group_by="date", poke_interval=1, on_alert="pager.page")
@@ -210,3 +214,22 @@ def test_a_notifier_gets_its_connection_from_the_triggerer_and_the_wait_goes_on(
     job.complete()
     assert api.wait_for_run("alerting", run) == "success"
     assert [text.split(" for ")[0] for text in slack.texts] == ["alerting/wait: stuck"]
+
+
+def test_a_trigger_reads_a_wait_that_is_too_long_for_its_arguments(workspaces, api):
+    eu = workspaces[0]
+    first, second = eu.job(41), eu.job(42)
+    batches = [f"{number:0900}" for number in range(40)]
+    for batch in batches:
+        first.complete(end=timedelta(minutes=-20), parameters={"batch": batch})
+    api.unpause("long_wait")
+    run = api.trigger("long_wait")
+    api.wait_for_task("long_wait", run, "wait", "deferred")
+    enough = eu.requests.total("runs/list") + 20
+    api.wait_until(lambda: eu.requests.total("runs/list") >= enough, "the trigger to read")
+    second.complete(parameters={"batch": batches[7]})
+
+    assert api.wait_for_run("long_wait", run) == "success"
+    assert api.xcom("long_wait", run, "wait", "group") == batches[7]
+    assert len(str(api.xcom("long_wait", run, "wait", "xws_wait"))) > 30_000
+    assert api.task_log("long_wait", run, "wait").count("Pausing task as DEFERRED") == 1

@@ -202,16 +202,19 @@ def test_default_args_count_with_period(run_dag, company):
 
 
 def test_a_wait_that_is_too_long_for_a_triggers_arguments_goes_by_xcom(run_dag, company):
-    dag = closing(timeout=3600)
     run_dag(closing())
     days = [str(date(2026, 12, 1) - timedelta(back)) for back in range(400)]
     for day in days:
         company.sales.complete(parameters={"day": day})
     company.advance(3600)
     run_dag(closing())
-    result = run_dag(dag, on_defer=lambda _: company.rates.complete(parameters={"day": days[-1]}))
+    sizes = []
 
+    def finish(trigger):
+        sizes.append(len(json.dumps(trigger.serialize())))
+        company.rates.complete(parameters={"day": days[-1]})
+        company.advance(2)
+
+    result = run_dag(closing(timeout=3600), on_defer=finish)
     assert dates_launched(company) == [days[-1]]
-    assert (
-        len(json.dumps(result.triggers("wait")[0].serialize())) < 2000 < 30_000 < len(result.xcom("wait", "xws_wait"))
-    )
+    assert max(sizes) < 2000 < 30_000 < len(result.xcom("wait", "xws_wait"))

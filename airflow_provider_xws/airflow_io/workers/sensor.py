@@ -101,6 +101,10 @@ class SensorWorker:
         return False
 
     def take_event(self, event: Mapping[str, Any]) -> None:
+        if event.get("resume") == WAIT_XCOM:  # the trigger could not read it
+            ti = self._context["ti"]
+            wait = ti.xcom_pull(task_ids=ti.task_id, key=WAIT_XCOM, map_indexes=ti.map_index)
+            event = {**event, "resume": wait or codec.to_text(self._new_wait())}
         outcome = asyncio.run(resume(event, None if self._barrier.window else self._records()))
         if isinstance(outcome, Timeout):
             self._time_out(outcome)

@@ -10,7 +10,7 @@ A run that a period has fired with keeps its slot, so that it fires no other.
 from collections.abc import Sequence
 
 from airflow_provider_xws.core.calendar import ranges
-from airflow_provider_xws.core.calendar.periods import labelled, period_at
+from airflow_provider_xws.core.calendar.periods import Period, labelled, period_at
 from airflow_provider_xws.core.engine.periods import life, start
 from airflow_provider_xws.core.model.barrier import Target
 from airflow_provider_xws.core.model.cursor import Cursor, Edit, Lane, Outdated, Periods
@@ -81,14 +81,18 @@ def _cursor(edit: Edit, periods: Periods) -> Cursor:
 
 
 def _read_again(edit: Edit, origin: str) -> Lane:
-    """A lane that reads again what the old one holds. Only what ends after that one's place is new to it."""
-    lane = edit.old.lanes[origin]
-    held = [group.held[origin] for group in edit.old.groups.values() if origin in group.held]
-    held_slots = {label for label, group in edit.old.groups.items() if origin in group.held}
-    used = tuple(each for each in lane.seen if each.group is not None and each.group not in held_slots)
-    place_ms = max(lane.armed_ms, lane.floor_ms)
-    follow = {*lane.follow, *((run.job_id, run.run_id) for run in held)}
-    return Lane(place_ms, min([lane.floor_ms, *(run.end_ms for run in held)]), used, follow=tuple(sorted(follow)))
+    """A lane that reads again what the old one holds. What a period may have fired with is not new to it."""
+    lane, periods = edit.old.lanes[origin], edit.old.period_states
+    held = {label: group.held[origin] for label, group in edit.old.groups.items() if origin in group.held}
+    used = tuple(each for each in lane.seen if each.group is not None and each.group not in held)
+
+    def serves_a_firing(slot: Period) -> bool:
+        return any(start_ms < slot.end_ms and slot.start_ms < end_ms for start_ms, end_ms in periods.fired)
+
+    served_ms = (run.end_ms + 1 for label, run in held.items() if serves_a_firing(labelled(periods.zone, label)))
+    follow = {*lane.follow, *((run.job_id, run.run_id) for run in held.values())}
+    floor_ms = min([lane.floor_ms, *(run.end_ms for run in held.values())])
+    return Lane(max([lane.armed_ms, lane.floor_ms, *served_ms]), floor_ms, used, tuple(sorted(follow)))
 
 
 def _filed(zone: str, target: Target, lane: Lane, used: Sequence[Completion]) -> Lane:

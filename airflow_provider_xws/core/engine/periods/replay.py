@@ -19,7 +19,7 @@ from airflow_provider_xws.core.model.cursor import Cursor, Outdated, Periods
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.runs import Run
 from airflow_provider_xws.core.text import listed
-from airflow_provider_xws.core.times import span_text
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, span_text
 
 
 class PeriodReplay(NamedTuple):
@@ -113,7 +113,11 @@ def _with_reruns_noted(reading: Reading, periods: Periods, closing: Closing) -> 
 
 def _limits(reading: Reading, waiting: Sequence[Closing], fires: Closing | None) -> dict[tuple[int, str], Place]:
     """By position and slot, up to where completions cannot be reruns of a firing which is yet to come."""
-    limits: dict[tuple[int, str], Place] = {}
+    # A longer slot may also serve a period that is opened by a run which has not been read yet.
+    pairs = zip(reading.read_ms, reading.snapshots, strict=True)
+    all_read = start_of(min((ms for ms, snapshot in pairs if not snapshot.trouble), default=FAR_FUTURE_MS))
+    longer = [slot for slot in reading.table.slots() if is_coarser(slot.unit, reading.barrier.period_rules.unit)]
+    limits = {(position, slot.label): all_read for slot in longer for position in range(len(reading.snapshots))}
     for closing in waiting:
         limit = NEVER if closing.closed_ms else reading.sure_to_count(closing)
         for position, slot in closing.slots:
