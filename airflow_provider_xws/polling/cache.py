@@ -63,6 +63,7 @@ class JobCache:
 
         self._runs: dict[int, Run] = {}
         self._failures: dict[int, int] = {}  # by run id: when it was last seen not to have been repaired
+        self._repaired_id: int | None = None  # the last run that was seen to start again
         self._missed_id: int | None = None  # the last run that a listing should have had, and did not
         self._views: dict[str | None, tuple[tuple[Run, ...], tuple[Run, ...]]] = {}  # by task key
         self._needs: dict[Subscriber, Demand] = {}
@@ -166,10 +167,15 @@ class JobCache:
         """The failed runs that the last resync did not list, each with when it was last seen."""
         return [(self._runs[run_id], ms) for run_id, ms in self._failures.items() if ms < self.resynced_ms]
 
-    def polls_miss_last_failure(self) -> bool:
-        """Whether its last run failed, and so may be repaired at any time, and the last poll did not list that run."""
+    def unpolled_last_failure(self) -> tuple[Run, int] | None:
+        """Its last run, if that failed and the last poll did not list it, with when it was last seen."""
         ended, active = self._view(None)
-        return bool(ended) and not active and self._failures.get(ended[-1].run_id, FAR_FUTURE_MS) < self.polled_ms
+        seen_ms = self._failures.get(ended[-1].run_id) if ended and not active else None
+        return (ended[-1], seen_ms) if seen_ms is not None and seen_ms < self.polled_ms else None
+
+    @property
+    def is_being_repaired(self) -> bool:
+        return self._repaired_id in self.active_ids()
 
     def runs_lack_its_name(self) -> bool:
         """For a job that is given by name. A sweep would then not know the runs of its successor."""
@@ -217,6 +223,7 @@ class JobCache:
             else:
                 outdated = not known and self._was_pruned(run) and run.run_id not in self.followed_ids()
             if run != known and not outdated:
+                self._repaired_id = run.run_id if known and run.active and not known.active else self._repaired_id
                 self._runs[run.run_id] = run
                 changed = True
             if run.repairable and not outdated:

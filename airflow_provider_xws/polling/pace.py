@@ -12,7 +12,7 @@ from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, MINUTE, SECOND
 # Ticks fall on the workspace's clock, so that all workspaces are read together and confirm each other's ends.
 TICK_MS = 3 * SECOND
 # A run may have one check for each such span since the run before, so that they add little to a day's polls.
-SPAN_PER_CHECK_MS, FEWEST_CHECKS = 5 * MINUTE, 16
+SPAN_PER_CHECK_MS, FEWEST_CHECKS = 5 * MINUTE, 3
 TRIAL_MS = 5 * MINUTE
 OVERRUN_PER_TICK = 20  # a run that is two minutes over its time is checked every six seconds
 

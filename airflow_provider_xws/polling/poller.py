@@ -83,7 +83,7 @@ class Poller:
     def update(self, cache: JobCache, subscriber: Subscriber, demand: Demand) -> None:
         if not self._checks_active_runs:
             demand = demand._replace(pace=None)
-        elif demand.pace and len(self._caches) >= schedule.EVERY_TICK_JOBS:
+        elif demand.pace and (cache.is_being_repaired or len(self._caches) >= schedule.EVERY_TICK_JOBS):
             demand = demand._replace(pace=Pace())
         cache.update(subscriber, demand)
         self._urgent.pop(subscriber, None)

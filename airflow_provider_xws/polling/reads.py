@@ -44,11 +44,13 @@ async def read_job(client: JobsClient, cache: JobCache, *, resync: bool, sweep: 
     await client.identify()
     if cache.job and cache.warm and not resync:
         try:
-            return await _list_job(client, cache, cache.job, sweep, asked_at, resync=False)
+            await _list_job(client, cache, cache.job, sweep, asked_at, resync=False)
         except (NotFoundError, ForbiddenError, RefusedError):
             if isinstance(cache.source.job, int):  # a name may have passed to another job
                 raise
-    return await _list_job(client, cache, await look_up(client, cache), sweep, asked_at, resync=True)
+        else:
+            return
+    await _list_job(client, cache, await look_up(client, cache), sweep, asked_at, resync=True)
 
 
 async def _list_job(
@@ -107,7 +109,7 @@ async def recheck_failures(client: JobsClient, cache: JobCache, failure: Run) ->
     loop = asyncio.get_running_loop()
     asked_at, job, with_tasks = loop.time(), cache.job, cache.source.with_tasks
     page = await client.runs_before(failure.job_id, failure.start_ms + 1, with_tasks=with_tasks)
-    failed_ids = {run.run_id for run, _ in cache.old_failures()}
+    failed_ids = {run.run_id for run, _ in cache.old_failures()} | {failure.run_id}
     found = {run.run_id: run for run in page.runs if run.run_id in failed_ids}
     fetched, deleted = await _fetch(client, {failure.run_id} - found.keys(), with_tasks)
     if job and _is_still(cache, job):

@@ -163,6 +163,10 @@ def next_resync(caches: Iterable[JobCache], now: float, now_ms: float) -> Read |
                 for failure, seen_ms in () if cache.trouble else cache.old_failures():
                     period_ms = min((now_ms - failure.end_ms) / RECHECKS_PER_AGE, LONGEST_RECHECK_MS)
                     yield (now_ms - seen_ms) / max(period_ms, seconds * SECOND), cache, failure
+                if cache.is_lacked and not cache.trouble and (last := cache.unpolled_last_failure()):
+                    failure, seen_ms = last  # the likeliest of all to be repaired
+                    period_ms = min((now_ms - failure.end_ms) / RECHECKS_PER_AGE, ALL_ACTIVE_MS)
+                    yield (now_ms - seen_ms) / max(period_ms, cache.poke_seconds * SECOND), cache, failure
 
     periods, cache, failure = max(candidates(), key=lambda candidate: candidate[0], default=(0, None, None))
     if cache is None or periods < 1:
@@ -184,13 +188,13 @@ def _poll_seconds(cache: JobCache) -> float:
 
 
 def _needs_only_a_lookup(cache: JobCache) -> bool:
-    return cache.warm and not cache.trouble and cache.polls_cover_resync and not cache.polls_miss_last_failure()
+    return cache.warm and not cache.trouble and cache.polls_cover_resync
 
 
 def _resync_seconds(cache: JobCache) -> float:
     if not cache.is_lacked:
         return RESYNC_OTHERS_SECONDS
-    if cache.polls_miss_last_failure() or cache.runs_lack_its_name():  # a repair or a redeploy may come at any time
+    if cache.runs_lack_its_name():  # a redeploy may come at any time
         return cache.poke_seconds
     if _needs_only_a_lookup(cache) and cache.has_ended_runs:  # else a poll could not tell that they have gone
         return min(40 * cache.poke_seconds, LOOKUP_LACKING_SECONDS)

@@ -43,7 +43,7 @@ class Subscription:
         self._configured = self._barrier = barrier
         self._cursor: Cursor | None = None  # None while it reads the present
         self._reach_ms = FAR_FUTURE_MS  # runs that started later need not be listed yet
-        self._one_firing = False
+        self._is_brief = False
         self._fresh_from = NEVER  # on the loop's clock: older reads and connections will not do
         self._changed = asyncio.Event()
         self._entries: dict[int, _Entry] = {}  # by the position of the target
@@ -76,13 +76,16 @@ class Subscription:
         found = await asyncio.gather(*map(identify, conn_ids))
         return {conn_id: found_id for conn_id, found_id in zip(conn_ids, found, strict=True) if found_id}
 
-    def start(self, barrier: Barrier, cursor: Cursor | None, *, one_firing: bool = False) -> None:
+    def start(
+        self, barrier: Barrier, cursor: Cursor | None, *, one_firing: bool = False, is_brief: bool = False
+    ) -> None:
         """Goes on from this cursor. `barrier` is the one that it was made with, located or not.
 
-        With `one_firing`, a backlog is read only as far as it takes to find the next.
+        With `one_firing`, a backlog is read only as far as it takes to find the next. With `is_brief` too, that
+        firing's evaluation may leave out runs that have been read, and so is not fit for a report.
         """
         self._barrier, self._cursor = barrier, cursor
-        self._one_firing = one_firing
+        self._is_brief = one_firing and is_brief
         self._reach_ms = _first_reach_ms(cursor) if cursor and one_firing else FAR_FUTURE_MS
         for position, entry in list(self._entries.items()):
             self._subscribe(position, entry.poller)
@@ -120,7 +123,7 @@ class Subscription:
         With `advance=False` the cursor stays, and no fast checks are asked for.
         """
         assert self._cursor is not None, "start() comes first"
-        evaluate_read = self._shortest_evaluation if advance and self._one_firing else self._evaluation
+        evaluate_read = self._shortest_evaluation if advance and self._is_brief else self._evaluation
         evaluation = evaluate_read(self._cursor, await self._snapshots())
         while evaluation.is_cut_short:
             self._reach_further(self._cursor, evaluation.snapshots)

@@ -110,7 +110,8 @@ class Waiter:
         if progress := self.wait.progress:
             barrier = current.located(self.barrier, progress.arming)
             needs_present = barrier.wants_newest or bool(self.alerter and barrier.periods)
-            self.subscription.start(barrier, progress.cursor, one_firing=not needs_present)
+            is_watcher = not self._may_fail  # it reports from an evaluation of its own
+            self.subscription.start(barrier, progress.cursor, one_firing=not needs_present, is_brief=is_watcher)
 
     async def with_results(self, progress: Progress, *, at_all: bool = False) -> Progress:
         return await self.follower.follow(progress, at_all=at_all) if self.follower else progress

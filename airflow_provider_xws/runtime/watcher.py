@@ -31,7 +31,7 @@ FIRST_REPEAT_SECONDS, LAST_REPEAT_SECONDS = 10, 60
 READS_PER_EVENT = 4
 READS_PER_SECOND = 5  # by all that are announcing a firing: Airflow serves a triggerer 20 to 40 calls a second
 CLAIM_MS = 5 * SECOND  # what even a small Airflow needs for each DAG run in a wave
-LONG_BACKLOG = 10  # a report goes through all of it, and so is not made for each firing
+LONG_BACKLOG = 3  # a report goes through all of it, and so is not made for each firing
 # Long enough for Airflow to stop a watcher whose asset has been given other jobs.
 HANDOVER_SECONDS = 120
 

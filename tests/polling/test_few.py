@@ -70,3 +70,20 @@ def test_a_job_that_is_made_again_is_found_at_the_next_poll(job_count, lists_emp
         assert await fired - run.end_ms / SECOND <= 32
 
     night.world.run(scenario())
+
+
+def test_jobs_whose_last_run_failed_behind_the_latest_page_cost_little_and_a_short_repair_is_found():
+    night = rush.Night()
+    jobs = [night.job(code=rush.FAILURE) for _ in range(3)]
+    night.job(30, 10)
+    failure = max(jobs[0].runs, key=lambda run: run.end_ms)
+
+    async def scenario():
+        fired = asyncio.create_task(night.fire(jobs, require="any"))
+        await asyncio.sleep(3 * 3600)
+        assert night.requests <= 0.6 * 3 * 3 * 120
+        failure.repair()
+        failure.finish(at=timedelta(seconds=5))
+        assert await fired - failure.end_ms / SECOND <= 335
+
+    night.world.run(scenario())
