@@ -107,6 +107,7 @@ class Course:
     """One period, from the arming through each of its firings."""
 
     def __init__(self, oracle, period):
+        self._unneeded_ms = {}  # by slot
         self._oracle, self._trace, self.period = oracle, oracle.trace, period
         self.turn = 0
         self.held = None  # once it has fired: the end time and run id, or None, by job id and slot
@@ -125,6 +126,8 @@ class Course:
         given = list(claim.runs)
         found = [closed for runs, closed in self.outcomes(claim) if runs == given]
         ends = {run.run_id: (run.end_ms, run.run_id) for run in self._trace.runs}
+        if self.held is not None:  # it has passed over their runs while they were not needed
+            self._unneeded_ms |= {key: claim.at_ms for key in claim.missing if key not in self.held}
         self.held = dict.fromkeys(claim.missing) | {(job_id, slot): ends[run_id] for job_id, slot, run_id in given}
         self.turn, self._fired_ms, self._fired_under = self.turn + 1, claim.at_ms, claim.arguments
         return Closed(min(c.earliest_ms for c in found), max(c.latest_ms for c in found)) if found else None
@@ -355,6 +358,7 @@ class Course:
         ):  # another period may have taken a newer one
             ends += [end[::2] for end in slot.ends if end > cut and end[2] == taken]
         is_free = self.held is not None and self._needs_changed([slot])
+        is_free = is_free or bool(ends and ends[-1][0] < self._unneeded_ms.get(slot.key, 0))
         was_awaited = claim.arming == self._trace.armings[0] and self._oracle.is_recent(self.period)
         # Runs from before the arming need not have been read, or may have been read only after the firing.
         if ends and self.held is not None and (not was_awaited or self._was_waived([slot])):
