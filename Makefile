@@ -41,8 +41,8 @@ minilake-test: $(VENV)/installed
 	$(BIN)/uv pip install --quiet --python .venv-minilake/bin/python --constraint constraints/minilake.txt minilake
 	MINILAKE_PYTHON=.venv-minilake/bin/python $(BIN)/pytest tests/minilake
 
-# About an hour and a half, on a machine that does nothing else. ONLY="quiet imports" picks scenarios.
-bench: $(VENV)/installed
+# About two hours, on a machine that does nothing else. ONLY="quiet imports" picks scenarios.
+bench: $(VENV)/playwright-installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(VENV)/installed

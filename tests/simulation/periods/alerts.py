@@ -233,6 +233,9 @@ class AlertOracle:
         lasting = (ring for ring in trace.rings if not trace.was_visited(ring[0]))
         for firing_id, rings in groupby(lasting, key=lambda ring: ring[1]):
             moments = [ms for ms, _ in rings]
+            for earlier_ms, later_ms in pairwise(moments):  # one edit may take a firing back, and another return it
+                if sum(earlier_ms < edit.at_ms < later_ms for edit in trace.edits) > 1:
+                    moments = [ms for ms in moments if ms >= later_ms]
             by_ms = self._blocked_by_ms(moments[0])
             told = (each.at_ms for each in trace.alerts if each.kind == "blocked")
             first_ms = next(ms for ms, other in trace.rings if other == firing_id)
