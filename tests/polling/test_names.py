@@ -16,7 +16,7 @@ def test_a_job_made_again_is_found_within_two_polls_however_many_are_due_for_a_r
 
 
 def test_resyncs_find_a_job_made_again_if_its_runs_have_no_name():
-    assert rush.remade_among(20, Quirks(runs_have_no_name=True)) <= 300
+    assert rush.remade_among(20, Quirks(runs_have_no_name=True)) <= 60
 
 
 @pytest.fixture
