@@ -22,6 +22,7 @@ from airflow_provider_xws.core.model.errors import StateError, XwsError
 from airflow_provider_xws.core.view.status import STATUSES
 from airflow_provider_xws.ui import errors, stepping_in
 from airflow_provider_xws.ui.access import Chosen, may_order, visible
+from airflow_provider_xws.ui.api import api
 from airflow_provider_xws.ui.clock import Clock, zone_of
 from airflow_provider_xws.ui.logins import timeline_pollers
 from airflow_provider_xws.ui.rendering import render
@@ -33,6 +34,7 @@ PAGE_SIZE = 50
 
 app = FastAPI(dependencies=[Depends(get_user)], exception_handlers=errors.HANDLERS, openapi_url=None)
 app.include_router(stepping_in.router)
+app.mount("/api", api)
 
 
 @app.get("/")
