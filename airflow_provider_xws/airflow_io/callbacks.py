@@ -37,12 +37,13 @@ def asset_channel(on_alert: Mapping[str, Any] | None, name: str, dag_id: str | N
 
 
 def task_channel(on_alert: Mapping[str, Any] | None, ti: Any, *, on_triggerer: bool) -> Channel | None:
+    return channel_of(on_alert, barrier_name(ti), ti and ti.dag_id, on_triggerer=on_triggerer) if on_alert else None
+
+
+def barrier_name(ti: Any) -> str:
     """A trigger that is run by hand has no task instance."""
-    if on_alert is None:
-        return None
     index = "" if ti is None or ti.map_index in (None, -1) else f"[{ti.map_index}]"
-    name = f"{ti.dag_id}/{ti.task_id}{index}" if ti else "JobCompletionTrigger"
-    return channel_of(on_alert, name, ti and ti.dag_id, on_triggerer=on_triggerer)
+    return f"{ti.dag_id}/{ti.task_id}{index}" if ti else "JobCompletionTrigger"
 
 
 def channel_of(on_alert: Mapping[str, Any], name: str, dag_id: str | None, *, on_triggerer: bool) -> Channel:

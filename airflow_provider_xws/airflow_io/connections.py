@@ -8,12 +8,12 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from airflow_provider_xws.airflow_io.compat import AirflowNotFoundException, BaseHook, conf, from_trigger, stats
+from airflow_provider_xws.airflow_io.compat import AirflowNotFoundException, BaseHook, conf, from_trigger
+from airflow_provider_xws.airflow_io.meter import TriggererMeter, WorkerMeter
 from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
@@ -34,14 +34,14 @@ def shared_pollers() -> Pollers:
     """The pollers of all triggers on this event loop."""
     loop = asyncio.get_running_loop()
     if (pollers := _shared.get(loop)) is None:
-        pollers = _shared[loop] = Pollers(_connect_from_trigger, settings(), meter=_Meter())
+        pollers = _shared[loop] = Pollers(_connect_from_trigger, settings(), meter=TriggererMeter())
     return pollers
 
 
 def worker_pollers(vet: Vet | None = None) -> Pollers:
     """The pollers for one check. A sweep would not pay for itself in one."""
     connect = partial(_connect_from_worker, vet=vet)
-    return Pollers(connect, settings().model_copy(update={"sweep": "never"}), meter=_WorkerMeter())
+    return Pollers(connect, settings().model_copy(update={"sweep": "never"}), meter=WorkerMeter())
 
 
 @contextmanager
@@ -62,22 +62,6 @@ def settings() -> Settings:
         return parse(Settings, given)
     except ArgumentError as error:
         raise ArgumentError(f"In the [xws] section of Airflow's configuration, {error}") from None
-
-
-class _Meter:
-    def count(self, name: str) -> None:
-        stats.incr(f"xws.{name}")
-
-    def gauge(self, name: str, value: float) -> None:
-        stats.gauge(f"xws.{name}", value)
-
-    def timing(self, name: str, milliseconds: float) -> None:
-        stats.timing(f"xws.{name}", timedelta(milliseconds=milliseconds))
-
-
-class _WorkerMeter(_Meter):
-    def gauge(self, name: str, value: float) -> None:
-        """Gauges describe the triggerer, and a worker's would overwrite them."""
 
 
 async def run_now(conn_id: str, request: Mapping[str, Any]) -> int:

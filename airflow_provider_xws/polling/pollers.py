@@ -13,6 +13,7 @@ from airflow_provider_xws.jobs_api.client import JobsClient
 from airflow_provider_xws.jobs_api.errors import ApiError
 from airflow_provider_xws.jobs_api.requester import Pacer, Requester
 from airflow_provider_xws.jobs_api.transport import Connect, Transport
+from airflow_provider_xws.polling.gauges import BarrierGauges
 from airflow_provider_xws.polling.poller import Poller
 from airflow_provider_xws.polling.settings import Meter, NoMeter, Settings
 from airflow_provider_xws.polling.tasks import start_supervised
@@ -41,6 +42,7 @@ class Pollers:
     ) -> None:
         self.settings = settings or Settings()
         self.meter = meter or NoMeter()
+        self.gauges = BarrierGauges(self.meter)
         self._clock = clock
         self._connect = connect
         self._barriers: Counter[str] = Counter(waiting=0, stuck=0)
@@ -124,6 +126,7 @@ class Pollers:
         self.meter.gauge("read_age_seconds", max(ages, default=0))
         for name, count in self._barriers.items():
             self.meter.gauge(f"barriers_{name}", count)
+        self.gauges.send(self.now_ms())
 
 
 async def _close(poller: Poller, transport: Transport) -> None:

@@ -26,6 +26,8 @@ class Meter(Protocol):
 
     def gauge(self, name: str, value: float) -> None: ...
 
+    def barrier_gauge(self, name: str, value: float, barrier: str) -> None: ...
+
     def timing(self, name: str, milliseconds: float) -> None: ...
 
 
@@ -34,6 +36,9 @@ class NoMeter:
         pass
 
     def gauge(self, name: str, value: float) -> None:
+        pass
+
+    def barrier_gauge(self, name: str, value: float, barrier: str) -> None:
         pass
 
     def timing(self, name: str, milliseconds: float) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, Self
 
+from airflow_provider_xws.core.alerts.standing import Standing, standing_of
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.explain.report import report_digest, report_of
 from airflow_provider_xws.core.model.report import Report
@@ -31,24 +32,28 @@ class Log(Protocol):
 class Reporter:
     """A trigger enters it, and so counts as a waiting barrier. A worker only calls `tell`."""
 
-    def __init__(self, pollers: Pollers, log: Log, publish: Publish | None = None) -> None:
+    def __init__(self, pollers: Pollers, log: Log, publish: Publish | None = None, name: str = "") -> None:
         self.log = log
+        self._name = name  # the barrier's, for its gauges
         self._pollers = pollers
         self._publish = publish
         self._log_throttle, self._write_throttle = throttles_of(pollers)
         self._published = ""  # what the last published report was about
         self._published_ms = 0
         self._stuck = False
+        self._standing = Standing()
         self._alert_failure = ""
         self._fault = ""
 
     async def __aenter__(self) -> Self:
         self._pollers.count_barriers("waiting", +1)
+        self._pollers.gauges.add(self, self._name, lambda now_ms: self._standing.counts(now_ms))
         self._log_throttle.give_way()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._pollers.count_barriers("waiting", -1)
+        self._pollers.gauges.remove(self)
         self._count_stuck(False)
         self._log_throttle.drop(self)
         self._log_throttle.give_way()
@@ -60,7 +65,7 @@ class Reporter:
 
     def tell(self, evaluation: Evaluation, wait: Wait) -> Wait:
         """Returns the wait with what has been told, so that the next reporter repeats nothing."""
-        verdict = evaluation.verdict
+        verdict, self._standing = evaluation.verdict, standing_of(evaluation, wait)
         for notice in verdict.notices:
             self.log.warning("%s", notice)
         if verdict.firing:
@@ -92,8 +97,9 @@ class Reporter:
         )
         return replace(wait, told=news)
 
-    def tell_unclaimed(self, evaluation: Evaluation, fired: Fired, ringing_since_ms: int) -> None:
+    def tell_unclaimed(self, evaluation: Evaluation, wait: Wait, fired: Fired, ringing_since_ms: int) -> None:
         """The evaluation is of what comes after the firing."""
+        self._standing = standing_of(evaluation, wait, fired.firing)
         closed_ms = fired.firing.closed_ms
         stuck_ms = waiting.unclaimed_stuck_ms(fired.firing, ringing_since_ms, evaluation.stuck_after_ms)
 

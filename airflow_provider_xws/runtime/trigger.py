@@ -40,17 +40,19 @@ async def trigger_event(
     records: BarrierRecords | None = None,
     inbox: Inbox | None = None,
     channel: Channel | None = None,
+    name: str = "",
 ) -> dict[str, Any]:
     """The event has the wait under "resume". Its status is "pending" if a worker has to look.
 
     With `handed_over`, no worker has checked. The caches may then be older than the task.
+    `name` tags the gauges of a barrier that has no `records`.
     """
     began_ms = pollers.now_ms()
     if wait.progress is None:  # or it would hand the task straight back to a worker that cannot reach a workspace
         await asyncio.sleep(min(barrier.poke_seconds, UNARMED_PAUSE_SECONDS))
     if handed_over:
         wait = waiting.taken_over(wait, began_ms)
-    reporter = Reporter(pollers, log, publish)
+    reporter = Reporter(pollers, log, publish, records.name if records else name)
     alerter = channel and Alerter(pollers, channel, log, wait.alerts, on_triggerer=True)
     async with (
         Waiter(pollers, barrier, wait, reporter, alerter, records=records) as waiter,

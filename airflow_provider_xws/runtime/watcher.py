@@ -45,7 +45,7 @@ async def watch(
     channel: Channel | None = None,
 ) -> AsyncGenerator[dict[str, Any], None]:
     """The events, for ever. Errors are reported, and then it tries again."""
-    reporter = Reporter(pollers, log, partial(records.write, REPORT))
+    reporter = Reporter(pollers, log, partial(records.write, REPORT), records.name)
     alerter = channel and Alerter(pollers, channel, log, None, on_triggerer=True)
     waiter = Waiter(
         pollers, barrier, Wait(started_ms=pollers.now_ms()), reporter, alerter, records=records, may_fail=False
@@ -196,7 +196,7 @@ async def _announce(
                 if waiter.alerter or found.backlog < LONG_BACKLOG or not waiter.reporter.has_just_reported:
                     evaluation = await waiter.subscription.evaluate(advance=False)
                     waiter.alert(evaluation, fired)
-                    waiter.reporter.tell_unclaimed(evaluation, fired, began_ms)
+                    waiter.reporter.tell_unclaimed(evaluation, waiter.wait, fired, began_ms)
                 await asyncio.sleep(max(seconds / READS_PER_EVENT, len(queue.announcing) / READS_PER_SECOND))
                 if await records.has_moved_from(found):
                     queue.moved_ms = pollers.now_ms()

@@ -2,5 +2,6 @@
 
 deadlines  which periods are late, or at risk
 owed       what is new since the last alerts
+standing   how many periods are late, overdue or failed
 words      an alert as a person reads it
 """

@@ -114,7 +114,7 @@ class _Decision:
     def __init__(self, record: Alerts, situation: Situation, words: Words) -> None:
         self.record = record
         self._situation, self._words = situation, words
-        self._evaluation = evaluation = _as_if_armed(situation)
+        self._evaluation = evaluation = as_if_armed(situation.evaluation, situation.wait)
         self._barrier, self._now_ms = evaluation.barrier, evaluation.at_ms
         # Nobody is to be paged for a backfill, so a window's deadlines count from the start of its wait.
         self._armed_ms = situation.wait.started_ms if self._barrier.window else evaluation.verdict.cursor.armed_ms
@@ -376,13 +376,13 @@ class _Decision:
         self.record = replace(self.record, periods={**self.record.periods, key: told})
 
 
-def _as_if_armed(situation: Situation) -> Evaluation:
+def as_if_armed(evaluation: Evaluation, wait: Wait) -> Evaluation:
     """A barrier that a down workspace keeps from arming will arm as of its first try, and has deadlines from then."""
-    evaluation, barrier = situation.evaluation, situation.evaluation.barrier
-    if situation.wait.progress or not (barrier.periods and evaluation.troubles):
+    barrier = evaluation.barrier
+    if wait.progress or not (barrier.periods and evaluation.troubles):
         return evaluation
-    cursor = cursor_from(barrier, [situation.wait.started_ms] * len(barrier.targets))
-    cursor = start.first_armed(barrier, cursor, situation.wait.earlier)
+    cursor = cursor_from(barrier, [wait.started_ms] * len(barrier.targets))
+    cursor = start.first_armed(barrier, cursor, wait.earlier)
     verdict = evaluate(barrier, cursor, evaluation.snapshots, evaluation.at_ms)
     periods = verdict.cursor.periods and verdict.cursor.periods._replace(outdated={})
     return evaluation._replace(verdict=verdict._replace(firing=None, cursor=verdict.cursor._replace(periods=periods)))
