@@ -33,6 +33,6 @@ def test_each_stage_closes_with_its_own_jobs(run_dag, company, xws, tmp_path, mo
 
     run_dag(load_dags(tmp_path / f"{name}.py")["daily_close"], on_defer=finish)
     assert [run.parameters["day"] for run in company.close.launched] == [yesterday]
-    checked = xws("check", tmp_path / f"{name}.py")
+    checked = xws("check", tmp_path / f"{name}.py", "--all")
     assert checked.code == 0, checked.out
     assert f"{stage}_rates" in checked.out

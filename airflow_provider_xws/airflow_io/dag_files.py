@@ -1,10 +1,12 @@
 """DAG files, found and parsed as Airflow does it, outside any DAG run. What this imports is in every Airflow."""
 
+import json
 import logging
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from airflow import settings
 from airflow.models import DagBag, DagModel, Variable
@@ -13,9 +15,23 @@ from jinja2 import TemplateError
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
+from airflow_provider_xws.airflow_io.schedules import _assets
+from airflow_provider_xws.airflow_io.sources import argument_of
+from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template
 from airflow_provider_xws.core.model.errors import AccessError, ArgumentError
 from airflow_provider_xws.core.text import nearest, one_line
+
+
+class AssetUse(NamedTuple):
+    """A DAG's mention of an asset."""
+
+    name: str
+    dag_id: str
+    file: str
+    role: Literal["schedule", "claim", "other"]
+    barrier: str | None  # its watcher's arguments. None for a plain asset, or a reference by name
+    is_plain: bool  # it has a URI, and no barrier's
 
 
 class _QuietBag(DagBag):
@@ -54,25 +70,43 @@ def dags_in(path: Path) -> list[Any]:
     return dags
 
 
-def rendered(task: Any, value: Any) -> Any:
+def asset_uses(dag: Any, file: str, claimed: list[Any]) -> Iterator[AssetUse]:
+    """`claimed` are the assets of its claims."""
+    ends = (argument_of(task, end) for task in dag.tasks for end in ("inlets", "outlets"))
+    roles: dict[Literal["schedule", "claim", "other"], list[Any]] = {
+        "schedule": [asset for asset, _ in _assets(dag)],
+        "claim": claimed,
+        "other": [asset for assets in ends if isinstance(assets, list) for asset in assets],
+    }
+    for role, assets in roles.items():
+        for asset in assets:
+            uri = getattr(asset, "uri", None)
+            if name := getattr(asset, "name", None):
+                triggers = (watcher.trigger for watcher in getattr(asset, "watchers", ()))
+                barrier = next((each.barrier for each in triggers if hasattr(each, "barrier")), None)
+                is_plain = isinstance(uri, str) and not uri.startswith(BARRIER_URI)
+                yield AssetUse(name, dag.dag_id, file, role, barrier, is_plain)
+
+
+def rendered(task: Any, value: Any, *, is_offline: bool) -> Any:
     """With what templates can see outside a DAG run: Variables, and the defaults of params."""
     if isinstance(value, Mapping):
-        return {key: rendered(task, item) for key, item in value.items()}
+        return {key: rendered(task, item, is_offline=is_offline) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [rendered(task, item) for item in value]
+        return [rendered(task, item, is_offline=is_offline) for item in value]
     if not isinstance(value, str):
         if has_template(value):
             raise TemplateError("it is another task's result")
         if callable(value):
             raise TemplateError("it is a function")
         return value
-    context = {"params": task.params.dump(), "var": {"value": _Variables(False), "json": _Variables(True)}}
-    return task.dag.get_template_env().from_string(value).render(context)
+    variables = {kind: _Variables(as_json=kind == "json", is_offline=is_offline) for kind in ("value", "json")}
+    return task.dag.get_template_env().from_string(value).render({"params": task.params.dump(), "var": variables})
 
 
 class _Variables:
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+    def __init__(self, *, as_json: bool, is_offline: bool) -> None:
+        self._as_json, self._is_offline = as_json, is_offline
 
     def __getitem__(self, key: str) -> Any:
         if (value := self.get(key)) is None:
@@ -80,5 +114,15 @@ class _Variables:
         return value
 
     def get(self, key: str, default: Any = None) -> Any:
-        value = Variable.get(key, None, deserialize_json=self._as_json)
+        try:
+            value = self._from_environment(key) if self._is_offline else Variable.get(key, None, self._as_json)
+        except json.JSONDecodeError:
+            raise ArgumentError(f"The Variable {key!r} is not JSON. Correct it, or read it with var.value.") from None
         return default if value is None else value
+
+    def _from_environment(self, key: str) -> Any:
+        """Airflow may have the Variable, so a template's default cannot stand in for it."""
+        name = f"AIRFLOW_VAR_{key.upper()}"
+        if name not in os.environ:
+            raise TemplateError(f"with --offline, it needs {name} in the environment")
+        return json.loads(os.environ[name]) if self._as_json else os.environ[name]

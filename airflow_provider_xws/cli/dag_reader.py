@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,17 @@ from jinja2 import TemplateError
 
 from airflow_provider_xws.airflow_io.compat import DAG
 from airflow_provider_xws.airflow_io.cron import cron_of
-from airflow_provider_xws.airflow_io.dag_files import dags_in, file_of, rendered
+from airflow_provider_xws.airflow_io.dag_files import asset_uses, dags_in, file_of, rendered
 from airflow_provider_xws.airflow_io.dag_folders import dag_files_in
 from airflow_provider_xws.airflow_io.database.tables import database, scheduling_assets
-from airflow_provider_xws.airflow_io.sources import date_names, given_arguments, group_terms, size_doubts, source_of
+from airflow_provider_xws.airflow_io.sources import (
+    can_do_without_firing,
+    date_names,
+    given_arguments,
+    group_terms,
+    size_doubts,
+    source_of,
+)
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template
 from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Schedule, Subjects
@@ -31,32 +39,44 @@ from airflow_provider_xws.sensors import JobCompletionSensor
 
 _OURS = (JobCompletionSensor, ClaimCompletionsOperator, LaunchJobOperator)
 
+Render = Callable[[Any], Any]
 
-def read_dags(source: str) -> Subjects:
-    """A bare word is a DAG or a barrier before it is a folder."""
+
+def read_dags(source: str, *, is_offline: bool = False) -> Subjects:
+    """A bare word is a DAG or a barrier before it is a folder. Only Airflow's database knows those."""
     path, is_bare = Path(source), Path(source).name == source
-    if source.endswith((".py", ".zip")) or (not is_bare and os.path.isfile(path)):  # noqa: PTH113  Path's can raise
-        subjects = _subjects_in(dags_in(path))
-    elif not os.path.isdir(path):  # noqa: PTH112
+    is_file, is_folder = os.path.isfile(path), os.path.isdir(path)  # noqa: PTH112, PTH113  Path's can raise
+    if source.endswith((".py", ".zip")) or (is_file and not is_bare):
+        subjects = replace(_subjects_in(_dags_of(path), is_offline=is_offline), whole_files=[path])
+    elif is_folder and (is_offline or not is_bare):
+        subjects = _in_folder(path, is_offline=is_offline)
+    elif is_offline:
+        raise ArgumentError(f"{source}: there is no such folder or DAG file. --offline takes a path, and no name.")
+    elif not is_folder:
         subjects = _by_name(source.strip())
     else:
         try:
-            subjects = _by_name(source) if is_bare else _in_folder(path)
+            subjects = _by_name(source)
         except XwsError:
-            subjects = _in_folder(path)
-    if subjects == Subjects():
+            subjects = _in_folder(path, is_offline=False)
+    if not (subjects.names or subjects.unloaded or any(use.barrier for use in subjects.assets)):
         raise ArgumentError(f"{source} has no JobCompletionSensor, ClaimCompletionsOperator or LaunchJobOperator.")
     return subjects
 
 
-def _in_folder(folder: Path) -> Subjects:
-    dags, unloaded = [], {}
-    for path in dag_files_in(folder):
+def _dags_of(path: Path, only: str | None = None) -> list[tuple[str, DAG]]:
+    """Each with its file."""
+    return [(str(path), dag) for dag in dags_in(path) if only in (None, dag.dag_id)]
+
+
+def _in_folder(folder: Path, *, is_offline: bool) -> Subjects:
+    dags, unloaded, paths = [], {}, dag_files_in(folder)
+    for path in paths:
         try:
-            dags += dags_in(path)
+            dags += _dags_of(path)
         except ArgumentError as error:
             unloaded[str(path)] = str(error)
-    return replace(_subjects_in(dags), unloaded=unloaded)
+    return replace(_subjects_in(dags, is_offline=is_offline), unloaded=unloaded, whole_files=paths)
 
 
 def _by_name(text: str) -> Subjects:
@@ -69,7 +89,7 @@ def _by_name(text: str) -> Subjects:
         raise
     except ArgumentError as unknown:
         return _barrier(text, str(unknown))
-    return _subjects_in(dag for dag in dags_in(path) if dag.dag_id == text)
+    return _subjects_in(_dags_of(path, text))
 
 
 def _barrier(text: str, otherwise: str) -> Subjects:
@@ -83,7 +103,7 @@ def _barrier(text: str, otherwise: str) -> Subjects:
             path = file_of(dag_id)
         except ArgumentError:
             continue
-        subjects = _subjects_in(dag for dag in dags_in(path) if dag.dag_id == dag_id)
+        subjects = _subjects_in(_dags_of(path, dag_id))
         if named := [name for name in subjects.names if name.is_spelled(text)]:
             return subjects.only(named)
         known += map(str, subjects.names)
@@ -91,25 +111,52 @@ def _barrier(text: str, otherwise: str) -> Subjects:
     raise ArgumentError(f"There is no barrier, file or folder {text!r}.{hint} {otherwise}")
 
 
-def _subjects_in(dags: Iterable[DAG]) -> Subjects:
+def _subjects_in(dags: Iterable[tuple[str, DAG]], *, is_offline: bool = False) -> Subjects:
     subjects = Subjects()
-    for task in (task for dag in dags for task in dag.tasks):
-        name = Name(task.dag_id, task.task_id)
-        try:
-            if isinstance(task, JobCompletionSensor):
-                subjects.waiters.append(_sensor(name, task))
-            elif isinstance(task, ClaimCompletionsOperator):
-                subjects.waiters.append(BarrierTask(name._replace(asset=task.asset.name), task.known_arguments()))
-            elif isinstance(task, LaunchJobOperator):
-                subjects.launchers.append(_launch(name, task))
-            elif isinstance(kind := getattr(task, "operator_class", None), type) and issubclass(kind, _OURS):
-                subjects.unread[name] = "it is mapped, so only a DAG run knows its arguments."
-        except TemplateError as error:
-            subjects.unread[name] = f"only a DAG run can render its template ({one_line(str(error))})."
+    for file, dag in dags:
+        subjects.files.setdefault(dag.dag_id, []).append(file)
+        claimed = [task.asset for task in dag.tasks if isinstance(task, ClaimCompletionsOperator)]
+        subjects.assets.extend(asset_uses(dag, file, claimed))
+        for task in dag.tasks:
+            _add_task(subjects, task, partial(rendered, task, is_offline=is_offline))
     return subjects
 
 
-def _sensor(name: Name, task: JobCompletionSensor) -> BarrierTask:
+def _add_task(subjects: Subjects, task: Any, render: Render) -> None:
+    name = Name(task.dag_id, task.task_id)
+    try:
+        if isinstance(task, JobCompletionSensor):
+            subjects.waiters.append(_sensor(name, task, render))
+        elif isinstance(task, ClaimCompletionsOperator):
+            subjects.waiters.append(BarrierTask(name._replace(asset=task.asset.name), task.known_arguments()))
+        elif isinstance(task, LaunchJobOperator):
+            if fault := _fault_upstream(task):
+                subjects.faults[name] = fault
+            subjects.launchers.append(_launch(name, task, render))
+        elif isinstance(kind := getattr(task, "operator_class", None), type) and issubclass(kind, _OURS):
+            subjects.unread[name] = "it is mapped, so only a DAG run knows its arguments."
+    except TemplateError as error:
+        subjects.unread[name] = f"only a DAG run can render its template ({one_line(str(error))})."
+    except ArgumentError as error:
+        subjects.unread[name] = subjects.faults[name] = str(error)
+
+
+def _fault_upstream(task: LaunchJobOperator) -> str:
+    """Why the tasks before a launch cannot give it what it needs."""
+    sends_firing = task.parameter_name or task.period_parameter
+    try:
+        source = source_of(task, is_optional=not sends_firing and can_do_without_firing(task))
+    except ArgumentError as error:
+        return str(error)
+    if not task.period_parameter or has_template(task.period_parameter):
+        return ""
+    is_ours = isinstance(source, JobCompletionSensor | ClaimCompletionsOperator)  # any other task may push a period
+    if source is None or (is_ours and given_arguments(source).get("period") is None):
+        return "period_parameter needs a sensor or a claim with `period` upstream. Add one, or drop period_parameter."
+    return ""
+
+
+def _sensor(name: Name, task: JobCompletionSensor, render: Render) -> BarrierTask:
     given = task.given_arguments()
     caveats = []
     # These vary from one DAG run to the next, and the jobs can be checked without them.
@@ -129,7 +176,7 @@ def _sensor(name: Name, task: JobCompletionSensor) -> BarrierTask:
     if task.for_date is not None:
         caveats.append("for_date is left out, so it is as if each period had had a DAG run.")
     on_alert = given.pop("on_alert")  # its templates are for the notifier
-    arguments = parse(BarrierArguments, rendered(task, given) | {"on_alert": on_alert})
+    arguments = parse(BarrierArguments, render(given) | {"on_alert": on_alert})
     templated = [[*_keys(shared), *_keys(each)] for each in own or [None] * len(arguments.jobs)]
     return BarrierTask(name, arguments, schedule, caveats, templated if is_templated else (), task.since is not None)
 
@@ -158,14 +205,14 @@ def _schedule(task: JobCompletionSensor) -> Schedule | None:
     return Schedule(cron, parse(WindowArguments, times), timedelta(seconds=task.timeout), task.tells_runs_apart)
 
 
-def _launch(name: Name, task: LaunchJobOperator) -> LaunchTask:
-    named = rendered(task, {"job_id": task.job_id, "job_name": task.job_name})
+def _launch(name: Name, task: LaunchJobOperator, render: Render) -> LaunchTask:
+    named = render({"job_id": task.job_id, "job_name": task.job_name})
     if not any(named.values()):  # then `json` names the job, once it is rendered
-        named = {key: value for key, value in fields_in(rendered(task, task.json)).items() if key in named}
+        named = {key: value for key, value in fields_in(render(task.json)).items() if key in named}
     job = parse(JobArguments, named).job
     upstream = [f"{task.dag_id}.{task_id}" for task_id in task.get_flat_relative_ids(upstream=True)]
-    conn_id, dates = rendered(task, task.databricks_conn_id).strip(), _date_terms(task)
-    own = _own_parameters(task) if dates and not dates.period_parameter else ()
+    conn_id, dates = render(task.databricks_conn_id).strip(), _date_terms(task)
+    own = _own_parameters(task, render) if dates and not dates.period_parameter else ()
     return LaunchTask(name, conn_id, job, upstream, [*size_doubts(task)], dates, own)
 
 
@@ -183,14 +230,14 @@ def _date_terms(task: LaunchJobOperator) -> DateTerms | None:
     return DateTerms(None, date_names(source))
 
 
-def _own_parameters(task: LaunchJobOperator) -> list[str] | None:
+def _own_parameters(task: LaunchJobOperator, render: Render) -> list[str] | None:
     """Only their names matter, so a dict's values may hold any template."""
     try:
         given: object = task.job_parameters
         if given is None:
-            fields = task.json if isinstance(task.json, Mapping) else fields_in(rendered(task, task.json))
+            fields = task.json if isinstance(task.json, Mapping) else fields_in(render(task.json))
             given = fields.get("job_parameters")
-        names = _keys(given if isinstance(given, Mapping) else fields_in(rendered(task, given)))
+        names = _keys(given if isinstance(given, Mapping) else fields_in(render(given)))
     except TemplateError:
         return None
     # A DAG that is run for one date takes it from its conf, under the name of a param.

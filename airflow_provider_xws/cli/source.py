@@ -15,7 +15,7 @@ from airflow_provider_xws.core.model.errors import ArgumentError
 SOURCE_HELP = "a barrier's name, a DAG's id, a DAG file or a folder of them, a bundle's YAML or a job's JSON"
 
 
-def subjects_of(arguments: argparse.Namespace) -> Subjects:
+def subjects_of(arguments: argparse.Namespace, *, is_offline: bool = False) -> Subjects:
     path = Path(arguments.source)
     if path.suffix.lower() in SUFFIXES or (has_native_options(arguments) and path.is_dir()):
         return _from_translations(translate(path, choices_from(arguments)))
@@ -25,7 +25,7 @@ def subjects_of(arguments: argparse.Namespace) -> Subjects:
         )
     from airflow_provider_xws.cli.dag_reader import read_dags
 
-    return read_dags(arguments.source)
+    return read_dags(arguments.source, is_offline=is_offline)
 
 
 def _from_translations(translations: Sequence[Translation]) -> Subjects:

@@ -1,13 +1,17 @@
 """The barriers and launches that `check` and `replay` are asked about, from a DAG or a native trigger."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments, WindowArguments
 from airflow_provider_xws.core.arguments.cron import Cron
 from airflow_provider_xws.core.launch.draft import DateTerms
+
+if TYPE_CHECKING:
+    from airflow_provider_xws.airflow_io.dag_files import AssetUse
 
 
 class Name(NamedTuple):
@@ -62,6 +66,10 @@ class Subjects:
     launchers: list[LaunchTask] = field(default_factory=list)
     unread: dict[Name, str] = field(default_factory=dict)  # why a task's arguments cannot be known
     unloaded: dict[str, str] = field(default_factory=dict)  # why a file of a folder does not load
+    faults: dict[Name, str] = field(default_factory=dict)  # why a task would fail, whatever the workspaces say
+    assets: list["AssetUse"] = field(default_factory=list)
+    files: dict[str, list[str]] = field(default_factory=dict)  # by DAG id, those that have it
+    whole_files: list[Path] = field(default_factory=list)  # of which every DAG is here
 
     @property
     def names(self) -> list[Name]:
@@ -70,11 +78,15 @@ class Subjects:
     def only(self, names: Collection[Name]) -> "Subjects":
         """Those tasks, and the launches that follow them."""
         dotted = {name.dotted for name in names}
-        return Subjects(
-            [each for each in self.waiters if each.name in names],
-            [each for each in self.launchers if each.name in names or not dotted.isdisjoint(each.waiters)],
-            {name: why for name, why in self.unread.items() if name in names},
-            self.unloaded,
+        launchers = [each for each in self.launchers if each.name in names or not dotted.isdisjoint(each.waiters)]
+        kept = {*names, *(each.name for each in launchers)}
+        return replace(
+            self,
+            waiters=[each for each in self.waiters if each.name in names],
+            launchers=launchers,
+            unread={name: why for name, why in self.unread.items() if name in names},
+            faults={name: why for name, why in self.faults.items() if name in kept},
+            assets=[use for use in self.assets if use.name in {name.asset for name in names}],
         )
 
     @property

@@ -24,8 +24,16 @@ def test_all_is_well_and_nothing_is_written(xws, scene):
     assert scene.eu.token not in outcome.out + outcome.err
 
 
+def test_only_what_is_not_ok_is_listed_unless_asked(xws, scene):
+    assert xws("check", scene.dag_file()) == (0, "6 ok.\n", "To list what is ok, add --all.\n")
+    scene.us_sales.delete()
+    shown = xws("check", scene.dag_file()).out
+    assert ("job 22" in shown, "job 11" in shown, shown.splitlines()[-1]) == (True, False, "5 ok, 1 failed.")
+    assert "job 11" in xws("check", scene.dag_file(), "--all").out
+
+
 def test_a_bundle_is_checked_before_it_is_imported(xws, scene):
-    outcome = xws("check", BUNDLE, *CONNECTIONS)
+    outcome = xws("check", BUNDLE, *CONNECTIONS, "--all")
     assert outcome.code == 0
     assert "job 'Clôture prod' on connection 'finance'" in outcome.out
     assert outcome.out.endswith("6 ok.\n")
@@ -87,7 +95,7 @@ def test_a_native_trigger_that_is_still_on_is_a_warning(xws, scene):
 
 def test_a_jobs_name_stays_text(xws, scene):
     scene.eu_sales.name = HOSTILE
-    shown = xws("check", scene.dag_file()).out
+    shown = xws("check", scene.dag_file(), "--all").out
 
     assert "[bold]<b>x</b>[/nothing]" in shown
     assert not {"\x1b", "\x07"} & set(shown)

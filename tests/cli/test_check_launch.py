@@ -17,7 +17,7 @@ with DAG("close", schedule=None, params={"body": {"job_id": 99}}):
 def test_json_names_the_job(xws, scene, tmp_path, given):
     (tmp_path / "close.json-tpl").write_text('{"job_id": {{ 98 + 1 }} }')
     (tmp_path / "moved.py").write_text(DAG_FILE % given)
-    outcome = xws("check", tmp_path / "moved.py")
+    outcome = xws("check", tmp_path / "moved.py", "--all")
     assert outcome.code == 0, outcome.err
     assert "job 99 on connection 'finance'" in outcome.out
 
@@ -25,7 +25,7 @@ def test_json_names_the_job(xws, scene, tmp_path, given):
 def test_a_job_that_a_function_names_is_left_out(xws, scene, tmp_path):
     (tmp_path / "moved.py").write_text(DAG_FILE.replace("%r", "lambda context, jinja_env: {'job_id': 99}"))
     assert "only a DAG run can render its template (it is a function)" in " ".join(
-        xws("check", tmp_path / "moved.py").out.split()
+        xws("check", tmp_path / "moved.py", "--all").out.split()
     )
 
 

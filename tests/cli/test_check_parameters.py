@@ -63,7 +63,7 @@ def test_dates_that_cannot_be_read_fail_until_they_have_a_format(xws, scene, sal
     )
 
     sales.complete(parameters={"german": HOSTILE})
-    code, shown, _ = xws("check", scene.dag_file(dated({"date_from": "german", "date_format": "%d.%m.%Y"})))
+    code, shown, _ = xws("check", scene.dag_file(dated({"date_from": "german", "date_format": "%d.%m.%Y"})), "--all")
     assert code == 0
     assert "1 of its last 5 runs would be ignored" in shown
     assert "\x1b" not in shown

@@ -42,7 +42,7 @@ def test_a_sensor_by_either_name(xws, deploy):
         assert names(xws("replay", name, "--json")) == ["fin.close/eu.wait"]
         [replayed] = xws("replay", path, "--task", name, "--json").json
         assert replayed["barrier"] == "fin.close.eu.wait"
-    assert " fin.close/eu.wait " in xws("check", "fin.close").out
+    assert " fin.close/eu.wait " in xws("check", "fin.close", "--all").out
 
     code, _, said = xws("replay", "fin.close/eu.wiat")
     assert code == 2

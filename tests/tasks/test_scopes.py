@@ -63,5 +63,5 @@ def test_only_run_as_needs_the_identitys_name(run_dag, company, log_in, scopes, 
 def test_the_checks_pass_with_the_least_that_the_manual_says_to_grant(xws, company, log_in):
     log_in(["jobs"], ["jobs"])
     company.complete_both()
-    assert "logs in to workspace 111." in xws("check", "--conn", "eu").out
+    assert "logs in to workspace 111." in xws("check", "--conn", "eu", "--all").out
     assert xws("check", "--live", "--conn", "eu").code == 0

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import chain
 
 from airflow_provider_xws.cli.check import daily
-from airflow_provider_xws.cli.check.calendars import calendar_remarks
 from airflow_provider_xws.cli.check.findings import Finding, Result
 from airflow_provider_xws.cli.check.parameters import parameters_used, remarks_on, strangers
 from airflow_provider_xws.cli.subjects import BarrierTask, LaunchTask, Name, Subjects
@@ -29,25 +28,9 @@ async def check_access(
     identities = {conn_id: identity for conn_id, (_, identity) in zip(conn_ids, logins, strict=True) if identity}
     tell(f"Reading the jobs of {len(subjects.waiters)} barriers and {len(subjects.launchers)} launches")
     # All at once, so that barriers on the same job share its read. The rate limits pace them.
-    barriers = (_barrier(pollers, waiter, identities) for waiter in subjects.waiters)
-    launches = (_launch(pollers, launcher, subjects.waiters, identities) for launcher in subjects.launchers)
-    findings += chain(*await asyncio.gather(*barriers, *launches))
-    findings += [Finding("unchecked", name, "arguments", why) for name, why in subjects.unread.items()]
-    return findings + [Finding("failed", None, f"file {path!r}", why) for path, why in subjects.unloaded.items()]
-
-
-async def _barrier(pollers: Pollers, waiter: BarrierTask, identities: Mapping[str, Identity]) -> list[Finding]:
-    findings = await _upstreams(pollers, waiter, identities)
-    findings += [Finding("warning", waiter.name, "arguments", doubt) for doubt in waiter.arguments.doubts()]
-    remarks = calendar_remarks(waiter.arguments.barrier(), pollers.now_ms())
-    return findings + [Finding(result, waiter.name, subject, detail) for subject, (result, detail) in remarks]
-
-
-async def _launch(
-    pollers: Pollers, launcher: LaunchTask, waiters: Sequence[BarrierTask], identities: Mapping[str, Identity]
-) -> list[Finding]:
-    findings = await _downstream(pollers, launcher, waiters, identities)
-    return findings + [Finding("warning", launcher.name, "arguments", doubt) for doubt in launcher.doubts]
+    barriers = (_upstreams(pollers, waiter, identities) for waiter in subjects.waiters)
+    launches = (_downstream(pollers, launcher, subjects.waiters, identities) for launcher in subjects.launchers)
+    return [*findings, *chain(*await asyncio.gather(*barriers, *launches))]
 
 
 async def _connection(pollers: Pollers, conn_id: str) -> tuple[Finding, Identity | None]:

@@ -1,6 +1,7 @@
 """Whether each barrier's `on_alert` can be imported and built. With `--alert` it is called, as a triggerer would."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -20,11 +21,18 @@ from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.runtime.alerts import CALLBACK_SECONDS
 
 _NAMES = ". Correct the template: it can use `alert`, `dag.dag_id`, and Variables that exist through `var`."
+_READS_VARIABLES = re.compile(r"\{[{%].*\bvar\b")
 
 
-def check_alerts(waiters: Sequence[BarrierTask], tell: Callable[[str], None], *, sends: bool) -> list[Finding]:
+def check_alerts(
+    waiters: Sequence[BarrierTask], tell: Callable[[str], None], *, sends: bool, is_offline: bool
+) -> list[Finding]:
     findings = []
     for waiter in waiters:
+        if is_offline and _READS_VARIABLES.search(str(waiter.arguments.on_alert)):
+            why = "its templates read Variables. To try them, leave out --offline."
+            findings.append(Finding("unchecked", waiter.name, "on_alert", why))
+            continue
         tell(f"Trying the on_alert of {waiter.name}")
         with outside_any_task():
             result, detail = _try(waiter, sends)

@@ -9,6 +9,6 @@ Result = Literal["ok", "warning", "failed", "unreachable", "unchecked"]
 
 class Finding(NamedTuple):
     result: Result
-    name: Name | None  # None for a connection or a file
+    name: Name | None  # None for a connection, a file or a DAG
     subject: str
     detail: str
