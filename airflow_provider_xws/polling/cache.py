@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from airflow_provider_xws.core.model.runs import LATE_MS, PAGE_SIZE, Job, Run, Snapshot, Trouble, ended_and_active
-from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR
+from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, SECOND
 from airflow_provider_xws.polling.coverage import Coverage, Span, merged
 from airflow_provider_xws.polling.pace import Pace
+from airflow_provider_xws.polling.rescan import Rescan
 
 NEVER = float("-inf")
 PRUNE_SECONDS = 600
@@ -54,6 +55,7 @@ class JobCache:
         self.all_active_ms = 0  # the last read that had all of its active runs, however old
         self.page_from_ms = FAR_FUTURE_MS  # how far back the last poll listed
         self.looked_up_ms = 0  # just before the job itself was last read
+        self.rescan = Rescan()
         self._listed = Coverage()
         self._ended_from_ms = 0  # runs that ended before have been forgotten
 
@@ -109,7 +111,9 @@ class JobCache:
         if subscriber in self._unserved:
             return Snapshot(workspace_id, self.job, trouble=self.trouble)
         ended, active = self._view(task_key)
-        settled_ms = min(self.polled_ms, self.resynced_ms, *self._failures.values()) - LATE_MS
+        settled_ms = (
+            min(self.polled_ms, self.resynced_ms, self.rescan.unseen_from_ms, *self._failures.values()) - LATE_MS
+        )
         until_ms = self._listed.reach_ms(self._needs[subscriber].ended_from_ms)
         return Snapshot(workspace_id, self.job, ended, active, self.read_ms, settled_ms, self.trouble, until_ms)
 
@@ -135,6 +139,10 @@ class JobCache:
     @property
     def is_lacked(self) -> bool:
         return any(demand.lacking for demand in self._needs.values())
+
+    @property
+    def floor_ms(self) -> int:
+        return min((demand.ended_from_ms for demand in self._needs.values()), default=FAR_FUTURE_MS)
 
     @property
     def is_over_limit(self) -> bool:
@@ -262,8 +270,12 @@ class JobCache:
     def mark_polled(self, read_ms: int, asked_at: float, *, page_from_ms: int, with_active: bool) -> None:
         self.polled_ms, self.polled_at = max(self.polled_ms, read_ms), max(self.polled_at, asked_at)
         self.page_from_ms = page_from_ms
+        if not page_from_ms:
+            self.rescan.mark_whole(read_ms)
         if with_active or not page_from_ms:
             self.all_active_ms = max(self.all_active_ms, read_ms)
+        elif read_ms - self.all_active_ms >= (self.poke_seconds - 1) * SECOND:
+            self.rescan.mark_partial_poll(self.all_active_ms, read_ms)
         if self.resynced_at < self.looked_up_at <= asked_at and self.polls_cover_resync:
             self.mark_resynced(read_ms, self.looked_up_at)
         self.mark_read(read_ms)
@@ -331,7 +343,7 @@ class JobCache:
     def _prune(self) -> None:
         """Forgets the runs that no barrier needs."""
         demands = self._needs.values()
-        ended_from_ms = min(self.read_ms, *(demand.ended_from_ms for demand in demands)) - HOUR
+        ended_from_ms = min(self.read_ms, self.floor_ms) - HOUR
         started_from_ms = min(demand.started.from_ms for demand in demands)
         followed = {run_id for demand in demands for _, run_id in demand.follow}
         # A failure can be repaired, and it takes the success after it to show that nobody will.

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 READERS = 8  # enough to reach the rate limit when replies take half a second
 HISTORY_READERS = 2  # of them, while other jobs are waiting
 IDLE_SECONDS = 60
-OF_ONE_JOB = ("job", "history", "resync", "lookup", "recheck")
+OF_ONE_JOB = ("job", "history", "resync", "lookup", "recheck", "rescan")
 GATHER_SECONDS = 0.05  # one run's end wakes many barriers, and one read can serve them all
 
 
@@ -131,6 +131,9 @@ class Poller:
         for cache in unused:
             self._forget(cache)
         self._queue = {cache: None for cache in self._queue if cache not in swept}  # as from when sweeps were failing
+        now_ms, being_read = self.client.requester.now_ms(), self._queued.being_read
+        rescans = (cache for cache in self._caches.values() if schedule.needs_rescan(cache, now_ms))
+        self._histories |= {cache: None for cache in rescans if cache not in being_read}
         self._enqueue(due)
         self._hurry(self._sweep)
         return [], self._next_poll_at
@@ -145,13 +148,16 @@ class Poller:
         return [read], math.inf
 
     def _plan_queued(self, now: float) -> Plan:
-        histories_running = sum(read.kind == "history" for read in self._queued.running.values())
+        histories_running = sum(read.kind != "job" for read in self._queued.running.values())
         is_history = self._histories and (histories_running < HISTORY_READERS or not self._queue)
         queue = self._histories if is_history else self._queue
         if (cache := next(iter(queue), None)) is None:
             return [], math.inf
         del queue[cache]
-        return [Read("history" if is_history else "job", (cache,))], now
+        if not is_history:
+            return [Read("job", (cache,))], now
+        is_rescan = not cache.gap() and schedule.needs_rescan(cache, self.client.requester.now_ms())
+        return [Read("rescan" if is_rescan else "history", (cache,))], now
 
     def _plan_fast_checks(self, now: float) -> Plan:
         now_ms, being_read = self.client.requester.now_ms(), self._fast.being_read
@@ -228,6 +234,8 @@ class Poller:
             await reads.read_active_runs(self.client, *read.caches)
         elif read.kind == "history":
             await reads.read_history(self.client, *read.caches)
+        elif read.kind == "rescan":
+            await reads.rescan(self.client, *read.caches)
         elif read.kind == "lookup":
             await reads.look_up(self.client, *read.caches)
         elif read.failure:

@@ -80,6 +80,9 @@ async def _list_job(
     cache.merge([*found.values(), *fetched], deleted, seen_ms=read_ms, asked_at=asked_at, now=now)
     if resync:
         cache.mark_resynced(read_ms, looked_up_at)
+    cache.rescan.size_up(len(recent.runs), from_ms, read_ms)
+    if not (cache.polled_ms or sweep):
+        cache.rescan.take_over(cache.floor_ms, read_ms)
     cache.mark_polled(read_ms, asked_at, page_from_ms=from_ms, with_active=bool(active or sweep))
     cache.mark_listed(Span(from_ms, FAR_FUTURE_MS), subscribers)
     if not resync:
@@ -102,6 +105,20 @@ async def read_history(client: JobsClient, cache: JobCache) -> None:
         raise listing_over_limit(f"the job lists more runs in one hour than the limit of {MAX_RUNS_PER_HOUR:,}")
     cache.merge(listing.runs, (), seen_ms=listing.date_ms, asked_at=asked_at, now=loop.time())
     cache.mark_listed(Span(from_ms, gap.until_ms))
+
+
+async def rescan(client: JobsClient, cache: JobCache) -> None:
+    """The next few pages of all the job's runs."""
+    loop = asyncio.get_running_loop()
+    asked_at, job = loop.time(), cache.job
+    if not job:
+        return
+    before_ms, with_tasks = cache.rescan.before_ms, cache.source.with_tasks
+    listing = await client.runs_before(job.job_id, before_ms, further_ms=0, with_tasks=with_tasks)
+    if _is_still(cache, job):
+        news = [run for run in listing.runs if run.active or run.end_ms >= cache.rescan.unseen_from_ms - LATE_MS]
+        cache.merge(news, (), seen_ms=listing.date_ms, asked_at=asked_at, now=loop.time())
+        cache.rescan.mark_listed(listing.complete_from_ms, listing.date_ms)
 
 
 async def recheck_failures(client: JobsClient, cache: JobCache, failure: Run) -> None:

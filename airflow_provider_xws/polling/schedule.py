@@ -6,6 +6,7 @@ fast check  between polls, just what stands between a barrier and its firing
 resync      one job at a time, what polls cannot see: a deleted or forbidden job, or a short repair of a recent run
 lookup      the job alone, in place of a resync, where polls list far enough back to do the rest
 recheck     a page at a time, and out of the resyncs' budget, the older failures that may have had such a repair
+rescan      a few pages at each poll, and every few hours, all of a job's runs: any of them may have had one
 """
 
 import math
@@ -38,7 +39,7 @@ MOST_RUNNING = 64  # of one duty's reads, however many of them hang
 
 
 class Read(NamedTuple):
-    kind: Literal["job", "history", "resync", "lookup", "recheck", "active_runs", "sweep", "quick_sweep"]
+    kind: Literal["job", "history", "resync", "lookup", "recheck", "rescan", "active_runs", "sweep", "quick_sweep"]
     caches: tuple[JobCache, ...]
     unless_active: frozenset[int] = frozenset()  # a quick sweep stops early if these runs all go on
     failure: Run | None = None  # the one to recheck
@@ -87,7 +88,7 @@ def next_sweep(caches: Collection[JobCache], sweeps: Sweeps, now: float, now_ms:
 
 def needs_all_active(caches: Collection[JobCache], now_ms: float) -> bool:
     """Whether a poll of these has to list their active runs apart."""
-    is_due = any(now_ms - cache.all_active_ms >= ALL_ACTIVE_MS for cache in caches)
+    is_due = any(now_ms - cache.all_active_ms >= ALL_ACTIVE_MS or cache.rescan.is_too_dear for cache in caches)
     return is_due or sum(cache.count_active_before(cache.page_from_ms) for cache in caches) > MOST_GETS
 
 
@@ -119,6 +120,10 @@ def poll(
         elif cache not in swept and cache.polled_at + _poll_seconds(cache) < next_poll_at:
             due.append(cache)
     return due, unused
+
+
+def needs_rescan(cache: JobCache, now_ms: float) -> bool:
+    return cache.warm and bool(cache.demands) and not cache.trouble and cache.rescan.is_due(now_ms)
 
 
 def lacks_only_history(cache: JobCache) -> bool:

@@ -5,7 +5,9 @@ from datetime import timedelta
 
 import pytest
 
+from airflow_provider_xws.core.model.cursor import cursor_from
 from airflow_provider_xws.core.times import SECOND
+from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.testing import Quirks
 from benchmarks import few, rush
 
@@ -50,6 +52,48 @@ def test_a_repair_of_a_run_behind_the_latest_page_is_found_within_a_poll_if_it_l
         failure.repair()
         failure.finish(at=5.5 * MINUTE)
         assert await fired - failure.end_ms / SECOND <= 32
+
+    night.world.run(scenario())
+
+
+@pytest.mark.parametrize("restarts", [False, True], ids=["one reader", "a new reader every 20 minutes"])
+@pytest.mark.parametrize("code", [rush.FAILURE, "SUCCESS"])
+@pytest.mark.parametrize("job_count", [1, 3], ids=["alone", "in a sweep"])
+def test_a_short_repair_of_a_run_that_no_barrier_follows_is_found_within_hours(job_count, code, restarts):
+    night = rush.Night()
+    jobs = [night.job(40, 24 * 60) for _ in range(job_count)]
+    old = jobs[0].complete(code, end=-timedelta(days=50))
+    barrier = night.barrier(jobs, require="any")
+
+    async def scenario():
+        cursor = cursor_from(barrier, [night.workspace.now_ms()] * job_count)
+        old.repair(at=7 * MINUTE)
+        old.finish(at=8 * MINUTE)
+        for _ in range(8 if restarts else 1):
+            async with Subscription(night.worker() if restarts else night.triggerer, barrier) as subscription:
+                subscription.start(barrier, cursor)
+                for _ in range(20 if restarts else 160):
+                    verdict = (await subscription.evaluate()).verdict
+                    if verdict.firing:
+                        return verdict.firing
+                    cursor = verdict.cursor
+                    await asyncio.sleep(60)
+        return None
+
+    assert [each.run_id for each in night.world.run(scenario()).completions] == [old.run_id]
+
+
+def test_a_job_with_too_many_runs_to_rescan_has_its_active_runs_listed_at_each_poll():
+    night = rush.Night()
+    job = night.job(1000, 5)
+    old = job.complete(rush.FAILURE, end=-timedelta(days=50))
+
+    async def scenario():
+        fired = asyncio.create_task(night.fire([job]))
+        old.repair(at=7 * MINUTE)
+        old.finish(at=8 * MINUTE)
+        async with asyncio.timeout(3600):
+            assert await fired - old.end_ms / SECOND <= 32
 
     night.world.run(scenario())
 
