@@ -111,9 +111,8 @@ class JobCache:
         if subscriber in self._unserved:
             return Snapshot(workspace_id, self.job, trouble=self.trouble)
         ended, active = self._view(task_key)
-        settled_ms = (
-            min(self.polled_ms, self.resynced_ms, self.rescan.unseen_from_ms, *self._failures.values()) - LATE_MS
-        )
+        repairs_seen_ms = min([self.rescan.unseen_from_ms, *self._failures.values()])
+        settled_ms = min(self.polled_ms, self.resynced_ms, repairs_seen_ms) - LATE_MS
         until_ms = self._listed.reach_ms(self._needs[subscriber].ended_from_ms)
         return Snapshot(workspace_id, self.job, ended, active, self.read_ms, settled_ms, self.trouble, until_ms)
 

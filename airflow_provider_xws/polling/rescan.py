@@ -1,7 +1,7 @@
 """When a job's whole history is listed again, to find the short repairs of old runs.
 
-A poll that leaves out the active runs cannot see a repair of a run behind its page. So cursors stay behind the first such
-poll until a rescan has been through all of the job's runs. The repair then counts late, but it counts.
+A poll that leaves out the active runs cannot see a repair of a run behind its page. So cursors stay behind the first
+such poll until a rescan has been through all of the job's runs. The repair then counts late, but it counts.
 """
 
 from airflow_provider_xws.core.model.runs import HISTORY_MS, LATE_MS, PAGE_SIZE

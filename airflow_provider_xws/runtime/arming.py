@@ -27,9 +27,11 @@ class Armed(NamedTuple):
 async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, claimant: Claimant | None) -> Armed:
     """Keeps the stored state if it fits, and otherwise edits it or arms. `claimant` is None for a watcher."""
     barrier, subscription = waiter.barrier, waiter.subscription
+    # A trigger that has just fired knows where the connections lead, and a workspace that it went without may hang.
+    has_fired = bool(claimant and waiter.wait.progress and waiter.wait.progress.firing)
     while True:
         old = current.state_in_force(stored)
-        if old and (state := arming.kept(barrier, old, await subscription.workspace_ids())):
+        if old and (state := arming.kept(barrier, old, {} if has_fired else await subscription.workspace_ids())):
             return await _keep(waiter, records, stored, state, claimant)
 
         late_ms = arming.lateness_ms(waiter.wait, waiter.pollers.now_ms())

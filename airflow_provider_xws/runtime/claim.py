@@ -10,18 +10,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core.alerts.owed import failure_shown
-from airflow_provider_xws.core.engine import refire
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.explain.report import report_of
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Cursor
 from airflow_provider_xws.core.model.errors import AccessError, MismatchError, StateError, StoreDownError, XwsError
-from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.report import Report
 from airflow_provider_xws.core.orders import effect
 from airflow_provider_xws.core.protocol import arming, claiming, following, waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
-from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Retake
+from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Retake, Spare
 from airflow_provider_xws.core.stored import codec, current
 from airflow_provider_xws.core.stored.records import ALERTS, Alerts, Progress, State, Stored, Wait
 from airflow_provider_xws.polling.pollers import Pollers
@@ -29,6 +27,7 @@ from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
 from airflow_provider_xws.runtime.arming import ensure_armed
 from airflow_provider_xws.runtime.records import BarrierRecords
+from airflow_provider_xws.runtime.refire import made_whole
 from airflow_provider_xws.runtime.reporter import Log, Reporter
 from airflow_provider_xws.runtime.takeover import taken_over
 from airflow_provider_xws.runtime.wait import Timeout, Waiter, timeout_of
@@ -196,6 +195,9 @@ async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) ->
                 return await _check(waiter, records, stored, found, claimant)
             found = await _newest(waiter, found) if barrier.wants_newest else found
             return await _commit(waiter, records, state, found, claimant)
+        case Spare(state):
+            unread = Subscription(waiter.pollers, current.located(barrier, state.arming)).evaluate_unread(state.cursor)
+            return _not_fired(waiter.wait, unread)
         case Check(found):
             return await _check(waiter, records, stored, found, claimant)
 
@@ -247,8 +249,7 @@ async def _commit(
         await records.write_marker(state)
     if found.firing and found.firing.again:
         earlier = claiming.earlier_firing(found, await records.last_claim(state, found.firing.subject))
-        matching = await _still_matching(waiter, found, earlier) if earlier else set()
-        if (whole := claiming.completed(barrier, found, earlier, matching)) is None:
+        if (whole := earlier and await made_whole(waiter, found, earlier)) is None:
             state, notice = claiming.pass_over(barrier, state, found)
             await records.save_claim(state, None)
             log.warning("%s", notice)
@@ -266,20 +267,6 @@ async def _without_ended(waiter: Waiter, records: BarrierRecords, found: Progres
     cursor, ended = following.without_ended(found.cursor, follower.seen, waiter.pollers.now_ms())
     await records.close_receipts(found.sequence, {each: follower.launches_of(each) for each in ended})
     return cursor
-
-
-async def _still_matching(waiter: Waiter, found: Progress, earlier: Firing) -> set[refire.TargetRun]:
-    """Those of an earlier firing's runs that meet the `match_parameters` of a job whose filter has changed since."""
-    assert found.firing is not None
-    barrier = current.located(waiter.barrier, found.arming)
-    if (cursor := refire.rereading(barrier, found.cursor, found.firing, earlier)) is None:
-        return set()
-    waiter.subscription.start(barrier, cursor)
-    reread = await waiter.subscription.evaluate(advance=False)
-    for target, trouble in reread.troubles:
-        if not trouble.lasting and cursor.lanes[target.key] != found.cursor.lanes[target.key]:
-            raise StoreDownError(f"Could not read the runs to fire again with. The next try will. {trouble.message}")
-    return refire.with_matching_parameters(barrier, reread.snapshots)
 
 
 def _not_fired(wait: Wait, evaluation: Evaluation) -> NotFired:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.arguments.values import parse
+from airflow_provider_xws.core.engine import refire
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import engine_of, evaluate
 from airflow_provider_xws.core.explain.report import report_of
@@ -142,8 +143,10 @@ class Close:
     def _claim(self, barrier, found):
         period = found.firing.subject
         earlier = claiming.earlier_firing(found, self.receipts.get(period))
-        whole = claiming.completed(barrier, found, earlier) if found.firing.again else found
-        if whole is None:
+        firing = found.firing
+        if firing.again:
+            firing = earlier and refire.completed(current.located(barrier, found.arming), firing, earlier)
+        if (whole := firing and replace(found, firing=firing)) is None:
             self.state, notice = claiming.pass_over(barrier, self.state, found)
             self.notices.append(notice)
             return

@@ -54,10 +54,11 @@ def test_a_waived_jobs_unread_runs_do_not_count_for_the_next_firing():
     assert plain.read("08:00") == [": A1 -B", ": A2 B2"]
 
 
-def test_a_waiver_does_not_excuse_another_job_that_cannot_be_read():
-    plain = Plain("AB").ends("A1", "01:00")
+@pytest.mark.parametrize(("conn_id", "fired"), [("c", [": A1 -B"]), ("other", [])])
+def test_a_waiver_excuses_another_job_that_cannot_be_read_only_on_its_own_connection(conn_id, fired):
+    plain = Plain({"A": {"databricks_conn_id": conn_id}, "B": {}}).ends("A1", "01:00")
     plain.down = {"A": "02:00"}
-    assert plain.order("waive", "03:00", job="B").read("04:00") == []
+    assert plain.order("waive", "03:00", job="B").read("04:00") == fired
 
 
 @pytest.mark.parametrize(("jobs", "fired"), [("AB", [": A1 -B", ": A2 B1"]), ("BA", [": B1 A1"])])

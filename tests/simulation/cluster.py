@@ -164,7 +164,7 @@ class Cluster:
                 await self._rung.wait()
                 await asyncio.sleep(max(1, self.asset_runs_from - self.world.loop.time()))
                 self._rung.clear()  # all the events so far are merged into this run
-                await self.dag_run(self.claim_from_asset)
+                await self.dag_run(lambda claimant: self.claim_from_asset(claimant._replace(is_for_event=True)))
 
     async def dag_run(self, first_task, run_id=None):
         claimant = Claimant(

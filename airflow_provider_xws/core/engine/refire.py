@@ -31,12 +31,13 @@ def with_matching_parameters(barrier: Barrier, snapshots: Sequence[Snapshot]) ->
     }
 
 
-def completed(
-    barrier: Barrier, again: Firing, last: Firing | None, matching: Collection[TargetRun] = ()
-) -> Firing | None:
+def unfilled(barrier: Barrier, again: Firing, last: Firing, matching: Collection[TargetRun]) -> list[Missing]:
+    """The slots that neither firing has a run for. A job that has just been waived may be down, and is left out."""
+    return [slot for slot in again.missing if slot.reason != "waived" and not _earlier(barrier, last, slot, matching)]
+
+
+def completed(barrier: Barrier, again: Firing, last: Firing, matching: Collection[TargetRun] = ()) -> Firing | None:
     """None if a required slot stays empty. One that the last firing went without stays waived."""
-    if last is None:
-        return None
     filled = {(each.target, each.slot): each for each in again.completions}
     if not again.period:
         filled = {(key, ""): each for key, each in by_target(barrier, again).items()}

@@ -1,5 +1,6 @@
 """What a barrier waits for. Each option refines what matches, its group, or when a group is complete."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -171,6 +172,11 @@ class Barrier:
     def until_ms(self) -> int:
         """No run that ends from then on counts."""
         return self.window.until_ms if self.window and self.window.until_ms is not None else FAR_FUTURE_MS
+
+    def beside(self, keys: Container[str]) -> set[str]:
+        """The keys of all the targets that share a connection with one of these."""
+        conn_ids = {target.conn_id for target in self.targets if target.key in keys}
+        return {target.key for target in self.targets if target.conn_id in conn_ids}
 
     def due_ms(self, subject: str) -> int | None:
         """Of the period with that label. A group has none."""

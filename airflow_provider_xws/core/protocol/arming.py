@@ -49,6 +49,7 @@ class Claimant(NamedTuple):
     task_id: str = ""
     launch_ids: tuple[str, ...] = ()  # of the launches that follow it
     is_scheduled: bool = False  # its DAG runs on a clock, so a firing that it leaves has to wait
+    is_for_event: bool = False  # an event of an asset started its DAG run
 
 
 def refuse_contradiction(stored: Stored, wait: Wait) -> None:

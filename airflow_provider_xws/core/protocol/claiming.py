@@ -8,19 +8,18 @@ CLAIM    the claims are another DAG's                    refuse
          there are new orders                            apply them, as `orders.effect` says, and go on
          a refire or a redo that has no receipt          pass it over: the period stays outdated, and Check again
          a reader found a firing from this very state    Commit: move the cursor and add the claim, in one write
+         an event's DAG run, and the watcher has none    Spare: take nothing, or the watcher would not know to follow it
          anything else                                   Check: arm if need be, evaluate, and commit or save the cursor
          the same, for a long wait that needs no arming  hand it over: the trigger makes the first check
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from airflow_provider_xws.core.calendar.periods import labelled
-from airflow_provider_xws.core.engine import refire
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import engine_of
-from airflow_provider_xws.core.engine.refire import TargetRun
 from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Cursor
 from airflow_provider_xws.core.model.errors import StateError
@@ -69,7 +68,11 @@ class Check(NamedTuple):
     progress: Progress | None  # where a reader has got to, if that still counts
 
 
-def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claimant) -> Retake | Commit | Check:
+class Spare(NamedTuple):
+    state: State
+
+
+def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claimant) -> Retake | Commit | Check | Spare:
     state, found = state_in_force(stored), stored.progress or wait.progress
     if state is None:
         return Check(None)
@@ -82,7 +85,12 @@ def decide_claim(barrier: Barrier, stored: Stored, wait: Wait, claimant: Claiman
         _refuse_regrouped(state, stored, claim)
         return Retake(state, Fired(claim.firing_id, claim.firing, followed=_followed(state, stored, claim)))
     _refuse_forgotten(state, stored.claims, claimant)
-    if not (found and goes_on_from(state, found) and fits(barrier, state)):
+    if not (found and fits(barrier, state)):
+        return Check(None)
+    is_current = goes_on_from(state, found)
+    if claimant.is_for_event and not (claimant.tried_before or stored.is_recovered or (is_current and found.firing)):
+        return Spare(state)
+    if not is_current:
         return Check(None)
     found = reconsidered(barrier, state, found, stored)
     if barrier.wants_newest and engine_of(barrier).SETTLES_AT_CLAIM:  # the task may have queued for long
@@ -156,15 +164,6 @@ def earlier_firing(found: Progress, last: Claim | None) -> Firing | None:
     """Where a second firing finds its unchanged slots: in the last receipt, or in what was skipped at the arming."""
     assert found.firing is not None
     return last.firing if last else engine_of(found.cursor).skipped_firing(found.cursor, found.firing.subject)
-
-
-def completed(
-    barrier: Barrier, found: Progress, earlier: Firing | None, matching: Collection[TargetRun] = ()
-) -> Progress | None:
-    """A second firing with its unchanged slots. None if those are gone."""
-    assert found.firing is not None
-    whole = refire.completed(located(barrier, found.arming), found.firing, earlier, matching)
-    return whole and replace(found, firing=whole)
 
 
 def pass_over(barrier: Barrier, state: State, found: Progress) -> tuple[State, str]:

@@ -7,7 +7,7 @@ effect at some moment between its plan and the claim, so the oracle keeps every 
 from itertools import product
 
 from tests.simulation.periods.dates import FOREVER
-from tests.simulation.periods.oracle import NEVER, Closed, after, cuts_between
+from tests.simulation.periods.oracle import NEVER, Closed, after, cuts_between, is_beside_a_waiver
 
 
 class GroupCourse:
@@ -104,9 +104,8 @@ class GroupCourse:
         return runs[-1] if runs else kept
 
     def _goes_unread(self, job, from_ms, orders, claim):
-        """Rule 8 does not hold for a waived job. If that could not be read, the firing may lack its last runs."""
-        is_waived = any(order.waives(job["job_id"]) for order in orders)
-        return is_waived and self._trace.was_unreadable(job, from_ms, claim.at_ms)
+        """Rule 8 does not hold on a waived job's connection. A firing may lack the last runs of an unread job there."""
+        return is_beside_a_waiver(job, orders, claim) and self._trace.was_unreadable(job, from_ms, claim.at_ms)
 
     def _is_waived(self, job_id, orders):
         is_redo = any(order.verb == "redo" for order in orders)

@@ -78,9 +78,6 @@ def _delay_faults(trace, course, claim):
     others = [job for job in claim.arguments["jobs"] if not any(order.waives(job["job_id"]) for order in orders)]
     is_held = any(trace.was_unreadable(job, stored_ms, claim.at_ms) for job in others)
     is_held = is_held or trace.was_full(stored_ms, claim.at_ms)
-    last_ms = max([0, *(other.at_ms for other in trace.claims if other.at_ms < claim.at_ms)])
-    if any(last_ms < at_ms < claim.at_ms for at_ms in trace.deletions):  # the claim then asks each workspace again
-        is_held = is_held or any(trace.was_unreadable(job, stored_ms, claim.at_ms) for job in claim.arguments["jobs"])
     if claim.at_ms - from_ms > MINUTE_MS and trace.was_calm(stored_ms, claim.at_ms) and not is_held:
         yield f"Order {orders[-1].number} of {stored_ms} fired only at {claim.at_ms}."
 

@@ -54,6 +54,11 @@ def after(ms):
     return ms, FOREVER, 0
 
 
+def is_beside_a_waiver(job, orders, claim):
+    waived = (each for each in claim.arguments["jobs"] if any(order.job_id == each["job_id"] for order in orders))
+    return any(each["databricks_conn_id"] == job["databricks_conn_id"] for each in waived)
+
+
 def cuts_between(first, last, ends):
     return [first, *sorted(end for end in ends if first < end <= last)] if first <= last and first != NEVER else []
 
@@ -107,7 +112,6 @@ class Course:
     """One period, from the arming through each of its firings."""
 
     def __init__(self, oracle, period):
-        self._unneeded_ms = {}  # by slot
         self._oracle, self._trace, self.period = oracle, oracle.trace, period
         self.turn = 0
         self.held = None  # once it has fired: the end time and run id, or None, by job id and slot
@@ -126,8 +130,6 @@ class Course:
         given = list(claim.runs)
         found = [closed for runs, closed in self.outcomes(claim) if runs == given]
         ends = {run.run_id: (run.end_ms, run.run_id) for run in self._trace.runs}
-        if self.held is not None:  # it has passed over their runs while they were not needed
-            self._unneeded_ms |= {key: claim.at_ms for key in claim.missing if key not in self.held}
         self.held = dict.fromkeys(claim.missing) | {(job_id, slot): ends[run_id] for job_id, slot, run_id in given}
         self.turn, self._fired_ms, self._fired_under = self.turn + 1, claim.at_ms, claim.arguments
         return Closed(min(c.earliest_ms for c in found), max(c.latest_ms for c in found)) if found else None
@@ -343,9 +345,9 @@ class Course:
         return from_ms
 
     def _goes_unread(self, slot, from_ms, claim):
-        """The exceptions to rule 8: a job that is optional or waived, and could not be read."""
+        """The exceptions to rule 8: a job that is optional or on a waived connection, and could not be read."""
         _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)
-        is_excused = slot.job.get("optional") or any(order.job_id == slot.key[0] for order in orders)
+        is_excused = slot.job.get("optional") or is_beside_a_waiver(slot.job, orders, claim)
         return is_excused and self._trace.was_unreadable(slot.job, from_ms, claim.at_ms)
 
     def _choice(self, slot, cut, claim):
@@ -358,10 +360,8 @@ class Course:
         ):  # another period may have taken a newer one
             ends += [end[::2] for end in slot.ends if end > cut and end[2] == taken]
         is_free = self.held is not None and self._needs_changed([slot])
-        is_free = is_free or bool(ends and ends[-1][0] < self._unneeded_ms.get(slot.key, 0))
         was_awaited = claim.arming == self._trace.armings[0] and self._oracle.is_recent(self.period)
-        # Runs from before the arming need not have been read, or may have been read only after the firing.
-        if ends and self.held is not None and (not was_awaited or self._was_waived([slot])):
+        if ends and self.held is not None and not was_awaited:  # runs from before the arming need not have been read
             is_free = is_free or ends[-1][0] < claim.arming.from_ms[slot.key[0]]
         if ends and (is_free or self._goes_unread(slot, ends[-1][0], claim)):
             return next((end for end in ends if end[1] == taken), kept)

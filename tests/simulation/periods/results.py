@@ -5,7 +5,6 @@ from itertools import pairwise
 from tests.simulation.periods import dates
 from tests.simulation.periods.dates import FOREVER
 
-QUIET_MS = 600_000  # a watcher reads the state at least this often
 LOOK_MS = 30_000  # between two looks at a DAG run
 SEEN_MS = 60_000
 
@@ -85,10 +84,7 @@ class Results:
                 for alert in sent
                 if alert.at_ms >= failed_ms and claim.subject in (alert.periods or [claim.subject])
             ]
-            # A spare DAG run may claim a firing before the watcher has found it.
-            was_rung = not trace.rings or any(ring[1] == claim.firing_id for ring in trace.rings)
-            known_ms = failed_ms if was_rung else max(failed_ms, claim.at_ms + QUIET_MS)
-            by_ms = trace.calm_until_ms(known_ms, LOOK_MS + 2 * SEEN_MS, trace.edits[-1].arguments["jobs"])
+            by_ms = trace.calm_until_ms(failed_ms, LOOK_MS + 2 * SEEN_MS, trace.edits[-1].arguments["jobs"])
             if by_ms < min(owed_by_ms, self._outstanding_until_ms(claim)) and not any(ms <= by_ms for ms in own):
                 yield f"{claim.subject} failed at {failed_ms}, and no alert said so by {by_ms}."
         if sent and len(sent) > len(failures) and trace.was_calm(sent[0].at_ms - SEEN_MS, sent[-1].at_ms):

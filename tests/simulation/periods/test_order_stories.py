@@ -268,3 +268,77 @@ def test_a_drop_that_is_stored_while_the_claim_reads_its_jobs_still_wins():
         assert isinstance(await claim, NotFired)
 
     story.play("asset", script)
+
+
+@both_forms
+@pytest.mark.parametrize("options", [DAILY, {}], ids=["period", "plain"])
+def test_a_waiver_ends_the_wait_to_read_the_completed_jobs_of_its_workspace(form, options):
+    story = Story(**options, jobs=[{"databricks_conn_id": "eu", "job_id": job_id} for job_id in (1, 2)])
+    done, _ = (story.workspace.job(job_id) for job_id in (1, 2))
+
+    async def script():
+        run = done.complete()
+        await sleep(11 * MINUTE)
+        story.workspace.inject(Fault.UNAVAILABLE, times=None)
+        await sleep(11 * MINUTE)
+        await story.order("waive", job="2", period="2027-01-15" if options else None)
+        await sleep(MINUTE)
+        assert story.launched == [[run.run_id]]
+        story.workspace.heal()
+        await sleep(HOUR)
+        assert story.launched == [[run.run_id]]
+
+    story.play(form, script)
+
+
+@both_forms
+def test_a_redo_has_a_run_from_before_the_arming_for_a_job_that_was_waived(form):
+    jobs = [{"databricks_conn_id": f"w{job_id}", "job_id": job_id, "date_from": "date"} for job_id in (1, 2)]
+    story, old = Story(**DAILY, jobs=jobs), {"date": "2027-01-10"}
+    early = story.jobs[1].complete(end=timedelta(days=-4), parameters=old)
+
+    async def script():
+        run = story.jobs[0].complete(parameters=old)
+        await sleep(11 * MINUTE)
+        await story.order("waive", job="2", period=old["date"])
+        await sleep(HOUR)
+        await story.order("redo", period=old["date"])
+        await sleep(2 * MINUTE)
+        assert story.launched == [[run.run_id], [run.run_id, early.run_id]]
+
+    story.play(form, script)
+
+
+@both_forms
+def test_a_redo_has_the_run_that_came_while_its_job_had_the_day_off(form):
+    jobs = [{"databricks_conn_id": f"w{job_id}", "job_id": job_id} for job_id in (1, 2)]
+    story = Story(**DAILY, jobs=[jobs[0], jobs[1] | {"holidays": ["2027-01-15"]}])
+
+    async def script():
+        runs = [job.complete().run_id for job in story.jobs]
+        await sleep(3 * HOUR)
+        await story.edit(jobs=jobs)
+        await sleep(HOUR)
+        await story.order("redo", period="2027-01-15")
+        await sleep(2 * MINUTE)
+        assert story.launched == [runs[:1], runs]
+
+    story.play(form, script)
+
+
+def test_a_spare_dag_run_reads_no_workspace_and_leaves_the_next_firing_to_the_watcher():
+    story = Story(1)
+    [job] = story.jobs
+
+    async def script():
+        job.complete()
+        await sleep(12 * MINUTE)
+        job.complete()
+        before = job.workspace.requests.total()
+        story.cluster.start_asset_run()
+        await sleep(MINUTE)
+        assert (len(story.launched), job.workspace.requests.total()) == (1, before)
+        await sleep(10 * MINUTE)
+        assert len(story.launched) == 2
+
+    story.play("asset", script)

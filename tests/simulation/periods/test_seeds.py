@@ -9,13 +9,16 @@ RARE = {
     403: "a period that holds another, on and off",
     519: "a period whose not_before comes after the arming",
     569: "a longer slot that serves an old period",
+    614: "a waiver after the state was deleted, while a workspace hangs",
     785: "a waiver while a workspace hangs",
     1110: "an edit while a week serves a month that has fired",
     2356: "a firing that succeeds after its period has fired again",
     2947: "an edit between a firing and its rerun",
     4069: "a period that was in time, and fires with later runs",
+    4655: "a spare DAG run before the watcher's poll",
     5848: "a refire whose waived job cannot be read",
     5902: "an estimate from pages that come short",
+    8458: "a third firing, with a run that came on a day off",
 }
 SEEDS = (*range(100), *RARE)
 

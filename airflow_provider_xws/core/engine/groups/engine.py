@@ -62,10 +62,10 @@ def _final(
     all_known_ms = min(known_ms)
 
     def known_in_group_ms(name: str) -> int:
-        """A waived job holds up its group only while it can be read."""
-        waived = {order.target for order in cursor.orders.about(name)}
+        """A waived job, or another in its workspace, holds up its group only while it can be read."""
+        excused = barrier.beside({order.target for order in cursor.orders.about(name)})
         jobs = zip(barrier.targets, snapshots, known_ms, strict=True)
-        moments = (ms for target, snapshot, ms in jobs if not (snapshot.trouble and target.key in waived))
+        moments = (ms for target, snapshot, ms in jobs if not (snapshot.trouble and target.key in excused))
         return min(moments, default=FAR_FUTURE_MS)
 
     with_orders = {order.subject: known_in_group_ms(order.subject) for order in cursor.orders.standing}

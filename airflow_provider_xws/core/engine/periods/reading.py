@@ -79,8 +79,9 @@ class Reading:
         if closing.at_ms >= now_ms:
             return False
 
-        targets, waived = self.barrier.targets, {order.target for order in closing.orders}
-        needed = {need.position for need in closing.slots if targets[need.position].key not in waived}
+        # Whoever waives a job knows that its workspace may be down.
+        targets, excused = self.barrier.targets, self.barrier.beside({order.target for order in closing.orders})
+        needed = {need.position for need in closing.slots if targets[need.position].key not in excused}
         if now_ms > self.final_moments(closing)[-1]:
             needed = {position for position in needed if not targets[position].optional}
         return all(
