@@ -10,7 +10,7 @@ from fastapi import Depends, Request
 
 from airflow_provider_xws.airflow_io.compat import conf
 from airflow_provider_xws.airflow_io.database.entries import Entry
-from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.listing import as_in_run, list_barriers
 from airflow_provider_xws.airflow_io.database.names import find
 from airflow_provider_xws.airflow_io.database.tables import DagModel, database
 from airflow_provider_xws.core.model.errors import ArgumentError
@@ -35,8 +35,8 @@ def visible(user: GetUserDep, entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if readable.issuperset(entry.dag_ids)]
 
 
-def _choose(user: GetUserDep, name: str, run: str | None = None) -> Choice:
-    """A link to a sensor outlives its DAG run: it then leads to the run that waits now."""
+def _choose(user: GetUserDep, name: str, run: str | None = None, past_run: str = "") -> Choice:
+    """A link to a sensor outlives its `run`: it then leads to the run that waits now. One to a `past_run` stays."""
     with database() as session:
         try:
             entries = visible(user, find(session, name.replace("\0", " ")))  # PostgreSQL takes no NUL
@@ -46,7 +46,11 @@ def _choose(user: GetUserDep, name: str, run: str | None = None) -> Choice:
             known = {entry.name for entry in visible(user, list_barriers(session))}
             near = nearest(one_line(name), known) if known else ""
             raise RefusedError(404, "There is no such barrier, or you may not read its DAG.", near)
-    entry = next((entry for entry in entries if (entry.sensor and entry.sensor.run_id) == run), entries[0])
+        run, choices = past_run or run, entries
+        if past_run and (sensor := entries[0].sensor):
+            in_run = as_in_run(session, entries, sensor.dag_id, past_run.replace("\0", " "))
+            choices = [entry for entry in in_run if entry.name == entries[0].name]
+    entry = next((entry for entry in choices if (entry.sensor and entry.sensor.run_id) == run), entries[0])
     other_run = run if run and entry.sensor and entry.sensor.run_id != run else ""
     return Choice(entry, [each for each in entries if each.kind == entry.kind], other_run)
 

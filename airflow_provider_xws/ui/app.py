@@ -1,6 +1,7 @@
 """The page's routes. All need Airflow's login, and show a barrier only to those who may read all of its DAGs."""
 
 import asyncio
+import time
 from collections import Counter
 from math import ceil
 from pathlib import Path
@@ -15,10 +16,11 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.history import history_of
-from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.listing import as_in_run, list_barriers
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.airflow_io.database.tables import database
 from airflow_provider_xws.core.model.errors import StateError, XwsError
+from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.core.view.status import STATUSES
 from airflow_provider_xws.ui import errors, stepping_in
 from airflow_provider_xws.ui.access import Chosen, may_order, visible
@@ -27,7 +29,7 @@ from airflow_provider_xws.ui.clock import Clock, zone_of
 from airflow_provider_xws.ui.logins import timeline_pollers
 from airflow_provider_xws.ui.rendering import render
 from airflow_provider_xws.ui.search import search
-from airflow_provider_xws.ui.stored import details_of
+from airflow_provider_xws.ui.stored import details_of, taken_in
 from airflow_provider_xws.ui.timeline import MAX_FIRINGS, SPANS, Axis, fitting_span, read_rows
 
 PAGE_SIZE = 50
@@ -45,13 +47,20 @@ def barriers(
     status: str = "",
     page: int = 1,
     dag: str = "",
+    run: str = "",
     task: str = "",
     asset: int | None = None,
 ) -> Response:
-    """The last three are for the tabs on Airflow's own screens."""
+    """The last four are for the tabs on Airflow's own screens."""
+    run = run.replace(" ", "+") if dag else ""  # not every Airflow escapes the offset in a DAG run's id
     with database() as session:
-        entries = _within(session, visible(user, list_barriers(session)), dag, task, asset)
+        entries = list_barriers(session)
+        if run and "\0" not in dag + run:  # PostgreSQL takes no NUL
+            entries = as_in_run(session, entries, dag, run)
+        entries = _within(session, visible(user, entries), dag, task, asset)
         found = search(session, entries, q) if q.strip() else entries
+        taken = [(entry, taken_in(session, entry, run)) for entry in found[:PAGE_SIZE]] if run else []
+    scope = {"dag": dag, "run": run, "task": task, "asset": asset}
     counts = Counter(entry.view.status for entry in found)
     chosen = [entry for entry in found if entry.view.status == status] if status else found
     pages = max(ceil(len(chosen) / PAGE_SIZE), 1)
@@ -60,9 +69,10 @@ def barriers(
         "list.html",
         entries=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
         counts={each: counts[each] for each in STATUSES if counts[each] or each == status},
-        clock=Clock(zone_of(request), entries[0].at_ms if entries else 0),
+        clock=Clock(zone_of(request), round(time.time() * SECOND)),
+        taken=taken,
         any_exist=bool(entries),
-        scope={name: value for name, value in {"dag": dag, "task": task, "asset": asset}.items() if value},
+        scope={name: value for name, value in scope.items() if value},
         q=q,
         status=status,
         page=page,

@@ -1,4 +1,4 @@
-"""Times as the page shows them: in one named zone, with ages that are true when the page is made."""
+"""Times as the page shows them: in one named zone, with ages that page.js keeps counting."""
 
 import re
 from datetime import datetime
@@ -30,9 +30,13 @@ class Clock(NamedTuple):
     def time(self, moment_ms: int) -> Markup:
         return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(iso(moment_ms), self.text(moment_ms))
 
-    def age(self, moment_ms: int) -> str:
+    def age(self, moment_ms: int) -> Markup:
         span = span_text(abs(self.now_ms - moment_ms))
-        return f"in {span}" if moment_ms > self.now_ms else f"{span} ago"
+        text = f"in {span}" if moment_ms > self.now_ms else f"{span} ago"
+        return Markup('<span data-age="{}">{}</span>').format(moment_ms, text)
+
+    def since(self, moment_ms: int) -> Markup:
+        return Markup('<span data-since="{}">{}</span>').format(moment_ms, span_text(self.now_ms - moment_ms))
 
     def prose(self, text: str) -> Markup:
         """A report's sentence."""
@@ -44,7 +48,7 @@ class Clock(NamedTuple):
             moment_ms = to_ms(datetime.fromisoformat(text))
         except ValueError:  # a job's own message can hold anything
             return text
-        return self.time(moment_ms) + f" ({self.age(moment_ms)})"
+        return Markup("{} ({})").format(self.time(moment_ms), self.age(moment_ms))
 
 
 def zone_of(request: Request, barrier: Barrier | None = None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple, get_args
 
 from sqlalchemy.orm import Session
@@ -11,6 +12,7 @@ from airflow_provider_xws.airflow_io.database.jobs import KnownJob
 from airflow_provider_xws.airflow_io.database.receipts import receipts_of
 from airflow_provider_xws.core.arguments.periods import period_named
 from airflow_provider_xws.core.calendar.periods import Period, labelled, length_of, overlapping, period_at
+from airflow_provider_xws.core.engine.periods.slots import LIFE_MS
 from airflow_provider_xws.core.explain.advice import next_step
 from airflow_provider_xws.core.explain.periods import why_not_expected
 from airflow_provider_xws.core.model.barrier import Barrier
@@ -18,12 +20,18 @@ from airflow_provider_xws.core.model.firing import Completion
 from airflow_provider_xws.core.model.report import Cause, JobReport, PeriodReport, Report
 from airflow_provider_xws.core.model.runs import TroubleKind
 from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
-from airflow_provider_xws.core.stored.records import Progress
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.view.subjects import PeriodView, View
 
 COLUMNS = {"hour": 24, "day": 28, "week": 16, "month": 13, "quarter": 9, "year": 5}
 _CAUSES: dict[str, Cause] = {"failed": "mismatch", "running": "running", "missing": "idle", "late": "idle"}
+# A report has sentences only for its oldest and newest periods. For the others, it has each job's cell.
+_UNREPORTED = {
+    "failed": "Its latest run for this date did not match.",
+    "running": "A run for this date is active.",
+    "missing": "No run has counted for this date.",
+    "late": "No run has counted for this date.",
+}
 
 
 def _headings(period: Period) -> tuple[str, str]:
@@ -60,18 +68,23 @@ class Dates(NamedTuple):
     later: str
 
     @property
-    def headings(self) -> list[tuple[str, str]]:
-        return [_headings(column.period) for column in self.columns]
+    def headings(self) -> list[tuple[str, int, str]]:
+        """Each column's: what it begins to share, with the number of columns that do, and its own."""
+        found = []
+        for shared, group in groupby((_headings(column.period) for column in self.columns), key=lambda each: each[0]):
+            first, *others = (own for _, own in group)
+            found += [(shared, 1 + len(others), first), *(("", 0, own) for own in others)]
+        return found
 
 
-def dates_of(
-    session: Session, entry: Entry, barrier: Barrier, progress: Progress | None, period: str, to: str
-) -> Dates:
-    view, rules = View(barrier, progress, entry.report, entry.at_ms), barrier.period_rules
+def dates_of(session: Session, entry: Entry, barrier: Barrier, view: View, period: str, to: str) -> Dates:
+    rules = barrier.period_rules
     read, count = partial(period_named, rules.zone, rules.unit), COLUMNS[length_of(rules.unit)]
     wanted = read(one_line(period), "period") if period else barrier.window and barrier.window.period
     own = [barrier.window.period] if barrier.window and barrier.window.period else []
     present = max([period_at(rules.zone, rules.unit, entry.at_ms), *view.reported_periods, *own])
+    # An order can be given that far ahead.
+    furthest = present if barrier.window else max(present, period_at(rules.zone, rules.unit, entry.at_ms + LIFE_MS))
     last = read(one_line(to), "to") if to else present
     if wanted and (period or not to) and not _moved(rules.zone, last, 1 - count) <= wanted <= last:
         last = max(wanted, min(present, _moved(rules.zone, wanted, count // 2)))
@@ -89,14 +102,15 @@ def dates_of(
 
     columns = list(map(column, shown))
     chosen = next((each for each in columns if each.period == wanted), None) or _most_pressing(columns)
+    stop = present if last < present else furthest
     return Dates(
         columns,
         chosen,
-        *_explained(entry.report, barrier, found.jobs, chosen),
+        *_explained(entry.report, barrier, found.jobs, chosen, view.waived(chosen.period.label)),
         urgent=[each for each in map(column, others) if each.needs_attention],
         to="" if last == present else last.label,
         earlier=_moved(rules.zone, shown[0], -1).label if shown[0].start_ms > view.first_ms else "",
-        later=min(present, _moved(rules.zone, last, count)).label if last < present else "",
+        later=min(stop, _moved(rules.zone, last, count)).label if last < stop else "",
     )
 
 
@@ -111,11 +125,12 @@ def _most_pressing(columns: list[PeriodView]) -> PeriodView:
     late = [each for each in columns if each.state in ("late", "overdue")]
     urgent = [each for each in columns if each.needs_attention]
     begun = [each for each in columns if each.state in ("open", "held", "ready", "pending", "running")]
-    return (failed or late[-1:] or urgent[-1:] or begun or columns[-1:])[0]
+    ahead = [each for each in columns if each.state == "ahead"]
+    return (failed or late[-1:] or urgent[-1:] or begun or ahead or columns[-1:])[0]
 
 
 def _explained(
-    report: Report | None, barrier: Barrier, jobs: Sequence[KnownJob], column: PeriodView
+    report: Report | None, barrier: Barrier, jobs: Sequence[KnownJob], column: PeriodView, waived: set[str]
 ) -> tuple[list[Lack], list[str]]:
     label = column.period.label
     if column.state == "not expected":
@@ -126,20 +141,24 @@ def _explained(
         return [], list(reported.lines) if reported and is_current else []
     reported = reported or PeriodReport(label, "open", ())
     told = {job.label: job for job in (report.jobs if report else ())}
-    lacks = [_lack(job, column, reported, told.get(job.target.label)) for job in jobs]
+    lacks = [_lack(job, column, reported, told.get(job.target.label), waived) for job in jobs]
     about_jobs = {each.line for each in reported.about}
     remarks = [line for index, line in enumerate(reported.lines) if index not in about_jobs]
     return sorted(lacks, key=lambda lack: not lack.advice), remarks
 
 
-def _lack(job: KnownJob, column: PeriodView, reported: PeriodReport, told: JobReport | None) -> Lack:
+def _lack(job: KnownJob, column: PeriodView, reported: PeriodReport, told: JobReport | None, waived: set[str]) -> Lack:
     cell, about = column.cells[job.position], [each for each in reported.about if each.position == job.position]
     own = [_shortened(reported.lines[each.line], job, reported.label) for each in about]
     cause = _CAUSES.get(cell, "satisfied")
-    if told and told.cause in get_args(TroubleKind) and cell != "waived":  # it holds up even a period that has its run
-        own, cause = own or [told.text], told.cause
+    if told and told.cause in get_args(TroubleKind) and cell != "waived" and job.target.label not in waived:
+        own, cause = own or [told.text], told.cause  # it holds up even a period that has its run
     elif told and cause == "idle" and told.cause in ("paused", "unscheduled"):
-        cause = told.cause
+        own, cause = own or [f"{_UNREPORTED[cell]} The job {told.text}"], told.cause
+    elif not own and cell in _UNREPORTED:
+        own = [_UNREPORTED[cell]]
+    if cell == "unreadable":
+        own = ["It has its run, but holds this date until it can be read, since it may have run again.", *own]
     run_ids = [each.run_id for each in about if each.run_id]
     return Lack(job, cell, own, _link(job, run_ids[0]) if run_ids else "", next_step(cause))
 

@@ -12,9 +12,9 @@ from airflow.plugins_manager import AirflowPlugin
 # The screens that get a tab, each with the query of its list. Airflow fills in what stands in braces.
 _TABS = {
     "dag": "dag={DAG_ID}",
-    "dag_run": "dag={DAG_ID}",
+    "dag_run": "dag={DAG_ID}&run={RUN_ID}",
     "task": "dag={DAG_ID}&task={TASK_ID}",
-    "task_instance": "dag={DAG_ID}&task={TASK_ID}",
+    "task_instance": "dag={DAG_ID}&run={RUN_ID}&task={TASK_ID}",
 }
 if "asset" in get_args(getattr(plugins_manager, "BaseDestinationLiteral", None)):  # from Airflow 3.4
     _TABS["asset"] = "asset={ASSET_ID}"

@@ -13,6 +13,7 @@ from airflow_provider_xws.core.explain.results import failure_step, failure_text
 from airflow_provider_xws.core.model.runs import TroubleKind
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import span_text
+from airflow_provider_xws.core.view.receipts import job_id_in
 from airflow_provider_xws.ui.timeline import outcome
 
 _HEADERS = {
@@ -34,7 +35,8 @@ def url(path: str, **query: object) -> str:
 
 
 def _entry_url(path: str, entry: Entry, view: Mapping[str, object] | None = None, **changes: object) -> str:
-    return url(path, name=entry.name, run=entry.sensor and entry.sensor.run_id, **{**(view or {}), **changes})
+    run = {"past_run" if entry.is_past else "run": entry.sensor and entry.sensor.run_id}
+    return url(path, name=entry.name, **{**run, **(view or {}), **changes})
 
 
 def _airflow_url(dag_id: str, run_id: str = "", task_id: str = "", map_index: int = -1) -> str:
@@ -53,5 +55,6 @@ _templates.globals |= {"url": url, "entry_url": _entry_url, "airflow_url": _airf
 _templates.globals |= {"CAUSES": CAUSES, "TROUBLES": get_args(TroubleKind)}
 _templates.filters |= {"span": span_text, "outcome": outcome, "next_step": next_step, "one_line": one_line}
 _templates.filters |= {"title_of": title_of, "failure_text": failure_text, "failure_step": failure_step}
+_templates.filters |= {"job_id_in": job_id_in}
 # A run's address is the workspace's to choose, and must not be a script.
 _templates.tests["web_address"] = lambda text: text.startswith(("https://", "http://"))

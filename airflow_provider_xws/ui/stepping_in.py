@@ -1,4 +1,4 @@
-"""The routes behind the buttons: one shows what an order will do and asks why, and the other gives it."""
+"""The routes behind the buttons: to show what an order will do, to give it, and to say whether it was stored."""
 
 from typing import Annotated
 
@@ -14,8 +14,10 @@ from airflow_provider_xws.airflow_io.database.tables import database
 from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.engine.periods.needs import needs_of
 from airflow_provider_xws.core.model.errors import XwsError
-from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Verb
+from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Order, Verb
+from airflow_provider_xws.core.orders.refusals import in_page_words
 from airflow_provider_xws.core.orders.request import OrderRequest
+from airflow_provider_xws.core.text import digest
 from airflow_provider_xws.ui.access import Choice, Chosen, require_same_origin, require_trigger_permission
 from airflow_provider_xws.ui.rendering import render, url
 
@@ -43,16 +45,36 @@ def ask(chosen: Chosen, asked: Asked) -> Response:
 def give(
     chosen: Chosen, asked: Asked, reason: Annotated[str, Form()] = "", after: Annotated[str, Form()] = ""
 ) -> Response:
+    request = asked._replace(reason=reason)
     try:
         with database() as session:
-            order = orders.give(session, chosen.entries, asked._replace(reason=reason), after).plans[0].order
+            [(order, is_repeat, follows)] = orders.give(session, chosen.entries, request, after).plans
     except XwsError as error:
-        return _form(chosen, asked, reason, str(error))
+        return _form(chosen, asked, reason, in_page_words(error))
+    # The same form may come twice. Any other repeat is news to its sender.
+    if is_repeat and (order.by, order.reason, order.after) != (request.checked_by(), request.checked_reason(), after):
+        return _form(chosen, asked, reason, " ".join(follows))
     return RedirectResponse(url("barrier", name=chosen.entry.name, period=asked.period and order.subject), 303)
 
 
-def _form(chosen: Choice, asked: OrderRequest, reason: str = "", refusal: str = "") -> Response:
-    entry, plan = latest_of(chosen.entries), None
+@router.get("/outcome")
+def outcome(chosen: Chosen, asked: Asked, number: int, about: str) -> Response:
+    """For a form that got no answer. Its order would have had that number, or a later one."""
+    with database() as session:
+        given = [each.order for each in orders.orders_of(session, latest_of(chosen.entries))]
+    if order := next((each for each in given if each.number >= number and _about(each) == about), None):
+        return render("stored.html", entry=chosen.entry, order=order, period=asked.period and order.subject)
+    return _form(chosen, asked, is_lost=True)
+
+
+def _about(order: Order) -> str:
+    return digest(order.verb, order.subject, order.target, order.slot, order.by)
+
+
+def _form(
+    chosen: Choice, asked: OrderRequest, reason: str = "", refusal: str = "", *, is_lost: bool = False
+) -> Response:
+    entry, plan, was_sent = latest_of(chosen.entries), None, is_lost or bool(refusal)
     with database() as session:
         barrier = barrier_of(session, entry)
         jobs = known_jobs(session, entry, barrier)
@@ -62,7 +84,7 @@ def _form(chosen: Choice, asked: OrderRequest, reason: str = "", refusal: str = 
                 seen = [] if plan.is_repeat else [orders.when_seen(session, chosen.entries)]
                 plan = plan._replace(follows=[*plan.follows, *seen])
         except XwsError as error:
-            refusal = refusal or str(error)
+            refusal = refusal or in_page_words(error)
     job = next((each for each in jobs if plan and each.target.label == plan.order.job), None)
     period = (
         labelled(barrier.period_rules.zone, plan.order.subject)
@@ -71,4 +93,5 @@ def _form(chosen: Choice, asked: OrderRequest, reason: str = "", refusal: str = 
     )
     slots = [slot.label for at, slot in needs_of(barrier, period) if at == job.position] if job and period else []
     shown = {"entry": entry, "asked": asked, "plan": plan, "jobs": jobs, "job": job, "slots": slots, "reason": reason}
-    return render("order.html", 400 if refusal else 200, refusal=refusal, limit=MAX_REASON_CHARACTERS, **shown)
+    sent = {"was_sent": was_sent, "refusal": refusal, "about": plan and _about(plan.order)}
+    return render("order.html", 400 if refusal else 200, limit=MAX_REASON_CHARACTERS, **sent, **shown)

@@ -12,25 +12,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 import requests
-from playwright.sync_api import expect, sync_playwright
 
 from airflow_provider_xws.testing import Emulator, Fault
+from tests.browser import chromium
 from tests.support.local_airflow import LocalAirflow
 
 HERE = Path(__file__).parent
 HOSTILE = "<img src=x onerror=alert(1)><b>rates</b>"
 LONG_NAME = "finance nightly consolidation of regional ledgers, with eliminations and translation to euros"
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="session")
@@ -116,39 +105,21 @@ def night(site):
 
 @pytest.fixture(scope="session")
 def browser():
-    chromium = shutil.which("chromium") or pytest.fail("These tests need `chromium` on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+    with chromium.launched() as browser:
+        yield browser
 
 
 @pytest.fixture
 def context(site, browser):
-    """A fresh browser profile. No page may ask another host for anything, or run a script of a job's."""
-    context = browser.new_context(base_url=site.airflow.url, color_scheme="light", timezone_id="Europe/Berlin")
-    context.set_default_timeout(90_000)
-    addresses, dialogs = [], []
-    context.on("request", lambda request: addresses.append(request.url))
-    context.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
-    yield context
-    context.close()
-    assert [url for url in addresses if not url.startswith(("http://127.0.0.1:", "blob:", "data:"))] == []
-    assert dialogs == []
+    with chromium.profile(browser, site.airflow.url) as context:
+        yield context
 
 
 @pytest.fixture
 def open_as(site, context):
-    """Opens an address in a new tab, and logs in through the form to which that leads."""
-
     def open_as(username, address):
-        page = context.new_page()
-        page.goto(address)
-        page.locator("input[name=username]").fill(username)
-        page.locator("input[name=password]").fill(
-            json.loads((site.airflow.home / "passwords.json").read_text())[username]
-        )
-        page.locator("button[type=submit]").click()
-        page.wait_for_url(lambda url: "/auth/" not in url)
-        return page
+        password = json.loads((site.airflow.home / "passwords.json").read_text())[username]
+        return chromium.logged_in(context, address, username, password)
 
     return open_as
 

@@ -36,7 +36,7 @@ def test_a_reader_sees_the_grid_by_shape_and_no_button(night, open_as):
     expect_cells(page, failed, "failed", "late", "late")
     expect_cells(page, today, "running", "missing", "open")
     shapes = [path.get_attribute("d") for path in page.locator("#dates .legend path").all()]
-    assert len(set(shapes)) == len(shapes) == 12
+    assert len(set(shapes)) == len(shapes) == 13
     expect(page.locator("#period")).to_contain_text("Next: Repair that run")
     expect(page.locator(".button")).to_have_count(0)
 

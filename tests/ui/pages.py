@@ -8,7 +8,8 @@ HOSTILE = '"><img src=x onerror=alert(1)>'
 
 def text(reply, status=200):
     assert reply.status_code == status, reply.text
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", reply.text)).split())
+    with_plain_ages = re.sub(r'<span data-(?:age|since)="\d+">([^<]*)</span>', r"\1", reply.text)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", with_plain_ages)).split())
 
 
 def names(reply):

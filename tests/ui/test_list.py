@@ -75,14 +75,14 @@ def test_each_of_airflows_screens_has_a_tab_with_its_own_barriers(get, run_dag, 
     from airflow_provider_xws.ui.plugin import BarriersPlugin
 
     asset_dag("with_asset")
-    run_dag(sensor_dag())
+    run_id = run_dag(sensor_dag()).run_id
     with create_session() as session:
         asset_id = session.scalar(select(AssetModel.id).filter_by(name="inputs"))
     tabs = {view["destination"]: view["href"].removeprefix("xws") for view in BarriersPlugin.external_views}
     assert ("asset" in tabs) == (AIRFLOW >= (3, 4))
     for screen in ("dag", "dag_run", "task", "task_instance"):
-        assert names(get(tabs[screen].format(DAG_ID="close", TASK_ID="wait"))) == ["close/wait"]
-        assert names(get(tabs[screen].format(DAG_ID="with_asset", TASK_ID="claim"))) == ["inputs"]
+        assert names(get(tabs[screen].format(DAG_ID="close", TASK_ID="wait", RUN_ID=run_id))) == ["close/wait"]
+        assert names(get(tabs[screen].format(DAG_ID="with_asset", TASK_ID="claim", RUN_ID="any"))) == ["inputs"]
     assert names(get("/", asset=asset_id)) == ["inputs"]
     assert "No barrier here" in text(get("/", "guest", dag="close"))
 

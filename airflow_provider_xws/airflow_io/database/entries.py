@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from airflow_provider_xws.core.explain.advice import step_after_giving_up
 from airflow_provider_xws.core.model.report import JobReport, Report
 from airflow_provider_xws.core.view.status import STATUSES, BarrierView, Facts
 
@@ -32,6 +33,7 @@ class Entry:
     facts: Facts
     view: BarrierView
     has_left: bool = False  # no DAG or DAG run has it any more, and only its receipts are left
+    is_past: bool = False  # of a DAG run that a later one has replaced in the list
 
     @property
     def kind(self) -> str:
@@ -44,6 +46,13 @@ class Entry:
     @property
     def jobs(self) -> tuple[JobReport, ...]:
         return self.report.jobs if self.report else ()
+
+    @property
+    def next_step(self) -> str:
+        """For a sensor that has given up, beyond what its jobs need."""
+        if not (self.sensor and self.facts.has_given_up):
+            return ""
+        return step_after_giving_up(self.sensor.task_id, self.sensor.run_id)
 
     @property
     def satisfied(self) -> int:

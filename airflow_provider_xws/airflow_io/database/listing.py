@@ -48,8 +48,24 @@ def list_barriers(session: Session, name: str | None = None) -> list[Entry]:
     """All barriers, or those of that name: a sensor with `since` can wait in several DAG runs at once."""
     now_ms = round(time.time() * SECOND)
     watched = _watched_triggers(session, now_ms)
-    entries = [*_assets(session, name, watched, now_ms), *_sensors(session, name, watched, now_ms)]
+    rows = _sensor_rows(session, name and name.partition("/")[0])
+    entries = [*_assets(session, name, watched, now_ms), *_sensors(session, rows, watched, now_ms)]
     return by_urgency(_with_results(session, [entry for entry in entries if name in (None, entry.name)]))
+
+
+def as_in_run(session: Session, entries: Sequence[Entry], dag_id: str, run_id: str) -> list[Entry]:
+    """`entries`, with that DAG run's sensors in the place of any other's."""
+    is_its_task = and_(TaskInstance.dag_id == dag_id, TaskInstance.run_id == run_id, TaskInstance.state.in_(_ENDED))
+    rows = [row for row in session.execute(_task_query().where(is_its_task)) if row.dag_run_id]
+    kept = [entry for entry in entries if not entry.sensor or entry.sensor.run_id == run_id]
+    listed = {entry.name for entry in kept if entry.sensor}
+
+    def as_it_ended(entry: Entry) -> Entry:
+        facts = entry.facts._replace(is_paused=False)
+        return replace(entry, facts=facts, view=barrier_view(facts, entry.at_ms), is_past=True)
+
+    ended = _sensors(session, rows, set(), round(time.time() * SECOND))
+    return by_urgency([*kept, *(as_it_ended(entry) for entry in ended if entry.name not in listed)])
 
 
 def _with_results(session: Session, entries: Sequence[Entry]) -> Iterator[Entry]:
@@ -92,8 +108,8 @@ def _assets(session: Session, name: str | None, watched: set[int], now_ms: int) 
         yield Entry(asset_name, tuple(sorted(paused_by_dag)), None, now_ms, facts, barrier_view(facts, now_ms))
 
 
-def _sensors(session: Session, name: str | None, watched: set[int], now_ms: int) -> Iterator[Entry]:
-    rows = [(_sensor(row), row) for row in _sensor_rows(session, name and name.partition("/")[0])]
+def _sensors(session: Session, task_rows: Sequence[Any], watched: set[int], now_ms: int) -> Iterator[Entry]:
+    rows = [(_sensor(row), row) for row in task_rows]
     endings = endings_of(session, [sensor for sensor, _ in rows if sensor.state == "success"])
     for sensor, row in rows:
         # Once it has fired, its last report is about a wait that is over.

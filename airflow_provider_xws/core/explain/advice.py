@@ -1,6 +1,7 @@
 """What the person on call can do about each cause of a wait."""
 
 from airflow_provider_xws.core.model.report import Cause
+from airflow_provider_xws.core.text import one_line
 
 _NEXT_STEPS: dict[Cause, str] = {
     "misconfigured": "Correct the DAG or the connection.",
@@ -22,6 +23,13 @@ _NEXT_STEPS: dict[Cause, str] = {
 def next_step(cause: Cause) -> str:
     """Empty for a job that holds nothing up."""
     return _NEXT_STEPS.get(cause, "")
+
+
+def step_after_giving_up(task: str, run_id: str) -> str:
+    return (
+        "The sensor no longer waits, so running a job is not enough. Put the cause right, and then clear task "
+        f"{one_line(task, 100)!r} in DAG run {one_line(run_id)}, with its downstream tasks."
+    )
 
 
 # Each cause in a word or two. Of several missing jobs, the one whose cause comes first holds the barrier up.

@@ -15,8 +15,8 @@ from airflow_provider_xws.core.calendar.periods import Period, labelled, overlap
 from airflow_provider_xws.core.engine.periods.needs import next_expected
 from airflow_provider_xws.core.engine.periods.slots import LIFE_MS
 from airflow_provider_xws.core.model.barrier import Barrier
-from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.model.order import Order
+from airflow_provider_xws.core.orders.refusals import OrderRefusedError
 from airflow_provider_xws.core.text import nearest, one_line
 from airflow_provider_xws.core.times import span_text
 from airflow_provider_xws.core.view.subjects import PeriodView, View
@@ -24,7 +24,7 @@ from airflow_provider_xws.core.view.subjects import PeriodView, View
 _USE_FOR_DATE = "To run it, use a sensor with for_date."
 
 
-class NotApplicableError(ArgumentError):
+class NotApplicableError(OrderRefusedError):
     """The order is well formed, but not for a period or a group in that state. A range leaves such a period out."""
 
 
@@ -76,7 +76,8 @@ def _refuse_fired(barrier: Barrier, seen: PeriodView, order: Order, has_receipt:
             f"{label} has fired, and has neither failed nor had a rerun, so there is nothing to drop."
         )
     if not will_fire:
-        raise NotApplicableError(f"{label} has fired, so there is nothing to waive. `xws redo` fires it again.")
+        why = f"{label} has fired, so there is nothing to waive."
+        raise NotApplicableError(f"{why} `xws redo` fires it again.", on_page=f"{why} Redo it to fire it again.")
 
 
 def what_a_drop_dismisses(barrier: Barrier, view: View, order: Order) -> Literal["", "failure", "reruns"]:
@@ -105,8 +106,9 @@ def _refuse_group(view: View, order: Order, has_receipt: bool) -> None:
     if state == "dropped":
         raise NotApplicableError(f"{name} was dropped, and stays so.")
     if order.verb == "redo" and not has_receipt:
+        why = f"{name} has no receipt, so there is nothing to redo."
         raise NotApplicableError(
-            f"{name} has no receipt, so there is nothing to redo. `xws history` lists those that have."
+            f"{why} `xws history` lists those that have.", on_page=f"{why} The barrier's page lists its receipts."
         )
     if order.verb != "redo" and state == "not open":
         if has_receipt:

@@ -22,7 +22,6 @@ from airflow_provider_xws.core.orders import checks, effect, forecast
 from airflow_provider_xws.core.orders.request import OrderRequest
 from airflow_provider_xws.core.stored import current
 from airflow_provider_xws.core.stored.records import Claim, Orders, State, Stored
-from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import HOUR
 from airflow_provider_xws.core.view.subjects import View
 
@@ -95,7 +94,7 @@ def _armed_state(barrier: Barrier, stored: Stored) -> State:
         raise ArgumentError("With `since` or `for_date` it keeps no state, so it takes no orders. Clear its task.")
     state = current.state_in_force(stored)
     if state is None or not current.fits(barrier, state):
-        raise StateError("The barrier is not armed for its jobs yet, so it takes no orders. `xws status` says why.")
+        raise StateError("The barrier is not armed for its jobs yet, so it takes no orders. Its status says why.")
     return state
 
 
@@ -119,7 +118,7 @@ def _order(
         verb=request.verb,
         subject=subject,
         at_ms=now_ms,
-        by=one_line(request.by, 80),
+        by=request.checked_by(),
         reason=request.checked_reason(),
         scope=barrier.scope,
         arming_id=state.arming.id,

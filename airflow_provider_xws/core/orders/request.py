@@ -14,11 +14,13 @@ from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Verb
 from airflow_provider_xws.core.model.report import JobReport
 from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.orders.checks import NotApplicableError
+from airflow_provider_xws.core.orders.refusals import OrderRefusedError
 from airflow_provider_xws.core.text import listed, nearest, one_line
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
 
 FEWEST_ID_CHARACTERS = 6
 MOST_IN_A_RANGE = 100
+_USE_BUTTONS = "Use the buttons on the barrier's page."
 
 
 class OrderRequest(NamedTuple):
@@ -38,6 +40,9 @@ class OrderRequest(NamedTuple):
     def is_range(self) -> bool:
         return self.first is not None or self.last is not None
 
+    def checked_by(self) -> str:
+        return one_line(self.by, 80)
+
     def checked_reason(self) -> str:
         if not (reason := " ".join(self.reason.split())):
             raise ArgumentError("The reason is empty. Say why, for whoever reads the receipt later.")
@@ -50,39 +55,49 @@ class OrderRequest(NamedTuple):
     def period_in(self, barrier: Barrier) -> Period:
         if self.group is not None or not self.period:
             what = "--period alone" if self.group is not None else "that as --period"
-            raise ArgumentError(
-                f"This barrier fires once for each {length_of(barrier.period_rules.unit)}. Give {what}."
-            )
+            why = f"This barrier fires once for each {length_of(barrier.period_rules.unit)}."
+            raise OrderRefusedError(f"{why} Give {what}.", on_page=f"{why} Choose one in its grid of dates.")
         return _period(barrier, barrier.period_rules.unit, self.period, "--period")
 
     def group_in(self, barrier: Barrier) -> str:
         """Empty for the next firing of a barrier that has no groups."""
         if self.period is not None or self.slot is not None:
             instead = "Give --group." if barrier.group_by else "A waiver is then for its next firing."
-            raise ArgumentError(f"This barrier has no period, so --period and --slot name nothing. {instead}")
+            raise OrderRefusedError(
+                f"This barrier has no period, so --period and --slot name nothing. {instead}",
+                on_page=f"This barrier has no period. {_USE_BUTTONS}",
+            )
         if barrier.require == "any" and not (self.verb == "drop" and barrier.group_by):
             raise ArgumentError(f"Under require='any' each run fires alone, so there is nothing to {self.verb}.")
         if barrier.group_by is None and (self.group is not None or self.verb != "waive"):
-            raise ArgumentError(
-                "This barrier has neither period nor group_by, so it takes only a waiver for its next firing, or "
-                "a drop with --firing for one that has failed. To launch a firing again, clear its launch task. "
-                "To drop what it holds, use `xws reset`."
+            why = "This barrier has neither period nor group_by, so it takes only a waiver for its next firing, or"
+            again = "To launch a firing again, clear its launch task."
+            raise OrderRefusedError(
+                f"{why} a drop with --firing for one that has failed. {again} To drop what it holds, use `xws reset`.",
+                on_page=f"{why} a drop of one that has failed. {again}",
             )
         if barrier.group_by and not (self.group and self.group.strip() and len(self.group) <= MAX_GROUP_CHARACTERS):
-            raise ArgumentError(f"This barrier fires once for each {barrier.group_by}. Give that value as --group.")
+            why = f"This barrier fires once for each {barrier.group_by}."
+            raise OrderRefusedError(f"{why} Give that value as --group.", on_page=f"{why} Choose one on its page.")
         return self.group or ""
 
     def failure_in(self, followed: Sequence[Followed]) -> Followed:
         """The firing that `firing` names. One that has been dropped counts, so that a repeat is seen as one."""
         if self.period is not None or self.group is not None:
-            raise ArgumentError("--firing names one firing by itself. Leave out --period and --group.")
+            raise OrderRefusedError(
+                "--firing names one firing by itself. Leave out --period and --group.",
+                on_page=f"This address names both a firing and a period or a group. {_USE_BUTTONS}",
+            )
         typed, failed = (self.firing or "").strip().lower(), [each for each in followed if each.result == "failed"]
         found = [each for each in failed if len(typed) >= FEWEST_ID_CHARACTERS and each.firing_id.startswith(typed)]
         if len(found) == 1:
             return found[0]
         ids = [each.firing_id for each in failed if each.is_failure]
         hint = f"Give the id of {listed(ids)}, or its first 8 characters." if ids else "None needs attention."
-        raise ArgumentError(f"--firing: {one_line(typed, 60)!r} names no one firing that has failed. {hint}")
+        raise OrderRefusedError(
+            f"--firing: {one_line(typed, 60)!r} names no one firing that has failed. {hint}",
+            on_page="That firing has no failure to drop. Its task may have been cleared since.",
+        )
 
     def position_in(self, barrier: Barrier, jobs: Sequence[JobReport]) -> int:
         """Of the job that it names. The report's `jobs` know the name of one given by id, and the other way round."""
@@ -93,10 +108,10 @@ class OrderRequest(NamedTuple):
         found = found or [position for position, own in enumerate(names) if typed.casefold() in map(str.casefold, own)]
         if len(found) > 1:
             options = listed([repr(barrier.targets[position].full_name) for position in found])
-            raise ArgumentError(f"--job: {one_line(typed)!r} names {len(found)} of its jobs. Give one of {options}.")
+            raise _bad_value("--job", f"{one_line(typed)!r} names {len(found)} of its jobs. Give one of {options}.")
         if not found:
             near = nearest(one_line(typed), (name for own in names for name in own))
-            raise ArgumentError(f"--job: the barrier has no job {one_line(typed)!r}. The nearest is {near!r}.")
+            raise _bad_value("--job", f"the barrier has no job {one_line(typed)!r}. The nearest is {near!r}.")
         return found[0]
 
     def slot_in(self, barrier: Barrier, period: Period, position: int) -> str:
@@ -110,7 +125,7 @@ class OrderRequest(NamedTuple):
         slot = _period(barrier, slots[0].unit, self.slot, "--slot")
         if slot not in slots:
             near = min(slots, key=lambda each: abs(each.start_ms - slot.start_ms))
-            raise ArgumentError(f"--slot: {period.label} needs no run for {slot.label}. The nearest is {near.label}.")
+            raise _bad_value("--slot", f"{period.label} needs no run for {slot.label}. The nearest is {near.label}.")
         return slot.label
 
 
@@ -155,7 +170,14 @@ def for_each_period(barrier: Barrier, request: OrderRequest) -> list[OrderReques
 
 
 def _period(barrier: Barrier, unit: Unit, typed: str, option: str) -> Period:
-    return period_named(barrier.period_rules.zone, unit, one_line(typed), option)
+    try:
+        return period_named(barrier.period_rules.zone, unit, one_line(typed), option)
+    except ArgumentError as error:
+        raise _bad_value(option, str(error).removeprefix(f"{option}: ")) from None
+
+
+def _bad_value(option: str, why: str) -> OrderRefusedError:
+    return OrderRefusedError(f"{option}: {why}", on_page=why[:1].upper() + why[1:])
 
 
 def _names(target: Target, reported: JobReport | None) -> list[str]:

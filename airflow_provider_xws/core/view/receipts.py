@@ -1,5 +1,6 @@
 """A firing as people see it: its runs, what it went without, and its launches."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,12 @@ from airflow_provider_xws.core.model.order import Order
 from airflow_provider_xws.core.model.result import Followed, Result
 
 Outcome = Literal["pending", "running", "succeeded", "started", "failed", "skipped", "not launched"]
+
+
+def job_id_in(run_url: str) -> int | None:
+    """Nothing else on record names the job that was launched. Databricks has two forms of the address."""
+    found = re.search(r"[#/]jobs?/(\d{1,19})/runs?/", run_url)
+    return int(found[1]) if found else None
 
 
 class LaunchedRun(NamedTuple):

@@ -75,6 +75,12 @@ class Facts(NamedTuple):
         return [each for each in self.followed if each.is_failure]
 
     @property
+    def has_given_up(self) -> bool:
+        """Its sensor has ended with no firing, and not because none was expected."""
+        is_lacking = bool(self.report and self.report.missing)
+        return self.task_state == "failed" or (self.task_state == "skipped" and is_lacking)
+
+    @property
     def backlog(self) -> int:
         return self.followed[-1].backlog if self.followed else 0
 

@@ -14,7 +14,7 @@ PERIOD   it has not fired, and needs no run              not expected
          it is neither awaited nor opened                not watched
          it is past its `finish_by`                      overdue
          it is complete, and waits for an earlier one    held
-         it is past its `due`                            late
+         it is past its `due`, and a job holds it        late
          anything else                                   open, or ahead if it has not begun
 """
 
@@ -31,6 +31,7 @@ from airflow_provider_xws.core.model.cursor import Cursor, Periods
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.report import Report
 from airflow_provider_xws.core.model.result import Result
+from airflow_provider_xws.core.model.runs import TroubleKind
 from airflow_provider_xws.core.stored.records import Claim, Progress
 from airflow_provider_xws.core.text import one_line
 from airflow_provider_xws.core.times import FAR_FUTURE_MS
@@ -55,8 +56,10 @@ PeriodState = (
         "ahead",
     ]
 )
-JobState = Cell | Literal["done late", "late", "dropped"]
+JobState = Cell | Literal["done late", "late", "dropped", "unreadable"]
 GroupState = Literal["dropped", "ready", "open", "may be open", "not open"]
+_OPEN = ("overdue", "held", "late", "open", "ahead")
+_EMPTY = ("failed", "missing", "running")
 
 
 class PeriodView(NamedTuple):
@@ -73,7 +76,7 @@ class PeriodView(NamedTuple):
 
     @property
     def is_open(self) -> bool:
-        return self.state in ("overdue", "held", "late", "open", "ahead")
+        return self.state in _OPEN
 
     @property
     def has_fired(self) -> bool:
@@ -110,6 +113,14 @@ class View:
 
     def is_dropped(self, subject: str) -> bool:
         return engine_of(self._barrier).is_dropped(self._cursor, subject)
+
+    def waived(self, subject: str) -> set[str]:
+        """The labels of the jobs for which a waiver of all slots stands. A report may not know of it yet."""
+        orders = self._cursor.orders.about(subject)
+        return {target.label for target in self._barrier.targets if any(each.waives(target.key) for each in orders)}
+
+    def is_redo_ordered(self, subject: str) -> bool:
+        return any(order.verb == "redo" for order in self._cursor.orders.about(subject))
 
     def has_fired(self, subject: str) -> bool:
         """Only a period remembers that."""
@@ -224,7 +235,7 @@ class View:
             return "dropped"
         if self.ready(label):
             return "ready"
-        if any(order.verb == "redo" for order in orders):
+        if self.is_redo_ordered(label):
             return "redo ordered"
         if last and last.needs_attention:
             return "failed"
@@ -243,7 +254,8 @@ class View:
         if self._barrier.in_order and label in self.report.grid and self._is_held(label, cells):
             return "held"
         is_reported_late = any(each.label == label and is_late(each, self._now_ms) for each in self.report.periods)
-        if is_reported_late or (due_ms is not None and due_ms < self._now_ms and any(self._lacking(cells))):
+        is_held_by_a_job = any(self._lacking(cells)) or "waived" in cells or any(self._unreadable(label, cells))
+        if is_reported_late or (due_ms is not None and due_ms < self._now_ms and is_held_by_a_job):
             return "late"
         return "ahead" if period.start_ms > self._now_ms else "open"
 
@@ -313,6 +325,8 @@ class View:
             return ["not expected"] * len(cells)
         if state == "dropped" and last is None:
             return [cell if cell == "not expected" else "dropped" for cell in cells]
+        if state in _OPEN:
+            cells = list(self._while_open(period.label, cells))
         if state == "late" or (state == "overdue" and (self._barrier.due_ms(period.label) or 0) < self._now_ms):
             pairs = zip(cells, self._lacking(cells), strict=True)
             return ["late" if lacks and cell == "missing" else cell for cell, lacks in pairs]
@@ -321,9 +335,23 @@ class View:
             return ["outdated" if now == "outdated" else cell for cell, now in zip(cells, reported, strict=True)]
         return cells
 
+    def _while_open(self, label: str, cells: Sequence[JobState]) -> Iterator[JobState]:
+        waived = self.waived(label)
+        for target, cell, is_unreadable in zip(
+            self._barrier.targets, cells, self._unreadable(label, cells), strict=True
+        ):
+            yield "unreadable" if is_unreadable else "waived" if target.label in waived and cell in _EMPTY else cell
+
+    def _unreadable(self, label: str, cells: Sequence[JobState]) -> list[bool]:
+        """A job that has its run still holds a period until it can be read, since it may have run again."""
+        troubled = {job.label for job in self.report.jobs if job.cause in get_args(TroubleKind)}
+        holding = troubled and troubled - self.waived(label)
+        pairs = zip(self._barrier.targets, cells, strict=True)
+        return [cell == "done" and target.label in holding and not target.optional for target, cell in pairs]
+
     def _lacking(self, cells: Sequence[JobState]) -> list[bool]:
         pairs = zip(self._barrier.targets, cells, strict=True)
-        return [cell in ("failed", "missing", "running") and not target.optional for target, cell in pairs]
+        return [cell in _EMPTY and not target.optional for target, cell in pairs]
 
 
 def _is_for(barrier: Barrier, cursor: Cursor) -> bool:

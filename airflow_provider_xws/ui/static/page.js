@@ -2,12 +2,19 @@
 // Airflow shows it in a frame of the same origin. Opened on its own, `parent` is the page itself.
 const airflow = parent.document;
 const REFRESH_MS = 10_000;
+const PATIENCE_MS = 15_000; // then a banner says that no answer has come
+const GIVE_UP_MS = 60_000; // well above the 20 s for which a timeline waits for a workspace
+const ASK_AGAIN_MS = 3000;
+// A timeline asks Databricks, so it is renewed less often.
+const TIMELINE_MS = { running: 60_000, quiet: 600_000 };
 const HOME = new URL("./", location).pathname;
 // In Airflow's address, the page's own follows this. A tab on another screen has no address of its own.
 const PREFIX = parent === window ? "" : new URL("../plugin/barriers", location).pathname;
 const IS_TAB = !parent.location.pathname.startsWith(PREFIX);
 const scrolls = {};
 let shown = location.pathname + location.search;
+let drawn = shown; // differs while an answer is awaited
+let drawnAt = Date.now();
 let latest = 0; // counts requests, so that a slow reply replaces no later one
 
 function addressed() {
@@ -23,43 +30,135 @@ const leave = (link) => Object.assign(airflow.createElement("a"), link).click();
 function go(address) {
   if (IS_TAB) return leave({ href: PREFIX + address });
   if (address !== shown) parent.history.pushState(parent.history.state, "", PREFIX + address);
+  delete scrolls[address];
   show(address);
 }
 
-async function show(address, form) {
-  const [before, request] = [shown, ++latest];
-  scrolls[before] = scrollY;
+const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
+
+// The reply with its text, or null if none has come in time.
+async function ask(address, options) {
+  const abort = new AbortController();
+  const timer = setTimeout(() => abort.abort(), GIVE_UP_MS);
+  try {
+    const reply = await fetch(address, { ...options, signal: abort.signal });
+    return Object.assign(reply, { html: await reply.text() });
+  } catch {
+    return null;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+// The same, but null too unless it is one of our pages, and no error of the server's.
+async function askForPage(address, options) {
+  const reply = await ask(address, options);
+  const page = reply && new DOMParser().parseFromString(reply.html, "text/html");
+  return page?.querySelector("main") && reply.status < 500 ? Object.assign(reply, { page }) : null;
+}
+
+function warn(text) {
+  const banner = document.getElementById("behind");
+  banner.hidden = !text;
+  if (banner.textContent !== text) banner.textContent = text; // a screen reader would say it again
+}
+
+function warnOutOfDate(why) {
+  const { now, zone } = document.querySelector("main").dataset;
+  const style = { day: "2-digit", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" };
+  const since = now ? ` since ${new Date(Number(now)).toLocaleString("en-GB", { ...style, timeZone: zone })}` : "";
+  warn(`This page is out of date${since}: ${why}.`);
+}
+
+function setAddress(address) {
   shown = address;
   if (parent !== window) history.replaceState(null, "", address);
-  const reply = await fetch(address, form && { method: "POST", body: form }).catch(() => null);
-  const page = new DOMParser().parseFromString((await reply?.text().catch(() => "")) ?? "", "text/html");
+}
+
+async function show(address) {
+  const request = ++latest;
+  if (address !== drawn) scrolls[drawn] = scrollY;
+  setAddress(address);
+  const slow = setTimeout(() => request === latest && warnOutOfDate("Airflow does not answer"), PATIENCE_MS);
+  const reply = await askForPage(address);
+  clearTimeout(slow);
   if (request !== latest) return;
-  if (reply?.redirected && reply.url.startsWith(location.origin + HOME)) {
-    shown = reply.url.slice(location.origin.length);
-    history.replaceState(null, "", shown);
+  if (!reply) warnOutOfDate("Airflow does not answer");
+  else if (reply.status === 401) warnOutOfDate("you are logged out. Reload it");
+  else draw(reply.page);
+}
+
+// An order that gets no answer may have been stored all the same. So it asks until the server says.
+async function give(form, fields) {
+  const request = ++latest;
+  const unknown = () => warn("Airflow does not answer, so it is not known yet whether the order was stored. Still asking.");
+  const slow = setTimeout(() => request === latest && unknown(), PATIENCE_MS);
+  let reply = await askForPage(shown, { method: "POST", body: fields });
+  clearTimeout(slow);
+  const wasAnswered = Boolean(reply);
+  while (!reply && request === latest) {
+    unknown();
+    await sleep(ASK_AGAIN_MS);
+    reply = await askForPage(form.dataset.outcome);
+  }
+  if (request !== latest) return;
+  if (reply.status === 401) {
+    const outcome = wasAnswered ? "the order was not stored" : "it is not known whether the order was stored";
+    return warn(`You are logged out, so ${outcome}. Reload this page.`);
+  }
+  if (reply.redirected && reply.url.startsWith(location.origin + HOME)) {
+    setAddress(reply.url.slice(location.origin.length));
     parent.history.replaceState(parent.history.state, "", PREFIX + shown);
   }
-  const [main, fresh] = [document, page].map((each) => each.querySelector("main"));
-  const isLoggedOut = reply?.status === 401;
-  const failed = !fresh || isLoggedOut || reply.status >= 500;
-  const warning = document.getElementById("behind");
-  warning.hidden = !failed;
-  warning.textContent = `This page is out of date: ${isLoggedOut ? "you are logged out. Reload it" : "Airflow does not answer"}.`;
-  if (failed) return;
+  draw(reply.page);
+}
 
+function draw(page) {
+  const [main, fresh] = [document, page].map((each) => each.querySelector("main"));
+  const [before, now] = [drawn, shown].map((address) => new URL(address, location));
+  const differs = (name) => before.searchParams.get(name) !== now.searchParams.get(name);
+  const focus = (element) => Object.assign(element, { tabIndex: -1 }).focus({ preventScroll: true });
+  warn("");
   document.title = page.title;
   oneTabStopEach(fresh);
-  const identity = (text) => text.split("?")[0] + new URLSearchParams(text.split("?")[1]).get("name");
-  if (identity(before) === identity(shown)) {
-    morph(main, fresh);
-    if (before !== shown && document.activeElement.closest(".receipts")) main.querySelector("#period")?.scrollIntoView();
-  } else {
+  if (before.pathname !== now.pathname || differs("name")) {
     main.replaceWith(fresh);
     scrollTo(0, scrolls[shown] ?? 0);
-    Object.assign(fresh, { tabIndex: -1 }).focus({ preventScroll: true });
+    focus(fresh);
+  } else {
+    morph(main, fresh);
+    if (differs("page")) {
+      const paged = main.querySelector("#receipts") ?? main;
+      if (shown in scrolls) scrollTo(0, scrolls[shown]);
+      else paged.scrollIntoView();
+      if (document.activeElement.closest(".pager")) focus(paged);
+    } else if (drawn !== shown && document.activeElement.closest(".receipts")) {
+      main.querySelector("#period")?.scrollIntoView();
+    }
   }
-  if (before !== shown) revealChosenPeriod();
+  if (drawn !== shown) revealChosenPeriod();
+  drawn = shown;
+  drawnAt = Date.now();
+  countAges();
   fetchTimeline();
+}
+
+// As `span_text` in core/times.py.
+function spanText(ms) {
+  const [days, hours, minutes, seconds] = [86_400_000, 3_600_000, 60_000, 1000].map((unit) => Math.floor(ms / unit));
+  if (days) return `${days} d` + (hours % 24 ? ` ${hours % 24} h` : "");
+  if (hours) return `${hours} h` + (minutes % 60 ? ` ${minutes % 60} min` : "");
+  return minutes ? `${minutes} min` : `${seconds} s`;
+}
+
+// From the server's time, since the browser's clock may be wrong.
+function countAges() {
+  const now = Number(document.querySelector("main").dataset.now) + Date.now() - drawnAt;
+  for (const { dataset, firstChild } of document.querySelectorAll("[data-age], [data-since]")) {
+    const ms = now - (dataset.age ?? dataset.since);
+    const text = dataset.since ? spanText(Math.max(ms, 0)) : ms < -1000 ? `in ${spanText(-ms)}` : `${spanText(Math.abs(ms))} ago`;
+    if (firstChild.data !== text) firstChild.data = text;
+  }
 }
 
 // Changes only what differs, so focus, scrolling, typed text and open details stay.
@@ -89,15 +188,17 @@ function morphChildren(old, fresh) {
   if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // a node that moves loses it
 }
 
-// It asks Databricks, so it is read again only once the barrier has something new to report.
+// It is read again at once if the barrier has something new to report.
 async function fetchTimeline() {
   const section = document.querySelector("[data-fetch]");
-  const version = section && section.dataset.fetch + section.dataset.asOf;
-  if (!section || section.version === version) return;
-  section.version = version;
-  const reply = await fetch(section.dataset.fetch).catch(() => null);
+  if (!section) return;
+  const version = section.dataset.fetch + section.dataset.asOf;
+  const lifeMs = TIMELINE_MS[section.querySelector(".track .running") ? "running" : "quiet"];
+  if (section.version === version && Date.now() - section.askedAt < lifeMs) return;
+  Object.assign(section, { version, askedAt: Date.now() });
+  const reply = await ask(section.dataset.fetch);
   const fresh = document.createElement("div");
-  fresh.innerHTML = reply?.ok ? await reply.text() : "<h2>Timeline</h2><p>Airflow did not send the timeline.</p>";
+  fresh.innerHTML = reply?.ok ? reply.html : "<h2>Timeline</h2><p>Airflow did not send the timeline.</p>";
   if (section.version !== version) return;
   if (!reply?.ok) section.version = null;
   oneTabStopEach(fresh);
@@ -119,9 +220,10 @@ function revealChosenPeriod() {
   if (link) scroller.scrollLeft = link.closest("th").offsetLeft - 0.7 * scroller.clientWidth;
 }
 
+// On its own, the page finds the theme where Airflow keeps it.
 function followTheme() {
-  const chosen = ["dark", "light"].find((theme) => airflow.documentElement.classList.contains(theme));
-  document.documentElement.style.colorScheme = chosen ?? "";
+  const isChosen = (theme) => (parent === window ? localStorage.getItem("theme") === theme : airflow.documentElement.classList.contains(theme));
+  document.documentElement.style.colorScheme = ["dark", "light"].find(isChosen) ?? "";
 }
 
 // Returns whether the server had another zone. Airflow keeps the one that its user chose, in quotes.
@@ -159,9 +261,18 @@ addEventListener("click", (event) => {
 addEventListener("submit", (event) => {
   event.preventDefault();
   const fields = new URLSearchParams(new FormData(event.target));
-  if (event.target.method === "post") show(shown, fields);
+  if (event.target.method === "post") give(event.target, fields);
   else go(`${new URL(event.target.action).pathname}?${fields}`);
 });
+
+// A search ends with Esc, or once its box is empty.
+function endSearch(box) {
+  const wasSearching = box.defaultValue !== "";
+  box.value = box.defaultValue = ""; // both, or the answer would wipe what has been typed since
+  if (wasSearching) box.form.requestSubmit();
+}
+addEventListener("keydown", ({ key, target }) => key === "Escape" && target.type === "search" && endSearch(target));
+addEventListener("input", ({ target }) => target.type === "search" && !target.value && endSearch(target));
 
 // What will follow is about the slot in the address, so that has to be the one that is selected.
 addEventListener("change", (event) => event.target.name === "slot" && event.target.form.requestSubmit());
@@ -174,14 +285,17 @@ addEventListener("DOMContentLoaded", async () => {
   const hasNewZone = sendZone();
   followAddress() || (hasNewZone && refresh()) || fetchTimeline();
   setInterval(followAddress, 200); // Airflow's router changes the address with no event
+  setInterval(countAges, 1000);
   for (;;) {
-    await new Promise((wake) => setTimeout(wake, REFRESH_MS));
+    await sleep(REFRESH_MS);
     await refresh();
   }
 });
 
+followTheme();
+addEventListener("storage", followTheme);
 if (parent !== window) {
-  followTheme();
+  document.documentElement.classList.add("framed");
   const observer = new MutationObserver(followTheme);
   observer.observe(airflow.documentElement, { attributeFilter: ["class"] });
   addEventListener("pagehide", (event) => event.persisted || observer.disconnect());
