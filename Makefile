@@ -22,6 +22,13 @@ crash-test: $(VENV)/installed
 browser-test: $(VENV)/playwright-installed
 	$(BIN)/pytest tests/browser
 
+# The FAB auth manager has a folder of its own, since every Airflow would load its provider.
+.PHONY: fab-test
+fab-test: $(VENV)/playwright-installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps --target $(VENV)/fab \
+		--requirement constraints/fab.txt
+	XWS_FAB_FOLDER=$(abspath $(VENV)/fab) $(BIN)/pytest tests/fab/test_stock_roles.py
+
 $(VENV)/playwright-installed: $(VENV)/installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(CONSTRAINTS) --editable ".[browser-test]"
 	touch $@
@@ -92,7 +99,7 @@ PYTEST_OPTIONS := --quiet -m "not real_airflow" --numprocesses auto --maxprocess
 # These environments compile just the modules that they use, as they first do.
 unexport PYTHONDONTWRITEBYTECODE
 
-matrix: test $(OTHERS:%=matrix-%) upgrade-test install-demos
+matrix: test $(OTHERS:%=matrix-%) upgrade-test fab-test install-demos
 
 matrix-%: .venv-%/installed
 	.venv-$*/bin/pytest $(PYTEST_OPTIONS)
