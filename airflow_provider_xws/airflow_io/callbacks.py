@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import pkgutil
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -18,12 +19,15 @@ from asgiref.sync import sync_to_async
 from airflow_provider_xws.airflow_io.alert_templates import context_for, render, render_or_fall_back
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, conf
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.arguments.callback import secrets_in
+from airflow_provider_xws.core.arguments.callback import mentions_dag, secrets_in
 from airflow_provider_xws.runtime.alerts import Channel
 
 MAX_THREADS = 32  # for each callback. One that hangs cannot be ended, and keeps its thread
 # For a call that nobody waits for any more. See `from_trigger` for what a cancellation can do before Airflow 3.2.
 CANCEL_DELAY_SECONDS = 60 if (3, 0) <= AIRFLOW < (3, 2) else 0
+
+# alert.barrier, alert["barrier"] or alert.get("barrier"), within JSON
+_ONE_BARRIER = re.compile(r"""\balert\s*(\.|\[|\.get\()[\s\\"']*barrier\b""")
 
 T = TypeVar("T")
 
@@ -49,7 +53,10 @@ def barrier_name(ti: Any) -> str:
 def channel_of(on_alert: Mapping[str, Any], name: str, dag_id: str | None, *, on_triggerer: bool) -> Channel:
     path, kwargs = on_alert["path"], json.dumps(on_alert["kwargs"])
     send, secrets = partial(_send, path, kwargs, dag_id, on_triggerer), secrets_in(on_alert["kwargs"]).values()
-    return Channel(Words(name, _link(name, dag_id)), f"{path} {kwargs}", send, tuple(secrets))
+    # A template may pick the address by the DAG or the barrier. It is then another callback for each of those.
+    own = name if _ONE_BARRIER.search(kwargs) else dag_id if mentions_dag(on_alert) else ""
+    callback = json.dumps([path, on_alert["kwargs"], own], sort_keys=True)
+    return Channel(Words(name, _link(name, dag_id)), callback, send, tuple(secrets))
 
 
 def _link(name: str, dag_id: str | None) -> str:

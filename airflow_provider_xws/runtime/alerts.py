@@ -1,9 +1,10 @@
 """Sends a barrier's alerts beside its wait, so that a callback which hangs or fails delays nothing.
 
-An alert is delivered as soon as it is found, and the record follows. A crash in between can repeat it, not lose it.
+An alert leaves the record only once it has been delivered. A crash in between can repeat it, not lose it.
 """
 
 import asyncio
+import contextvars
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -14,14 +15,15 @@ from weakref import WeakKeyDictionary
 
 from airflow_provider_xws.core.alerts import owed
 from airflow_provider_xws.core.alerts.owed import Outlook, Situation
+from airflow_provider_xws.core.alerts.together import as_one
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.arguments.callback import without_secrets
 from airflow_provider_xws.core.model.errors import StoreDownError
 from airflow_provider_xws.core.model.firing import Firing
-from airflow_provider_xws.core.stored.records import ALERTS, Alert, Alerts, Claim
+from airflow_provider_xws.core.stored.records import ALERTS, Alert, AlertKind, Alerts, Claim
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
-from airflow_provider_xws.polling.tasks import wait_for_event
+from airflow_provider_xws.runtime.gathering import Batch, Gathering
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.reporter import Log
 from airflow_provider_xws.runtime.throttles import WriteThrottle, throttles_of
@@ -49,7 +51,8 @@ class _Shared:
     def __init__(self) -> None:
         self.turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(CALLS_AT_ONCE))
         self.writes = WriteThrottle()  # apart from the reports', which an outage fills
-        self.left_behind: set[asyncio.Task[None]] = set()
+        self.gatherings: defaultdict[str, Gathering[Alerter]] = defaultdict(Gathering)  # by callback
+        self.deliveries: dict[Batch[Alerter], asyncio.Task[None]] = {}
 
 
 class Alerter:
@@ -62,12 +65,17 @@ class Alerter:
         self._claimed: Sequence[Firing] = ()
         self._on_failure: Callable[[], None] = lambda: None
         self._pollers, self._channel, self._log = pollers, channel, log
-        self._on_triggerer = on_triggerer
+        self._delivers = on_triggerer  # by itself, until it stops
         self._shared = _shared.setdefault(pollers, _Shared())
         self._records: BarrierRecords | None = None
         self._saved: Alerts | None = None
-        self._found, self._tried = asyncio.Event(), asyncio.Event()
-        self._sender: asyncio.Task[None] | None = None
+        self._outlook: Outlook | None = None  # None until it has looked
+        self._context = contextvars.copy_context()  # it picks the task's log
+        self._batches: list[Batch[Alerter]] = []
+        self._is_left_behind = False
+        self._gathering = self._shared.gatherings[channel.callback]
+        if on_triggerer:
+            self._gathering.finders.add(self)
 
     async def keep_in(self, records: BarrierRecords) -> None:
         """For a watcher. It goes on from the stored record, and stores each change."""
@@ -87,37 +95,62 @@ class Alerter:
         self._claimed = [claim.firing for claim in claims]
 
     def observe(self, situation: Situation) -> Outlook:
-        record, outlook = owed.with_owed(self.record, situation._replace(claimed=self._claimed), self._channel.words)
+        situation = situation._replace(claimed=self._claimed)
+        record, self._outlook = owed.with_owed(self.record, situation, self._channel.words)
         self._take(record)
-        return outlook
+        return self._outlook
 
     def observe_fault(self, fault: str) -> None:
         now_ms, grace_ms = self._pollers.now_ms(), self._pollers.settings.error_grace_ms
+        self._outlook = self._outlook or Outlook()
         self._take(owed.with_fault(self.record, fault, now_ms, grace_ms, self._channel.words))
 
     def observe_no_fault(self) -> None:
         self._take(owed.without_fault(self.record))
+
+    def may_find(self, kind: AlertKind, by_ms: int) -> bool:
+        grace_ms = self._pollers.settings.error_grace_ms
+        return self._outlook is None or owed.may_find(self.record, self._outlook, kind, by_ms, grace_ms)
 
     async def flush(self) -> None:
         """Tries each alert once. A worker does this last, since only one thread at a time may talk to Airflow."""
         deadline = asyncio.get_running_loop().time() + WORKER_PATIENCE_SECONDS
         for alert in reversed(self.record.outbox):  # one that hangs must not hold up a new one
             if (left := deadline - asyncio.get_running_loop().time()) > 0:
-                await self._try(alert, left)
+                await self._try({self: alert}, left)
+
+    async def finish_gathering(self) -> None:
+        """For a trigger that is in no hurry to end."""
+        self._gathering.finders.discard(self)
+        for batch in list(self._batches):
+            await batch.closed.wait()
 
     async def leave_behind(self) -> Alerts:
         """For a trigger whose wait is over. The triggerer goes on delivering, so the record returned has no outbox."""
-        if (sender := self._sender) and self.record.outbox:
-            self._shared.left_behind.add(sender)
-            sender.add_done_callback(self._shared.left_behind.discard)
-            patience_ms = self.record.outbox[-1].found_ms + TRIGGER_PATIENCE_MS - self._pollers.now_ms()
-            await wait_for_event(self._tried, max(patience_ms, 0) / SECOND)
+        self._is_left_behind = True
+        self._gathering.finders.discard(self)
+        now_ms = self._pollers.now_ms()
+        if untried := [batch for batch in self._batches if not batch.tried.is_set()]:
+            for batch in untried:  # from here on, only this process would know of the alert
+                batch.hurry(now_ms)
+            patience_ms = min(max(batch.until_ms for batch in untried), now_ms) + TRIGGER_PATIENCE_MS - now_ms
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience_ms / SECOND):
+                    for batch in untried:
+                        await batch.tried.wait()
         return replace(self.record, outbox=())
 
     async def stop(self) -> None:
-        if (sender := self._sender) and sender not in self._shared.left_behind:
-            sender.cancel()
-            await asyncio.wait([sender])
+        """Whoever runs the barrier next sends what is undelivered, so it is taken out of its batch."""
+        self._delivers = False
+        self._gathering.finders.discard(self)
+        batches = [] if self._is_left_behind else self._batches
+        for batch in batches:
+            del batch.alerts[self]
+        if unwanted := [self._shared.deliveries[batch] for batch in batches if not batch.alerts]:
+            for delivery in unwanted:
+                delivery.cancel()
+            await asyncio.wait(unwanted)
         await self._shared.writes.drop(self)
 
     def _take(self, record: Alerts) -> None:
@@ -125,19 +158,31 @@ class Alerter:
         for alert in record.outbox:
             if alert not in before.outbox:
                 self._warn(f"Alert: {alert.title}")
-                self._tried.clear()
-                self._found.set()
         if record.failure != before.failure:
             self._on_failure()
         if self._records and record != self._saved:
             self._shared.writes.put(self, partial(self._save, self._records))
-        if self._on_triggerer and record.outbox and (self._sender is None or self._sender.done()):
-            self._sender = asyncio.create_task(self._send())
+        for alert in reversed(record.outbox) if self._delivers else ():
+            if all(batch.alerts.get(self) != alert for batch in self._batches):
+                self._gather(alert)
+
+    def _gather(self, alert: Alert) -> None:
+        batch, deliveries = self._gathering.add(self, alert, self._pollers.now_ms()), self._shared.deliveries
+        self._batches.append(batch)
+        if batch not in deliveries:
+            deliveries[batch] = asyncio.create_task(self._deliver(batch))
+            deliveries[batch].add_done_callback(partial(self._forget, batch))
+
+    def _forget(self, batch: "Batch[Alerter]", _: object) -> None:
+        del self._shared.deliveries[batch]
+        self._gathering.discard(batch)
+        for alerter in batch.alerts:
+            alerter._batches.remove(batch)
 
     def _warn(self, text: str) -> None:
         """An outage brings a line from every barrier at once, which is more than a triggerer's log can take."""
         log_throttle, _ = throttles_of(self._pollers)
-        log_throttle.put(object(), partial(self._log.warning, "%s", text))
+        self._context.copy().run(log_throttle.put, object(), partial(self._log.warning, "%s", text))
 
     async def _save(self, records: BarrierRecords) -> None:
         if (record := self.record) != self._saved:
@@ -146,36 +191,45 @@ class Alerter:
                 self._saved = record
             self._take(self.record)  # which queues another write, if that one failed
 
-    async def _send(self) -> None:
+    async def _deliver(self, batch: "Batch[Alerter]") -> None:
+        """For all the barriers in the batch. It goes on if this one stops."""
+        await self._gathering.close(batch, self._pollers.now_ms)
         seconds = FIRST_RETRY_SECONDS
-        while self.record.outbox:
-            self._found.clear()
-            for alert in reversed(self.record.outbox):  # one that keeps failing must not hold up a new one
-                if not self._found.is_set():
-                    async with self._shared.turns[self._channel.callback]:
-                        await self._try(alert, CALLBACK_SECONDS)
-            if not self._found.is_set():
-                self._tried.set()
-            if self.record.outbox:
-                await wait_for_event(self._found, seconds)
-                seconds = min(2 * seconds, LAST_RETRY_SECONDS)
+        while True:
+            async with self._shared.turns[self._channel.callback]:
+                await self._try(batch.alerts, CALLBACK_SECONDS)
+            batch.tried.set()
+            for alerter in [each for each, alert in batch.alerts.items() if alert not in each.record.outbox]:
+                del batch.alerts[alerter]
+                alerter._batches.remove(batch)
+            if not batch.alerts:
+                return
+            await asyncio.sleep(seconds)
+            seconds = min(2 * seconds, LAST_RETRY_SECONDS)
 
-    async def _try(self, alert: Alert, seconds: float) -> None:
+    async def _try(self, alerts: "dict[Alerter, Alert]", seconds: float) -> None:
+        """One call. A barrier that stops meanwhile is no longer in `alerts`, and is not told the outcome."""
+        first = min((each._channel for each in alerts), key=lambda channel: channel.words.name)  # its DAG is `dag`
         try:
             async with asyncio.timeout(seconds):
-                await self._channel.send(self._channel.words.context(alert))
+                await first.send(as_one([each._channel.words.context(alert) for each, alert in alerts.items()]))
         except (Exception, asyncio.CancelledError) as error:  # a callback may let one of its own escape
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
-            why = "it took too long" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}"
-            record = owed.undelivered(self.record, alert, why, self._pollers.now_ms())
-            if record.failure != self.record.failure:
-                self._warn(f"{record.failure} {without_secrets(str(error), self._channel.secrets)}")
             self._pollers.meter.count("alerts_failed")
-            self._take(record)
+            for alerter, alert in alerts.items():
+                alerter._note_failure(alert, error)
         else:
             self._pollers.meter.count("alerts_sent")
-            self._take(owed.delivered(self.record, alert))
+            for alerter, alert in alerts.items():
+                alerter._take(owed.delivered(alerter.record, alert))
+
+    def _note_failure(self, alert: Alert, error: BaseException) -> None:
+        why = "it took too long" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}"
+        record = owed.undelivered(self.record, alert, why, self._pollers.now_ms())
+        if record.failure != self.record.failure:
+            self._warn(f"{record.failure} {without_secrets(str(error), self._channel.secrets)}")
+        self._take(record)
 
 
 _shared: WeakKeyDictionary[Pollers, _Shared] = WeakKeyDictionary()

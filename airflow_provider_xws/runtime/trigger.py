@@ -60,6 +60,8 @@ async def trigger_event(
         listening(pollers, inbox, waiter.subscription.wake),
     ):
         event = await _Trigger(waiter, began_ms, records, inbox, handed_over=handed_over).wait()
+        if alerter and event["status"] == "error":  # a credential that is refused fails many sensors, seconds apart
+            await alerter.finish_gathering()
         await waiter.leave_alerts_behind()
 
     if event["status"] == "fired" and (fired := claiming.fired_in(barrier, waiter.wait.progress)):

@@ -391,3 +391,20 @@ def test_a_module_in_the_dags_folder_is_refused_unless_that_is_on_pythonpath(mon
         waiting(path)
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}/", prepend=os.pathsep)
     assert waiting(path).get_task("wait").known_arguments().on_alert["path"] == path
+
+
+@pytest.mark.parametrize(
+    ("template", "callbacks_for_three"),
+    [
+        ("{{ alert.text }} {{ alert.barriers | join(', ') }}", 1),
+        ("#{{ dag.dag_id }}", 2),
+        ("{{ var.json.owners[alert.barrier] }}", 3),
+        ('{{ alert["barrier"] }}', 3),
+        ("{{ alert.get('barrier') }}", 3),
+    ],
+)
+def test_a_template_about_one_dag_or_barrier_is_not_given_the_alerts_of_others(template, callbacks_for_three):
+    on_alert = {"path": f"{ours.__name__}.Pager", "kwargs": {"text": template}}
+    barriers = [("close/eu", "close"), ("close/us", "close"), ("report/wait", "report")]
+    channels = [channel_of(on_alert, name, dag_id, on_triggerer=True) for name, dag_id in barriers]
+    assert len({channel.callback for channel in channels}) == callbacks_for_three

@@ -15,8 +15,12 @@ def required_slots(evaluation: Evaluation, period: OpenPeriod) -> list[EmptySlot
     return [slot for slot in period.lacking if not evaluation.barrier.targets[slot.position].optional]
 
 
+def closes_in_time(period: OpenPeriod) -> bool:
+    return period.closed_ms is not None and period.closed_ms <= (period.due_ms or 0)
+
+
 def is_late(evaluation: Evaluation, period: OpenPeriod, due_ms: int) -> bool:
-    if period.closed_ms is not None and period.closed_ms <= due_ms:
+    if closes_in_time(period):
         return False
     barrier, snapshots = evaluation.barrier, evaluation.snapshots
     if horizon_ms(snapshots) <= due_ms:

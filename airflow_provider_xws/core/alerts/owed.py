@@ -11,7 +11,7 @@ ALERT    at_risk, late   a period whose `due` comes after the arming       once 
          blocked         an outage has lasted for all of the grace         once for each outage
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.stored.current import last_cursor
-from airflow_provider_xws.core.stored.records import Alert, Alerts, Stored, Wait
+from airflow_provider_xws.core.stored.records import Alert, AlertKind, Alerts, Stored, Wait
 from airflow_provider_xws.core.times import DAY, FAR_FUTURE_MS, HOUR
 
 RETRY_MS = HOUR
@@ -56,6 +56,7 @@ class Outlook(NamedTuple):
 
     read_after_ms: int | None = None  # on the workspaces' clocks
     wake_ms: int = FAR_FUTURE_MS  # on the host's
+    expected: Sequence[tuple[AlertKind, int]] = ()  # the earliest that it may find each of the kinds that it foresees
 
 
 def with_owed(record: Alerts, situation: Situation, words: Words) -> tuple[Alerts, Outlook]:
@@ -91,6 +92,15 @@ def without_fault(record: Alerts) -> Alerts:
     """An evaluation does not show this, since it may be the write after it that fails."""
     outages = {name: since_ms for name, since_ms in record.outages.items() if name != _WATCHER}
     return replace(record, outages=outages, conditions=tuple(each for each in record.conditions if each != _WATCHER))
+
+
+def may_find(record: Alerts, outlook: Outlook, kind: AlertKind, by_ms: int, grace_ms: int) -> bool:
+    """Whether the barrier may owe a new alert of that kind by then."""
+    if kind == "blocked":  # not from the outlook, since a watcher with a fault makes none
+        return any(ms + grace_ms <= by_ms for name, ms in record.outages.items() if name not in record.conditions)
+    if kind in ("late", "overdue", "failed"):
+        return any(ms <= by_ms for expected, ms in outlook.expected if expected == kind)
+    return True  # the other kinds are not foreseen, and none of them is urgent to the minute
 
 
 def delivered(record: Alerts, alert: Alert) -> Alerts:
@@ -149,7 +159,20 @@ class _Decision:
         return Outlook(
             min((ms for ms in self._read_moments if ms >= read_ms), default=None),
             min((ms for ms in self._wake_moments if ms > self._now_ms), default=FAR_FUTURE_MS),
+            tuple(self._expected()),
         )
+
+    def _expected(self) -> Iterator[tuple[AlertKind, int]]:
+        if any(each.is_outstanding and not each.is_failure for each in self._evaluation.verdict.cursor.followed):
+            yield "failed", self._now_ms
+        if not (rules := self._barrier.periods):
+            return
+        open_ms = [each.due_ms for each in self._untold("late", rules.due_ms) if not deadlines.closes_in_time(each)]
+        yield "late", min(filter(None, open_ms), default=FAR_FUTURE_MS)
+        unclaimed = [each.period for each in self._untold("overdue", rules.finish_by_ms)]
+        unclaimed += [period for period in self._ready_periods() if not self._was_told("overdue", period)]
+        claimed_ms = [each.finish_by_ms for each in self._with_deadline("overdue") if each.is_outstanding]
+        yield "overdue", min(filter(None, [*map(rules.finish_by_ms, unclaimed), *claimed_ms]), default=FAR_FUTURE_MS)
 
     def _at_risk(self) -> None:
         """For `due`, and then for `finish_by`. A period that is at risk of both gets one alert."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from airflow_provider_xws.core.alerts.deadlines import closes_in_time
 from airflow_provider_xws.core.alerts.owed import as_if_armed
 from airflow_provider_xws.core.calendar.periods import labelled
 from airflow_provider_xws.core.engine.diagnosis import OpenPeriod
@@ -47,5 +48,4 @@ def standing_of(evaluation: Evaluation, wait: Wait, unclaimed: Firing | None = N
 
 def _can_be_late(period: OpenPeriod) -> bool:
     is_held = period.holder is not None and not period.lacking
-    has_closed_in_time = period.closed_ms is not None and period.closed_ms <= (period.due_ms or 0)
-    return not (is_held or has_closed_in_time)
+    return not (is_held or closes_in_time(period))

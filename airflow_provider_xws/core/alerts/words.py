@@ -32,6 +32,7 @@ from airflow_provider_xws.core.times import iso, span_text
 MAX_JOBS = 100
 MAX_NOTES = 5
 MAX_CHARACTERS = 2500  # for the jobs' lines: a block of Slack's takes 3,000
+WAIVING = "To go without a job:"
 _QUOTED_REPLY = re.compile(r"(\(?)(HTTP \d{3}(?: \w+)?)[^:()]{0,60}: .*", re.DOTALL)
 
 
@@ -52,7 +53,7 @@ class Words(NamedTuple):
 
     def context(self, alert: Alert, *, is_test: bool = False) -> dict[str, Any]:
         """What the callback gets as `alert`."""
-        return {
+        own = {
             "kind": alert.kind,
             "barrier": inert(one_line(self.name)),
             "periods": list(alert.periods),
@@ -62,6 +63,7 @@ class Words(NamedTuple):
             "url": self.url,
             "test": is_test,
         }
+        return own | {"barriers": [own["barrier"]], "parts": [own]}
 
     def test(self, kind: AlertKind, now_ms: int, period: str = "") -> Alert:
         """It has a made-up job, so that a template about jobs can be tried."""
@@ -235,7 +237,7 @@ class Words(NamedTuple):
         target = evaluation.barrier.targets[first.position]
         is_ambiguous = sum(each.job == target.job for each in evaluation.barrier.targets) > 1
         name, job = shlex.quote(self.name), shlex.quote(target.full_name if is_ambiguous else str(target.job))
-        return [f"To go without a job: xws waive {name} --job {job} --period {first.period} --reason ..."]
+        return [f"{WAIVING} xws waive {name} --job {job} --period {first.period} --reason ..."]
 
     def _about(
         self,
