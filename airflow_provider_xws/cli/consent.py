@@ -7,9 +7,13 @@ import socket
 from collections.abc import Sequence
 
 from airflow_provider_xws.cli.output import add_json_option, confirm, say, warn
+from airflow_provider_xws.core.model.errors import ArgumentError
+
+_MAX_NAME_CHARACTERS = 80  # an order keeps no more
 
 
 def add_consent_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--by", metavar="NAME", help="who gives it, for the audit log (default: USER@HOST)")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     parser.add_argument("--dry-run", action="store_true", help="show what would follow, and change nothing")
     add_json_option(parser)
@@ -26,8 +30,13 @@ def is_agreed(arguments: argparse.Namespace, preview: Sequence[str], question: s
     return confirm(question) if must_ask else not arguments.dry_run
 
 
-def who() -> str:
-    """The user and the host, which is what Airflow's own commands put in the audit log."""
+def who(arguments: argparse.Namespace) -> str:
+    """By default the user and the host, which is what Airflow's own commands put in the audit log."""
+    if arguments.by is not None:
+        name = " ".join(arguments.by.split())
+        if not (0 < len(name) <= _MAX_NAME_CHARACTERS and name.isprintable()):
+            raise ArgumentError(f"--by: give a name of 1 to {_MAX_NAME_CHARACTERS} printable characters.")
+        return name
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # a container may run under an id that has no name

@@ -15,8 +15,3 @@ def firing_text(firing: Firing) -> str:
 
 def runs_text(completions: Iterable[Completion]) -> str:
     return ", ".join(f"run {c.run_id} of job {c.job_id}" for c in completions)
-
-
-def firing_json(firing: Firing) -> dict[str, object]:
-    runs = [completion.native() for completion in firing.completions]
-    return {"closed_ms": firing.closed_ms, "period": firing.period, "group": firing.group, "runs": runs}

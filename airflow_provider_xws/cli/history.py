@@ -6,8 +6,8 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from airflow_provider_xws.airflow_io.database.entries import NAME_HELP
 from airflow_provider_xws.cli.history_rows import COLUMNS, rows_of
+from airflow_provider_xws.cli.naming import PATTERN_HELP
 from airflow_provider_xws.cli.output import (
     Exit,
     add_json_option,
@@ -18,24 +18,20 @@ from airflow_provider_xws.cli.output import (
     warn,
     working,
 )
-from airflow_provider_xws.cli.stepping_in import fate_json, order_json
-from airflow_provider_xws.core.calendar.periods import labelled, local_text
+from airflow_provider_xws.core.calendar.periods import local_text
 from airflow_provider_xws.core.explain.results import failure_text
-from airflow_provider_xws.core.model.barrier import Barrier
-from airflow_provider_xws.core.model.errors import ArgumentError
-from airflow_provider_xws.core.model.firing import Firing
-from airflow_provider_xws.core.orders.request import range_in, subject_in
 from airflow_provider_xws.core.stored.receipts import MOST_RECEIPTS
 from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import span_text
 from airflow_provider_xws.core.view.fates import OrderFate
 
 if TYPE_CHECKING:
+    from airflow_provider_xws.airflow_io.database.history_pages import HistoryPage
     from airflow_provider_xws.core.view.receipts import FullReceipt, LaunchedRun
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("barrier", help=NAME_HELP)
+    parser.add_argument("barrier", help=PATTERN_HELP)
     parser.add_argument("--period", help="only this period, with every run")
     parser.add_argument("--from", dest="first", metavar="PERIOD", help="only from this period on, with no paging")
     parser.add_argument("--to", dest="last", metavar="PERIOD", help="only up to this period, with no paging")
@@ -50,60 +46,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if (number := arguments.page) < 1:
-        raise ArgumentError(f"--page: {number} is not a page. The newest is 1.")
-    is_range = arguments.first is not None or arguments.last is not None
-    if (is_range or arguments.csv) and (arguments.orders or number > 1):
-        raise ArgumentError("--csv, --from and --to give receipts, all on one page. Leave out --orders and --page.")
     with working("Reading Airflow's database"):
-        from airflow_provider_xws.airflow_io.database.history import barrier_of
+        from airflow_provider_xws.airflow_io.database.history_pages import HistoryQuery, page_of, pages_of
         from airflow_provider_xws.airflow_io.database.names import find_for_history
-        from airflow_provider_xws.airflow_io.database.orders import orders_of
-        from airflow_provider_xws.airflow_io.database.receipts import PAGE_SIZE, receipts_of
+        from airflow_provider_xws.airflow_io.database.patterns import matching
         from airflow_provider_xws.airflow_io.database.tables import database
 
+        asked = {name: getattr(arguments, name) for name in ("period", "group", "first", "last", "orders", "page")}
+        query = HistoryQuery(**asked, wants_all=arguments.csv, former_dags=True).checked()
         with database() as session:
-            entry = find_for_history(session, arguments.barrier)
-            barrier = barrier_of(session, entry)
-            subject = subject_in(barrier, arguments.period, arguments.group)
-            if arguments.orders:
-                fates = [each for each in orders_of(session, entry) if subject in (None, each.order.subject)]
-                fates, has_older = fates[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], len(fates) > number * PAGE_SIZE
-                listing = {"orders": [fate_json(each) for each in fates]}
+            if several := matching(session, arguments.barrier):
+                pages = list(pages_of(session, several, query))
             else:
-                size = MOST_RECEIPTS if is_range or arguments.csv else PAGE_SIZE
-                among = partial(_is_within, barrier, *range_in(barrier, arguments.first, arguments.last))
-                receipts, _, has_older, _ = receipts_of(
-                    session, entry, number, size, subject, among=among, former_dags=True
-                )
-                listing = {"receipts": [_as_json(each) for each in receipts]}
+                pages = [page_of(session, find_for_history(session, arguments.barrier), query)]
 
-    [(kind, items)], zone = listing.items(), barrier.periods.zone if barrier.periods else "UTC"
+    read = [page for page in pages if not page.refusal]
     if arguments.json:
-        print_json({"name": entry.name, "page": number, "has_older": has_older, **listing})
+        print_json([page.as_json() for page in pages] if several else pages[0].as_json())
     elif arguments.csv:
-        print_csv(COLUMNS, (row for each in reversed(receipts) for row in rows_of(entry.name, each)))
-    elif not items:
-        where = (f" for {one_line(subject)}" if subject else "") + (f" on page {number}" if number > 1 else "")
-        say(f"{entry.name} has no {kind}{where}.")
-    elif arguments.orders:
-        print_table(("Order", "Given", "What", "By", "Reason", "Outcome"), map(partial(_order_row, zone), fates))
+        print_csv(COLUMNS, (row for p in read for each in reversed(p.receipts) for row in rows_of(p.entry.name, each)))
     else:
-        say("\n\n".join("\n  ".join(_lines(each, zone, every_run=bool(subject))) for each in receipts))
-    if (is_range or arguments.csv) and any(each.sequence > MOST_RECEIPTS for each in entry.facts.followed):
-        warn(f"A barrier keeps its last {MOST_RECEIPTS} receipts, and this one has had more. Older ones are not here.")
-    if has_older and not arguments.json:
-        warn(f"Older {kind} are on --page {number + 1}.", "dim")
-    return Exit.OK
+        for number, page in enumerate(read):
+            if number:
+                say()
+            _show(page, has_heading=bool(several))
+    for page in pages:
+        if page.refusal:
+            warn(f"{page.entry.name} is left out. {page.refusal}")
+        elif not query.is_paged and any(each.sequence > MOST_RECEIPTS for each in page.entry.facts.followed):
+            warn(f"A barrier keeps its last {MOST_RECEIPTS} receipts, and {page.entry.name} has had more.")
+    if any(page.has_older for page in pages) and not arguments.json:
+        warn(f"Older {'orders' if query.orders else 'receipts'} are on --page {query.page + 1}.", "dim")
+    return Exit.OK if len(read) == len(pages) else Exit.ATTENTION
 
 
-def _is_within(barrier: Barrier, start_ms: int, end_ms: int, firing: Firing) -> bool:
-    is_dated = barrier.periods is not None and firing.period
-    return (
-        start_ms
-        <= (labelled(barrier.period_rules.zone, firing.period).start_ms if is_dated else firing.closed_ms)
-        < end_ms
-    )
+def _show(page: "HistoryPage", *, has_heading: bool) -> None:
+    name, subject, number = page.entry.name, page.subject, page.query.page
+    if not (page.receipts or page.fates):
+        where = (f" for {one_line(subject)}" if subject else "") + (f" on page {number}" if number > 1 else "")
+        say(f"{name} has no {'orders' if page.query.orders else 'receipts'}{where}.")
+        return
+    if has_heading:
+        say(f"{name}:", "bold")
+    if page.fates:
+        rows = map(partial(_order_row, page.zone), page.fates)
+        print_table(("Order", "Given", "What", "By", "Reason", "Outcome"), rows)
+    else:
+        say("\n\n".join("\n  ".join(_lines(each, page.zone, every_run=bool(subject))) for each in page.receipts))
 
 
 def _order_row(zone: str, fate: OrderFate) -> Sequence[object]:
@@ -160,24 +149,3 @@ def _launch_line(launch: "LaunchedRun") -> str:
     run = f", with run {launch.run_id}" if launch.run_id else no_run
     run += f", which ended {one_line(launch.code, 60)}" if launch.code not in ("", "SUCCESS") else ""
     return f"Task {task}: {'marked as ' * launch.is_marked}{launch.outcome}{run}. {one_line(launch.url, 500)}".rstrip()
-
-
-def _as_json(receipt: "FullReceipt") -> dict[str, object]:
-    followed = receipt.followed
-    return {name: value for name, value in receipt._asdict().items() if name != "followed"} | {
-        "result": receipt.result,
-        "is_marked": receipt.is_marked,
-        "dropped_by": receipt.dropped_by and order_json(receipt.dropped_by),
-        "failure": followed and followed.failure and followed.failure._asdict(),
-        "claimed_ms": receipt.claimed_ms,
-        "finished_ms": receipt.finished_ms,
-        "due_met": receipt.due_met,
-        "finish_by_met": receipt.finish_by_met,
-        "runs": [run.completion.native() | {"job": run.job, "url": run.url} for run in receipt.runs],
-        "missing": [
-            {"job": gap.job, "period": gap.slot, "reason": gap.reason, "waiver": gap.waiver and order_json(gap.waiver)}
-            for gap in receipt.missing
-        ],
-        "orders": [order_json(order) for order in receipt.orders],
-        "launches": receipt.launches and [launch._asdict() for launch in receipt.launches],
-    }

@@ -11,6 +11,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ def warn(text: object, style: str = "yellow") -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))  # in ASCII, so control characters are escaped
+    print(json.dumps(value, indent=2, default=asdict))  # in ASCII, so control characters are escaped
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from airflow_provider_xws.airflow_io.database.entries import NAME_HELP
+from airflow_provider_xws.airflow_io.database.shapes import firing_json, order_json
 from airflow_provider_xws.cli.consent import add_consent_options, is_agreed, who
-from airflow_provider_xws.cli.firings import firing_json, firing_text, runs_text
+from airflow_provider_xws.cli.firings import firing_text, runs_text
 from airflow_provider_xws.cli.output import Exit, print_json, say, warn, working
 from airflow_provider_xws.cli.reading import with_pollers
-from airflow_provider_xws.cli.stepping_in import order_json
 from airflow_provider_xws.core.arguments.values import moment_ms
 from airflow_provider_xws.core.calendar.periods import local_text
 from airflow_provider_xws.core.model.firing import Firing
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    by = who(arguments)
     since_ms = None if arguments.since is None else moment_ms("--since", arguments.since)
     with working("Reading Airflow's database") as update:
         from airflow_provider_xws.airflow_io.database.names import find_one
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     name = found.entry.name
     if is_agreed(arguments, list(_preview(name, plan)), f"Reset {name}?"):
         with working("Resetting"), database() as session:
-            apply_reset(session, found, plan, who())
+            apply_reset(session, found, plan, by)
         outcome = "stored"
     else:
         outcome = "dry run" if arguments.dry_run else "declined"
@@ -94,7 +95,9 @@ def _as_json(plan: Plan) -> dict[str, object]:
         },
         "skips": plan.skipped,
         "withdraws": [order_json(order) for order in plan.withdrawn],
-        "fires": [firing_json(firing) | {"fired_before": _is_repeat(plan, firing)} for firing in plan.after.firings],
+        "fires": [
+            vars(firing_json(firing)) | {"fired_before": _is_repeat(plan, firing)} for firing in plan.after.firings
+        ],
         "fires_in_all": plan.after.total,
         "loses_claims": plan.loses_claims,
     }

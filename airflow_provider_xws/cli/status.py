@@ -2,14 +2,14 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import NamedTuple
 
-from airflow_provider_xws.airflow_io.database.entries import NAME_HELP, Entry
-from airflow_provider_xws.cli.firings import firing_json, firing_text
+from airflow_provider_xws.airflow_io.database.entries import Entry
+from airflow_provider_xws.airflow_io.database.shapes import status_json
+from airflow_provider_xws.cli.firings import firing_text
+from airflow_provider_xws.cli.naming import PATTERN_HELP
 from airflow_provider_xws.cli.output import Exit, Styled, add_json_option, print_json, print_table, say, warn, working
 from airflow_provider_xws.cli.reading import with_pollers
-from airflow_provider_xws.cli.stepping_in import fate_json
 from airflow_provider_xws.core.explain.results import failure_steps, failure_text, title_of
 from airflow_provider_xws.core.model.errors import XwsError
 from airflow_provider_xws.core.model.result import Followed
@@ -28,7 +28,7 @@ class Shown(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("barrier", nargs="?", help=NAME_HELP)
+    parser.add_argument("barrier", nargs="?", help=PATTERN_HELP)
     add_json_option(parser)
     parser.epilog = (
         "It exits with 1 if a barrier needs attention. It reads Airflow's database alone, unless you name a barrier "
@@ -37,23 +37,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    is_named = arguments.barrier is not None
     with working("Reading Airflow's database") as update:
         from airflow_provider_xws.airflow_io.compat import AIRFLOW
         from airflow_provider_xws.airflow_io.database.listing import list_barriers
         from airflow_provider_xws.airflow_io.database.names import find
         from airflow_provider_xws.airflow_io.database.orders import pending_orders
+        from airflow_provider_xws.airflow_io.database.patterns import matching
         from airflow_provider_xws.airflow_io.database.tables import database
 
         with database() as session:
-            entries = find(session, arguments.barrier) if is_named else list_barriers(session)
+            several = list_barriers(session) if arguments.barrier is None else matching(session, arguments.barrier)
+            is_named = several is None
+            entries = find(session, arguments.barrier) if several is None else several
             orders = pending_orders(session, entries)
         update("Reading the jobs' runs")
         shown = [
             Shown(e, orders.get(e.name, ()), _waiting(e) if is_named and e.facts.is_paused else None) for e in entries
         ]
     if arguments.json:
-        print_json([_as_json(each) for each in shown])
+        print_json([status_json(*each) for each in shown])
     elif is_named:
         say("\n\n".join("\n".join(_in_full(each)) for each in shown))
     elif entries:
@@ -133,18 +135,6 @@ def _failure_lines(entry: Entry, firing: Followed) -> Iterator[str]:
         yield f"  {failure_steps(entry.name, firing)}"
 
 
-def _result_json(entry: Entry, firing: Followed) -> dict[str, object]:
-    failure = firing.failure
-    return {
-        "firing_id": firing.firing_id,
-        "subject": firing.subject,
-        "run_id": firing.run_id,
-        "result": firing.result,
-        "is_overdue": firing.is_overdue(entry.at_ms),
-        "failure": failure and failure._asdict() | {"next_step": failure_steps(entry.name, firing)},
-    }
-
-
 def _waiting_lines(waiting: Ahead) -> Iterator[str]:
     if waiting.total:
         yield "1 firing waits:" if waiting.total == 1 else f"{waiting.total} firings wait:"
@@ -155,21 +145,3 @@ def _waiting_lines(waiting: Ahead) -> Iterator[str]:
         yield f"  and {unlisted} more"
     if waiting.unreadable:
         yield f"{'More' if waiting.total else 'Some'} firings may wait. {waiting.unreadable}"
-
-
-def _as_json(shown: Shown) -> dict[str, object]:
-    entry, waiting = shown.entry, shown.waiting
-    return {
-        "name": entry.name,
-        "kind": entry.kind,
-        "dag_ids": entry.dag_ids,
-        "run_id": entry.sensor and entry.sensor.run_id,
-        "status": entry.view.status,
-        "needs_attention": entry.view.needs_attention,
-        "note": entry.view.note,
-        "report": entry.report and asdict(entry.report),
-        "outstanding": [_result_json(entry, each) for each in entry.facts.followed if each.is_outstanding],
-        "orders": [fate_json(each) for each in shown.orders],
-        "waiting": waiting
-        and {"firings": [*map(firing_json, waiting.firings)], "total": waiting.total, "unreadable": waiting.unreadable},
-    }

@@ -15,5 +15,5 @@ def desk_for(xws, run_dag, company, monkeypatch):
     """`desk_for(kind, **options)` makes a barrier, and arms it."""
     from tests.cli.desk import Desk
 
-    monkeypatch.setattr("airflow_provider_xws.cli.stepping_in.CLAIM_SECONDS", 0)
+    monkeypatch.setattr("airflow_provider_xws.airflow_io.database.giving.CLAIM_SECONDS", 0)
     return partial(Desk, xws, run_dag, company)

@@ -204,7 +204,7 @@ def test_a_drop_takes_back_a_ready_firing_or_says_that_it_lost(desk_for, monkeyp
         def sleep(self, _):
             keys["state"] = claimed
 
-    monkeypatch.setattr("airflow_provider_xws.cli.stepping_in.time", Moment())
+    monkeypatch.setattr("airflow_provider_xws.airflow_io.database.giving.time", Moment())
     code, _, err = desk.order("drop", "--period", TODAY)
     assert (code, f"Too late: DAG run {desk.last.run_id} claimed it first" in err) == (1, True)
     assert desk.fates() == ["dropped", "had no effect"]
