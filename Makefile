@@ -99,7 +99,7 @@ PYTEST_OPTIONS := --quiet -m "not real_airflow" --numprocesses auto --maxprocess
 # These environments compile just the modules that they use, as they first do.
 unexport PYTHONDONTWRITEBYTECODE
 
-matrix: test $(OTHERS:%=matrix-%) upgrade-test fab-test install-demos
+matrix: test $(OTHERS:%=matrix-%) upgrade-test fab-test deployment-test install-demos
 
 matrix-%: .venv-%/installed
 	.venv-$*/bin/pytest $(PYTEST_OPTIONS)
@@ -122,6 +122,33 @@ install-test: $(VENV)/installed
 
 install-demos: $(VENV)/installed
 	.ci/install-test $(BIN)/uv $(CONSTRAINTS) wheel sdist git
+
+# Airflow as companies run it. These need micromamba, a C compiler and Debian's postgresql package.
+SERVERS := $(CURDIR)/.venv-servers
+.PHONY: deployment-test mysql-test celery-test teams-test
+deployment-test: mysql-test celery-test teams-test
+
+mysql-test celery-test: %-test: .venv-deployments/installed
+	XWS_SERVERS=$(SERVERS)/bin .venv-deployments/bin/pytest tests/deployments/test_$*.py
+
+teams-test: $(VENV)/installed
+	$(BIN)/pytest tests/deployments/test_teams.py
+
+# mysqlclient is built against this folder's library, so no other clone may get it from the cache.
+.venv-deployments/installed: pyproject.toml $(CONSTRAINTS) constraints/deployments.txt .venv-servers/installed | $(VENV)/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-deployments
+	MYSQLCLIENT_CFLAGS="-I$(SERVERS)/include/mariadb" \
+	MYSQLCLIENT_LDFLAGS="-L$(SERVERS)/lib/mariadb -Wl,-rpath,$(SERVERS)/lib/mariadb -lmariadb" \
+	$(BIN)/uv pip install --quiet --no-cache --python .venv-deployments/bin/python --constraint constraints/deployments.txt mysqlclient
+	$(BIN)/uv pip install --quiet --python .venv-deployments/bin/python --constraint $(CONSTRAINTS) \
+		--requirement constraints/deployments.txt --editable ".[dev]"
+	touch $@
+
+.venv-servers/installed: constraints/servers.txt
+	@command -v micromamba >/dev/null || { \
+		echo "MySQL and Redis are installed with micromamba, which was not found. Put it on PATH." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(SERVERS) --override-channels --channel conda-forge --file $<
+	touch $@
 
 # PYENV_VERSION lets pyenv's shims answer, and means nothing where there are none.
 .venv-%/installed: pyproject.toml constraints/airflow-%.txt | $(VENV)/installed

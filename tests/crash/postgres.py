@@ -4,20 +4,19 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
-HOST = "127.0.0.1"
+from airflow_provider_xws.cli.demo.local_airflow import HOST, free_port
 
 
 @contextmanager
 def scratch_postgres():
     """Yields the URL of an empty database. The server and its files go when the block ends."""
-    programs, password, port = _programs(), secrets.token_hex(16), _free_port()
+    programs, password, port = _programs(), secrets.token_hex(16), free_port()
     with tempfile.TemporaryDirectory(prefix="xws-postgres-") as folder:
         home = Path(folder)
         (home / "password").write_text(password)
@@ -46,9 +45,3 @@ def _programs():
     if not found:
         raise RuntimeError("The crash tests need PostgreSQL's server. Install it with `apt-get install postgresql`.")
     return max(found, key=lambda path: float(path.parts[-3])).parent
-
-
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return probe.getsockname()[1]

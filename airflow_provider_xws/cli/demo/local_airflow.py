@@ -84,7 +84,7 @@ class LocalAirflow:
             _interrupt_on_termination(cleanup)
             self.home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="xws-airflow-")))
             cleanup.callback(self._kill_all)
-            port = _free_port()
+            port = free_port()
             self.url = f"http://{HOST}:{port}"
             self.api = self._api_class(self.url, check_alive=self._check_alive, log_tails=self.log_tails)
             self._env = self._configure(port, unused_port=_hold_port(cleanup))
@@ -217,6 +217,6 @@ def _hold_port(cleanup: ExitStack) -> int:
     return int(holder.getsockname()[1])
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with ExitStack() as release:
         return _hold_port(release)
