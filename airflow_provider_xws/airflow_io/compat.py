@@ -22,6 +22,7 @@ HAS_STATE_STORES = AIRFLOW >= (3, 3)
 # Not through the common-compat provider: under Airflow's own constraints it can be too old to have these names.
 if TYPE_CHECKING or AIRFLOW >= (3, 0):
     from airflow.sdk import DAG, Asset, BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, XComArg
+    from airflow.sdk.bases.xcom import BaseXCom
     from airflow.sdk.execution_time.xcom import XCom
     from airflow.triggers.base import BaseEventTrigger
 else:
@@ -29,7 +30,7 @@ else:
     from airflow.models.baseoperator import BaseOperator
     from airflow.models.baseoperatorlink import BaseOperatorLink
     from airflow.models.dag import DAG
-    from airflow.models.xcom import XCom
+    from airflow.models.xcom import BaseXCom, XCom
     from airflow.models.xcom_arg import XComArg
     from airflow.sensors.base import BaseSensorOperator
     from airflow.utils.context import Context
@@ -87,6 +88,7 @@ __all__ = [
     "BaseOperatorLink",
     "BaseSensorOperator",
     "BaseTrigger",
+    "BaseXCom",
     "Context",
     "TriggerEvent",
     "XCom",

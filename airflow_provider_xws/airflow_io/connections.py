@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 
 from airflow_provider_xws.airflow_io.compat import AirflowNotFoundException, BaseHook, conf, from_trigger
 from airflow_provider_xws.airflow_io.meter import TriggererMeter, WorkerMeter
+from airflow_provider_xws.airflow_io.teams import is_multi_team
 from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.jobs_api.errors import LoginError, UnavailableError
@@ -82,16 +83,21 @@ async def _connect_from_worker(conn_id: str, vet: Vet | None = None) -> Transpor
 
 
 async def _connect_from_trigger(conn_id: str) -> Transport:
-    with _looking_up(conn_id):
+    with _looking_up(conn_id, on_triggerer=True):
         connection = await from_trigger(BaseHook.get_connection, conn_id)
     return await asyncio.to_thread(_transport, connection, on_triggerer=True)  # it imports, and reads files
 
 
 @contextmanager
-def _looking_up(conn_id: str) -> Iterator[None]:
+def _looking_up(conn_id: str, *, on_triggerer: bool = False) -> Iterator[None]:
     try:
         yield
     except AirflowNotFoundException:
+        if on_triggerer and is_multi_team():
+            raise LoginError(
+                f"the connection {conn_id!r} is not defined, or is a team's, which a triggerer cannot see in "
+                "multi-team mode. Add it with no team, or use tasks with deferrable=False."
+            ) from None
         raise LoginError(
             f"the connection {conn_id!r} is not defined. Add it in Airflow, with the type 'databricks'."
         ) from None

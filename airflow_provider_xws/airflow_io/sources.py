@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from airflow_provider_xws.airflow_io.compat import Context, XComArg, XComNotFound
 from airflow_provider_xws.airflow_io.schedules import scheduling_uris
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
+from airflow_provider_xws.airflow_io.stores import xcoms
 from airflow_provider_xws.airflow_io.tasks import (
     COMPLETIONS_XCOM,
     FIRING_ID_XCOM,
@@ -181,9 +182,7 @@ def date_names(source: Any, context: Context | None = None) -> set[str]:
     """Each `date_from` of the barrier behind the source. In a DAG run, its templates are rendered."""
     barriers = [given_arguments(source)]
     if context is not None and (origin := _origin_of(source)) is not None:
-        from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM  # so that a DAG file parses quickly
-
-        barriers += _each(_pull(origin, BARRIER_XCOM, context))
+        barriers += _rendered_arguments(origin, context)
     jobs = [job for barrier in barriers for job in _each(barrier.get("jobs")) if isinstance(job, Mapping)]
     return {job["date_from"].strip() for job in jobs if isinstance(job.get("date_from"), str)}
 
@@ -201,6 +200,16 @@ def size_doubts(launch: Any) -> Iterator[str]:
         arguments = source.known_arguments() if isinstance(source, FiringSource) and launch.parameter_name else None
         if arguments and (doubt := size_doubt(arguments.barrier(), str(launch.parameter_name))):
             yield doubt
+
+
+def _rendered_arguments(origin: Any, context: Context) -> list[Any]:
+    """Of each instance of a mapped sensor. Within a mapped task group, of the one with our own map index."""
+    from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM  # so that a DAG file parses quickly
+
+    group = origin.get_closest_mapped_task_group()
+    if group is not None and group is context["task"].get_closest_mapped_task_group():
+        return _each(xcoms.pull(context["ti"], BARRIER_XCOM, origin.task_id))
+    return xcoms.pull_all(context["ti"], BARRIER_XCOM, origin.task_id)
 
 
 def _from_origin(source: Any, key: str, context: Context) -> Any:

@@ -17,6 +17,8 @@ from airflow_provider_xws.runtime.records import BarrierRecords
 log = logging.getLogger(__name__)
 
 INDEX_SECONDS = 20
+# Each read may cost a call to a secrets backend. Orders come in bursts, and this still sees the first within a minute.
+QUIET_INDEX_SECONDS, QUIET_AFTER_SECONDS = 40, 600
 FIRST_READ_SECONDS = 30  # time for two tries
 
 
@@ -67,18 +69,23 @@ class _Index:
                     await self._was_read.wait()
 
     async def _read_for_ever(self) -> None:
+        loop, quiet_since = asyncio.get_running_loop(), self._started_at
         while self.listeners:
             try:
-                self.last = await next(iter(self.listeners)).records.order_index()
+                last = await next(iter(self.listeners)).records.order_index()
+                if last != self.last:
+                    self.last, quiet_since = last, loop.time()
                 self._was_read.set()
             except StateError as error:
+                quiet_since = loop.time()
                 log.warning("The index of orders could not be read, so a waiver or a redo may be seen late. %s", error)
             for inbox, wake in self.listeners.items():
                 announced = max(self.last.get(inbox.key, 0), inbox.announced)
                 if announced > inbox.announced or inbox.fault:
-                    inbox.announced = announced
+                    inbox.announced, quiet_since = announced, loop.time()
                     wake()
-            await asyncio.sleep(INDEX_SECONDS)
+            is_quiet = loop.time() - quiet_since >= QUIET_AFTER_SECONDS
+            await asyncio.sleep(QUIET_INDEX_SECONDS if is_quiet else INDEX_SECONDS)
 
 
 @asynccontextmanager

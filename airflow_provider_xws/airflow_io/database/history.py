@@ -82,7 +82,8 @@ def _as_last_claimed(store: BarrierStore) -> Barrier:
 
 def _rendered(session: Session, sensor: Sensor) -> dict[str, Any] | None:
     row = session.execute(sensor_xcoms(sensor, BARRIER_XCOM).where(XComRow.run_id == sensor.run_id)).first()
-    return dict(xcom_value(row)) if row else None
+    given = xcom_value(row) if row else None
+    return given if isinstance(given, dict) else None
 
 
 def _declared(session: Session, entry: Entry) -> dict[str, Any] | None:

@@ -212,7 +212,10 @@ def _left_out(firing: Firing, missing: Missing, jobs: Sequence[KnownJob]) -> Lef
 
 
 def _from_xcoms(session: Session, sensor: Sensor, barrier: Barrier) -> Iterator[Receipt]:
-    """A sensor with `since` or `for_date` has no claims, so its XComs are all that there is."""
+    """A sensor with `since` or `for_date` has no claims, so its XComs are all that there is.
+
+    A firing with one that cannot be read is left out, since a part of it would mislead.
+    """
 
     def by_run(key: str) -> dict[str, Any]:
         return {row.run_id: row for row in session.execute(sensor_xcoms(sensor, key).limit(MOST_RECEIPTS))}
@@ -220,15 +223,18 @@ def _from_xcoms(session: Session, sensor: Sensor, barrier: Barrier) -> Iterator[
     rows = {key: by_run(key) for key in (FIRING_ID_XCOM, "period", "group", "missing")}
     for run_id, row in by_run(COMPLETIONS_XCOM).items():
         pushed = {key: xcom_value(each[run_id]) for key, each in rows.items() if run_id in each}
-        firing = Firing(
-            completions=tuple(map(_completion, xcom_value(row))),
-            group=pushed.get("group", ""),
-            period=pushed.get("period", ""),
-            missing=tuple(map(_missing, pushed.get("missing", ()))),
-        )
-        due_ms = barrier.due_ms(firing.period)
-        if firing.completions:
-            yield Receipt(0, sensor.dag_id, Claim(run_id, 0, pushed.get(FIRING_ID_XCOM, ""), firing), due_ms)
+        try:
+            firing = Firing(
+                completions=tuple(map(_completion, xcom_value(row))),
+                group=pushed.get("group", ""),
+                period=pushed.get("period", ""),
+                missing=tuple(map(_missing, pushed.get("missing", ()))),
+            )
+        except (AttributeError, KeyError, TypeError, ValueError):  # it is unreadable, or was edited by hand
+            continue
+        if firing.completions and all(value is not None for value in pushed.values()):
+            claim = Claim(run_id, 0, pushed.get(FIRING_ID_XCOM, ""), firing)
+            yield Receipt(0, sensor.dag_id, claim, barrier.due_ms(firing.period))
 
 
 def _completion(native: dict[str, str]) -> Completion:

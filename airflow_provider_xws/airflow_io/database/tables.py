@@ -1,8 +1,10 @@
 """Airflow's tables, as far as they differ between its versions. Tasks never import this."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from airflow.jobs.job import Job
 from airflow.models.dag import DagModel
@@ -15,7 +17,7 @@ from sqlalchemy import and_, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from airflow_provider_xws.airflow_io.compat import AIRFLOW, XCom
+from airflow_provider_xws.airflow_io.compat import AIRFLOW, BaseXCom, XCom, conf
 from airflow_provider_xws.core.model.errors import StoreDownError
 from airflow_provider_xws.core.text import one_line
 
@@ -30,6 +32,8 @@ else:
     DAG_EXISTS = DagModel.is_active
 
 __all__ = ["DagModel", "DagRun", "Job", "SerializedDagModel", "TaskInstance", "Trigger", "XComRow"]
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -52,8 +56,27 @@ def is_xcom_of(xcom: Any, ti: Any) -> Any:
 
 
 def xcom_value(row: Any) -> Any:
-    """What a task pushed. With a custom XCom backend, the row holds only a reference."""
-    return row.value if isinstance(row.value, dict | list | None) else XCom.deserialize_value(row)
+    """What a task pushed. With a custom XCom backend the row may hold a reference: None if that leads nowhere."""
+    try:
+        stored = BaseXCom.deserialize_value(row) if AIRFLOW < (3, 0) else row.value
+        if isinstance(stored, dict | list | None):
+            return stored
+        value = XCom.deserialize_value(row)
+    except Exception as error:  # a backend may raise anything, and its text may quote a signed URL
+        log.warning("An XCom could not be read (%s), so what it holds is not shown.", type(error).__name__)
+        return None
+    if value == stored and _names_an_object(stored):
+        log.warning("An XCom has gone from the object storage, so what it held is not shown.")
+        return None
+    return value
+
+
+def _names_an_object(value: object) -> bool:
+    """Airflow's object-storage backend answers with the reference itself if the object has gone."""
+    folder = urlsplit(conf.get("common.io", "xcom_objectstorage_path", fallback="") or "")
+    if not (folder.scheme and isinstance(value, str) and "://" in value):
+        return False
+    return f"{folder.netloc.rpartition('@')[2]}{folder.path}" in value
 
 
 def scheduling_assets(session: Session, uri_prefix: str) -> list[Any]:

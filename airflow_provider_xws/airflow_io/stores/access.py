@@ -15,9 +15,9 @@ from airflow_provider_xws.airflow_io.compat import (
     HAS_STATE_STORES,
     Asset,
     Context,
-    XCom,
     from_trigger,
 )
+from airflow_provider_xws.airflow_io.stores import xcoms
 from airflow_provider_xws.airflow_io.stores.variables import (
     Accessor,
     BarrierVariables,
@@ -227,17 +227,13 @@ def task_store(context: Context) -> AirflowStore:
 
 async def publish_from_trigger(ti: Any, report: Published) -> None:
     """A waiting task's report is an XCom, so it shares the DAG's permissions and goes with its run."""
-    await in_time(from_trigger(XCom.set, REPORT_XCOM, codec.encode(report), **_place_of(ti)))
+    await in_time(from_trigger(xcoms.push, ti, REPORT_XCOM, codec.encode(report)))
 
 
 async def wait_from_trigger(ti: Any) -> str | None:
     """What the sensor has put under `WAIT_XCOM`."""
     try:
-        text: str | None = await in_time(from_trigger(XCom.get_one, key=WAIT_XCOM, **_place_of(ti)))
+        text: str | None = await in_time(from_trigger(xcoms.pull, ti, WAIT_XCOM))
     except Exception as error:
         raise StoreDownError(f"The XCom {WAIT_XCOM} could not be read ({one_line(str(error))}).") from error
     return text
-
-
-def _place_of(ti: Any) -> dict[str, Any]:
-    return {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": ti.map_index}

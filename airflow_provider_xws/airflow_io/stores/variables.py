@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from airflow_provider_xws.airflow_io.compat import AIRFLOW
+from airflow_provider_xws.airflow_io.teams import is_multi_team
 from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.stored import keys
 from airflow_provider_xws.core.stored.records import (
@@ -58,6 +59,7 @@ class BarrierVariables:
     def __init__(self, name: str) -> None:
         self.prefix = keys.variable_prefix("barrier", name)
         self._name = name
+        self._had_no_index = False
 
     def variable(self, key: str) -> str:
         if key == ORDER_INDEX:
@@ -69,18 +71,27 @@ class BarrierVariables:
         return (keys.variable_prefix(kind, self._name) if is_always_a_variable(key) else self.prefix) + key
 
     def get(self, key: str) -> Any:
-        value = _read(self.variable(key))
-        if value is None and key == ORDER_INDEX and LOGS_EACH_ABSENCE:
-            from airflow_provider_xws.core.stored import codec  # not while a DAG file is parsed
-
-            _write(ORDER_INDEX_VARIABLE, json.dumps(codec.encode(OrderIndex(last={}))), ORDER_INDEX_DESCRIPTION)
-        return value
+        return self._order_index() if key == ORDER_INDEX else _read(self.variable(key))
 
     def set(self, key: str, value: Any) -> None:
         _write(self.variable(key), json.dumps(value), self._name)
 
     def delete(self, key: str) -> None:
         _delete(self.variable(key))
+
+    def _order_index(self) -> Any:
+        """A triggerer keeps reading it, and Airflow 3 asks the secrets backend first at each read of a value."""
+        if AIRFLOW >= (3, 3) and ORDER_INDEX_VARIABLE not in _starting_with(ORDER_INDEX_VARIABLE):
+            return None  # no order has ever been given
+        if AIRFLOW == (3, 2) and self._had_no_index and _ask(ORDER_INDEX_VARIABLE) is None:
+            return None  # not confirmed again: if it is false, the next read makes up for it
+        value = _read(ORDER_INDEX_VARIABLE)
+        self._had_no_index = value is None
+        if value is None and LOGS_EACH_ABSENCE:
+            from airflow_provider_xws.core.stored import codec  # not while a DAG file is parsed
+
+            _write(ORDER_INDEX_VARIABLE, json.dumps(codec.encode(OrderIndex(last={}))), ORDER_INDEX_DESCRIPTION)
+        return value
 
 
 class TaskVariables:
@@ -201,7 +212,8 @@ def _read_text(key: str) -> str | None:
     if AIRFLOW < (3, 3):
         return _ask_between_canaries(key)
     if key in _starting_with(key):
-        raise UnreadableError(f"the Variable {key} exists, but its value could not be read or decrypted")
+        or_team = ", or is a team's, which a triggerer cannot read in multi-team mode" if is_multi_team() else ""
+        raise UnreadableError(f"the Variable {key} exists, but its value could not be read or decrypted{or_team}")
     return None
 
 

@@ -24,8 +24,10 @@ from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.cron import cron_of, next_run_ms
 from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, host_ms, push_firing, warn_of_task_test
 from airflow_provider_xws.airflow_io.schedules import is_continuous
+from airflow_provider_xws.airflow_io.stores import xcoms
 from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM, WAIT_XCOM, task_records, task_store
 from airflow_provider_xws.airflow_io.tasks import DEFERRAL_SLACK
+from airflow_provider_xws.airflow_io.teams import refuse_team
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.explain import periods
 from airflow_provider_xws.core.model.barrier import Window
@@ -60,7 +62,10 @@ class SensorWorker:
         context = self._context
         self._warn_of_doubts()
         shown = {name: value for name, value in self._rendered().items() if name != "on_alert"}
-        context["ti"].xcom_push(key=BARRIER_XCOM, value=shown)  # a callback may have been given a secret
+        xcoms.push(context["ti"], BARRIER_XCOM, shown)  # a callback may have been given a secret
+        if self._sensor.deferrable and not self._barrier.window:
+            instead = "Give the sensor deferrable=False and mode='reschedule'"
+            refuse_team(context, "A deferrable sensor with a cursor", instead)
         if why := periods.why_skipped(self._barrier):
             raise AirflowSkipException(why)
         if self._reschedules:
@@ -93,7 +98,7 @@ class SensorWorker:
             left = timedelta(milliseconds=(self._wait.deadline_ms or 0) - outcome.report.at_ms)
             arguments, wait = self._rendered(), codec.to_text(self._wait)
             if not codec.fits_in_trigger(arguments, wait):
-                self._context["ti"].xcom_push(key=WAIT_XCOM, value=wait)
+                xcoms.push(self._context["ti"], WAIT_XCOM, wait)
                 wait = WAIT_XCOM
             return Deferral(arguments | {"resume": wait}, left + DEFERRAL_SLACK)
         if self._reschedules:
@@ -102,8 +107,7 @@ class SensorWorker:
 
     def take_event(self, event: Mapping[str, Any]) -> None:
         if event.get("resume") == WAIT_XCOM:  # the trigger could not read it
-            ti = self._context["ti"]
-            wait = ti.xcom_pull(task_ids=ti.task_id, key=WAIT_XCOM, map_indexes=ti.map_index)
+            wait = xcoms.pull(self._context["ti"], WAIT_XCOM)
             event = {**event, "resume": wait or codec.to_text(self._new_wait())}
         outcome = asyncio.run(resume(event, None if self._barrier.window else self._records()))
         if isinstance(outcome, Timeout):
@@ -141,7 +145,7 @@ class SensorWorker:
         if fired.report:
             _push_report(self._context, fired.report)
         elif self._reported:
-            self._context["ti"].xcom_push(key=REPORT_XCOM, value=self._reported)
+            xcoms.push(self._context["ti"], REPORT_XCOM, self._reported)
         if fired.backlog and not self._barrier.window and not fired.firing.period:
             self._log.warning(
                 "At least %s more firings are waiting, and each takes a DAG run. If this DAG runs less often than "
@@ -211,12 +215,11 @@ def reporting_ending(context: Context) -> Iterator[None]:
         yield
     except (AirflowFailException, AirflowSkipException, AirflowSensorTimeout, AirflowTaskTimeout) as error:
         with suppress(Exception):  # nothing may take that error's place
-            ti = context["ti"]
-            last = ti.xcom_pull(task_ids=ti.task_id, key=REPORT_XCOM, map_indexes=ti.map_index)
+            last = xcoms.pull(context["ti"], REPORT_XCOM)
             report = codec.decode(Published, last).report if last else Report(host_ms(), "", ())
             _push_report(context, report.ended_by(str(error)))
         raise
 
 
 def _push_report(context: Context, report: Report) -> None:
-    context["ti"].xcom_push(key=REPORT_XCOM, value=codec.encode(Published(report=report)))
+    xcoms.push(context["ti"], REPORT_XCOM, codec.encode(Published(report=report)))
