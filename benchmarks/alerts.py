@@ -43,9 +43,9 @@ FIRST_SEED = 100  # the estimate was chosen on lower ones
 DELIVERY_SECONDS = 0.2
 
 
-def outage(barriers: int = 1000, *, alerting: bool = True) -> dict:
+def outage(barriers: int = 1000, *, alerting: bool = True, callbacks: int = 1) -> dict:
     """Their one workspace is down for 25 minutes, of which 15 are the grace."""
-    night, sent, writes = Night(), Counter(), []
+    night, sent, writes = Night(), [], []
     loop, log, jobs = night.world.loop, Log(night.world), [night.job(runs=1) for _ in range(barriers // 10)]
 
     class Store(MemoryStore):
@@ -55,11 +55,11 @@ def outage(barriers: int = 1000, *, alerting: bool = True) -> dict:
 
     async def send(alert: dict) -> None:
         await asyncio.sleep(DELIVERY_SECONDS)
-        sent[alert["barrier"], alert["kind"], loop.time()] += 1
+        sent.append((loop.time(), alert["barriers"]))
 
     async def listen(number: int) -> None:
         barrier, name = night.barrier(Random(number).sample(jobs, 3)), f"inputs_{number}"
-        channel = Channel(Words(name, ""), "page", send) if alerting else None
+        channel = Channel(Words(name, ""), f"page_{number % callbacks}", send) if alerting else None
         async for _ in watch(night.triggerer, barrier, log, BarrierRecords(Store(), name, watched=True), None, channel):
             raise AssertionError("nothing ran")
 
@@ -71,10 +71,11 @@ def outage(barriers: int = 1000, *, alerting: bool = True) -> dict:
         with _passes_of(loop) as seconds:
             await asyncio.sleep(1500)
         assert not any(watcher.done() for watcher in watchers)
-        moments = [at for *_, at in sent]
+        moments = [at for at, _ in sent]
         return {
             "barriers": barriers,
-            "once": list(Counter(name for name, *_ in sent.elements()).values()).count(1),
+            "once": list(Counter(name for _, names in sent for name in names).values()).count(1),
+            "messages": len(sent),
             "seconds": max(moments) - min(moments) if sent else 0,
             "requests": night.requests - requests,
             "alert_writes": sum(at >= began and key == ALERTS for at, key in writes),

@@ -122,7 +122,8 @@ def growth(figures: dict) -> Iterator[Row]:
 def alerts(figures: dict) -> Iterator[Row]:
     ours, plain, quarters = figures["with"], figures["without"], figures["quarters"]
     measured = f"{ours['once']:,} of {ours['barriers']:,}, within {ours['seconds']:.0f} s"
-    yield Row("Outage: barriers that sent one alert", "all", measured, ours["once"] == ours["barriers"])
+    yield Row("Outage: barriers that are in one alert", "all", measured, ours["once"] == ours["barriers"])
+    yield Row("Outage: messages to their one callback", "1", f"{ours['messages']:,}", ours["messages"] == 1)
     for name in ("requests", "alert_writes", "writes_a_second", "lines", "lines_a_second"):
         yield Row(f"Outage: {name.replace('_', ' ')}", "", f"{ours[name]:,} against {plain[name]:,}", None)
     measured = f"{ours['block']:.3f} s against {plain['block']:.3f} s"

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import StrictUndefined
 
 from airflow_provider_xws.airflow_io.compat import get_variable, redacted
+from airflow_provider_xws.core.alerts.together import JointAlert
 from airflow_provider_xws.core.arguments.callback import without_secrets
 
 log = logging.getLogger(__name__)
@@ -23,10 +24,16 @@ class _Dag:
 
     render_template_as_native_obj = False
 
-    def __init__(self, dag_id: str | None, notifier: Any) -> None:
-        self._notifier = notifier
-        if dag_id:
-            self.dag_id = dag_id
+    def __init__(self, dag_id: str | None, notifier: Any, alert: dict[str, Any]) -> None:
+        self._dag_id, self._notifier, self._alert = dag_id, notifier, alert
+
+    @property
+    def dag_id(self) -> str:
+        if not self._dag_id:
+            raise AttributeError("dag_id")
+        if isinstance(self._alert, JointAlert):  # the other barriers may be in other DAGs
+            self._alert.narrow()
+        return self._dag_id
 
     def get_template_env(self, **_: object) -> Any:
         return self._notifier.get_template_env(dag=None)
@@ -49,7 +56,7 @@ class _Variables:
 
 def context_for(notifier: Any, alert: dict[str, Any], dag_id: str | None) -> dict[str, Any]:
     variables = {"value": _Variables(is_json=False), "json": _Variables(is_json=True)}
-    context = {"alert": alert, "dag": _Dag(dag_id, notifier), "var": variables}
+    context = {"alert": alert, "dag": _Dag(dag_id, notifier, alert), "var": variables}
     notifier._update_context(context)
     return context
 

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import json
 import pkgutil
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -18,16 +17,14 @@ from asgiref.sync import sync_to_async
 
 from airflow_provider_xws.airflow_io.alert_templates import context_for, render, render_or_fall_back
 from airflow_provider_xws.airflow_io.compat import AIRFLOW, conf
+from airflow_provider_xws.core.alerts.together import was_narrowed
 from airflow_provider_xws.core.alerts.words import Words
-from airflow_provider_xws.core.arguments.callback import mentions_dag, secrets_in
+from airflow_provider_xws.core.arguments.callback import secrets_in
 from airflow_provider_xws.runtime.alerts import Channel
 
 MAX_THREADS = 32  # for each callback. One that hangs cannot be ended, and keeps its thread
 # For a call that nobody waits for any more. See `from_trigger` for what a cancellation can do before Airflow 3.2.
 CANCEL_DELAY_SECONDS = 60 if (3, 0) <= AIRFLOW < (3, 2) else 0
-
-# alert.barrier, alert["barrier"] or alert.get("barrier"), within JSON
-_ONE_BARRIER = re.compile(r"""\balert\s*(\.|\[|\.get\()[\s\\"']*barrier\b""")
 
 T = TypeVar("T")
 
@@ -53,9 +50,7 @@ def barrier_name(ti: Any) -> str:
 def channel_of(on_alert: Mapping[str, Any], name: str, dag_id: str | None, *, on_triggerer: bool) -> Channel:
     path, kwargs = on_alert["path"], json.dumps(on_alert["kwargs"])
     send, secrets = partial(_send, path, kwargs, dag_id, on_triggerer), secrets_in(on_alert["kwargs"]).values()
-    # A template may pick the address by the DAG or the barrier. It is then another callback for each of those.
-    own = name if _ONE_BARRIER.search(kwargs) else dag_id if mentions_dag(on_alert) else ""
-    callback = json.dumps([path, on_alert["kwargs"], own], sort_keys=True)
+    callback = json.dumps([path, on_alert["kwargs"]], sort_keys=True)
     return Channel(Words(name, _link(name, dag_id)), callback, send, tuple(secrets))
 
 
@@ -115,9 +110,13 @@ async def _send(path: str, kwargs: str, dag_id: str | None, on_triggerer: bool, 
     if not (threads := _threads[path, kwargs]).acquire(blocking=False):
         raise CallbackHangsError(f"{MAX_THREADS} earlier calls have not returned")
 
+    def build() -> Callable[[], Any]:
+        return built(path, json.loads(kwargs), alert, dag_id, on_triggerer=on_triggerer)
+
     def call() -> Any:
         try:
-            return built(path, json.loads(kwargs), alert, dag_id, on_triggerer=on_triggerer)()
+            ready = build()
+            return (build() if was_narrowed(alert) else ready)()  # its first templates were about all the barriers
         finally:
             threads.release()
 

@@ -10,12 +10,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from airflow_provider_xws.core.alerts import owed
 from airflow_provider_xws.core.alerts.owed import Outlook, Situation
-from airflow_provider_xws.core.alerts.together import as_one
+from airflow_provider_xws.core.alerts.together import as_one, was_narrowed
 from airflow_provider_xws.core.alerts.words import Words
 from airflow_provider_xws.core.arguments.callback import without_secrets
 from airflow_provider_xws.core.model.errors import StoreDownError
@@ -30,6 +31,7 @@ from airflow_provider_xws.runtime.throttles import WriteThrottle, throttles_of
 
 CALLBACK_SECONDS = 30
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 10, 120
+TRIES_AS_ONE = 3  # then each also goes alone, since one barrier's alert, or their size, may be what fails
 CALLS_AT_ONCE = 8  # of one callback, so that one which hangs takes no other's turn
 # How long the end of a wait is put off for the first try at an alert that has just been found.
 TRIGGER_PATIENCE_MS = 5 * SECOND
@@ -72,7 +74,7 @@ class Alerter:
         self._outlook: Outlook | None = None  # None until it has looked
         self._context = contextvars.copy_context()  # it picks the task's log
         self._batches: list[Batch[Alerter]] = []
-        self._is_left_behind = False
+        self._is_left_behind = self._has_withdrawn = False
         self._gathering = self._shared.gatherings[channel.callback]
         if on_triggerer:
             self._gathering.finders.add(self)
@@ -142,9 +144,10 @@ class Alerter:
 
     async def stop(self) -> None:
         """Whoever runs the barrier next sends what is undelivered, so it is taken out of its batch."""
+        self._has_withdrawn = self._delivers and not self._is_left_behind  # a worker has yet to `flush`
         self._delivers = False
         self._gathering.finders.discard(self)
-        batches = [] if self._is_left_behind else self._batches
+        batches = self._batches if self._has_withdrawn else []
         for batch in batches:
             del batch.alerts[self]
         if unwanted := [self._shared.deliveries[batch] for batch in batches if not batch.alerts]:
@@ -195,9 +198,12 @@ class Alerter:
         """For all the barriers in the batch. It goes on if this one stops."""
         await self._gathering.close(batch, self._pollers.now_ms)
         seconds = FIRST_RETRY_SECONDS
-        while True:
-            async with self._shared.turns[self._channel.callback]:
-                await self._try(batch.alerts, CALLBACK_SECONDS)
+        for tries in count(1):
+            together = list(batch.alerts)
+            alone = await self._try_in_turn(batch, together)
+            if not alone and tries >= TRIES_AS_ONE and len(together) > 1:
+                alone = [each for each, alert in batch.alerts.items() if alert in each.record.outbox]
+            await asyncio.gather(*(self._try_in_turn(batch, [each]) for each in alone))
             batch.tried.set()
             for alerter in [each for each, alert in batch.alerts.items() if alert not in each.record.outbox]:
                 del batch.alerts[alerter]
@@ -207,29 +213,44 @@ class Alerter:
             await asyncio.sleep(seconds)
             seconds = min(2 * seconds, LAST_RETRY_SECONDS)
 
-    async def _try(self, alerts: "dict[Alerter, Alert]", seconds: float) -> None:
-        """One call. A barrier that stops meanwhile is no longer in `alerts`, and is not told the outcome."""
-        first = min((each._channel for each in alerts), key=lambda channel: channel.words.name)  # its DAG is `dag`
-        try:
-            async with asyncio.timeout(seconds):
-                await first.send(as_one([each._channel.words.context(alert) for each, alert in alerts.items()]))
-        except (Exception, asyncio.CancelledError) as error:  # a callback may let one of its own escape
-            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
-                raise
-            self._pollers.meter.count("alerts_failed")
-            for alerter, alert in alerts.items():
-                alerter._note_failure(alert, error)
-        else:
-            self._pollers.meter.count("alerts_sent")
-            for alerter, alert in alerts.items():
-                alerter._take(owed.delivered(alerter.record, alert))
+    async def _try_in_turn(self, batch: "Batch[Alerter]", alerters: "list[Alerter]") -> "list[Alerter]":
+        async with self._shared.turns[self._channel.callback]:
+            alerts = {each: batch.alerts[each] for each in alerters if each in batch.alerts}
+            return await self._try(alerts, CALLBACK_SECONDS) if alerts else []
 
-    def _note_failure(self, alert: Alert, error: BaseException) -> None:
+    async def _try(self, alerts: "dict[Alerter, Alert]", seconds: float) -> "list[Alerter]":
+        """One call. Returns those that it left out, if the callback takes one barrier at a time."""
+        first, *others = sorted(alerts, key=lambda each: each._channel.words.name)
+        message = as_one([each._channel.words.context(alerts[each]) for each in (first, *others)])
+        error = await _failure_of(first._channel, message, seconds)
+        self._pollers.meter.count("alerts_sent" if error is None else "alerts_failed")
+        tried, left_out = ([first], others) if was_narrowed(message) else ([first, *others], [])
+        for alerter in tried:
+            alerter._note_outcome(alerts[alerter], error)
+        return left_out
+
+    def _note_outcome(self, alert: Alert, error: BaseException | None) -> None:
+        if self._has_withdrawn:  # the record is another's by now
+            return
+        if error is None:
+            self._take(owed.delivered(self.record, alert))
+            return
         why = "it took too long" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}"
         record = owed.undelivered(self.record, alert, why, self._pollers.now_ms())
         if record.failure != self.record.failure:
             self._warn(f"{record.failure} {without_secrets(str(error), self._channel.secrets)}")
         self._take(record)
+
+
+async def _failure_of(channel: Channel, message: dict[str, Any], seconds: float) -> BaseException | None:
+    try:
+        async with asyncio.timeout(seconds):
+            await channel.send(message)
+    except (Exception, asyncio.CancelledError) as error:  # a callback may let one of its own escape
+        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return error
+    return None
 
 
 _shared: WeakKeyDictionary[Pollers, _Shared] = WeakKeyDictionary()

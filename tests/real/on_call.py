@@ -17,9 +17,11 @@ class OnCall:
         pager = {"connection_id": "pager", "conn_type": "generic", "host": str(self._pages), "password": "s3cr3t-key"}
         airflow.api.request("POST", "/api/v2/connections", pager)
 
+    def pages(self):
+        return [json.loads(line) for line in self._pages.read_text().splitlines()]
+
     def alerts(self, barrier):
-        alerts = (json.loads(line) for line in self._pages.read_text().splitlines())
-        return [alert for alert in alerts if alert["barrier"] == barrier]
+        return [alert for alert in self.pages() if barrier in alert["barriers"]]
 
     def wait_for_alert(self, barrier, *, pid_may_be_gone=False):
         """Its first alert, which the triggerer must have sent."""

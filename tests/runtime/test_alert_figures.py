@@ -2,16 +2,17 @@
 
 from datetime import timedelta
 
-from airflow_provider_xws.runtime.alerts import Channel
+import pytest
+
 from benchmarks.alerts import HOUR, Nights, outage
 
 POKE = timedelta(minutes=10)
 
 
-def test_an_outage_sends_one_alert_to_each_callback_at_a_pace_that_a_triggerer_can_take(monkeypatch):
-    monkeypatch.setattr("benchmarks.alerts.Channel", lambda words, _, send: Channel(words, words.name, send))
-    ours, plain = outage(50), outage(50, alerting=False)
-    assert ours["once"] == 50
+@pytest.mark.parametrize("callbacks", [1, 50])
+def test_an_outage_sends_one_alert_to_each_callback_at_a_pace_that_a_triggerer_can_take(callbacks):
+    ours, plain = outage(50, callbacks=callbacks), outage(50, alerting=False)
+    assert (ours["once"], ours["messages"]) == (50, callbacks)
     assert ours["requests"] <= 1.05 * plain["requests"]
     assert ours["alert_writes"] <= 3 * 50
     assert ours["writes_a_second"] <= 12

@@ -258,7 +258,7 @@ def test_a_callback_that_fails_is_tried_again_for_all_at_once_also_after_a_resta
 
     async def script():
         await company.until("08:35")
-        assert company.calls == 6
+        assert company.calls == 6 + 4 * 12  # from the third try on, also one by one
         assert all("could not be delivered" in "".join(each.log.texts("warning")) for each in company.entities)
         company.kill_triggerer()
         company.is_refusing = False
@@ -266,6 +266,36 @@ def test_a_callback_that_fails_is_tried_again_for_all_at_once_also_after_a_resta
 
     company.play(form, script)
     assert company.told == [("late", company.names)]
+
+
+@both_forms
+def test_a_callback_that_chooses_the_address_by_barrier_gets_each_ones_own_alert(form):
+    company, texts = Company(3), {}
+
+    async def to_its_team(alert):
+        texts.setdefault(alert["barrier"], []).append(alert["text"])
+
+    for entity in company.entities:
+        entity.on_alert = to_its_team
+    company.play(form, lambda: company.until("08:40"))
+    assert sorted(texts) == company.names
+    assert all(text.startswith(f"{name}: {TODAY} is late.") for name, [text] in texts.items())
+
+
+@both_forms
+def test_an_alert_that_the_callback_cannot_take_keeps_no_other_from_going(form):
+    company = Company(3)
+
+    async def choosy(alert):
+        if "close_01" in alert["text"]:
+            raise ValueError
+        await company.receive(alert)
+
+    for entity in company.entities:
+        entity.on_alert = choosy
+    company.play(form, lambda: company.until("08:40"))
+    assert sorted(company.told) == [("late", ["close_02"]), ("late", ["close_03"])]
+    assert all(alert["at"] < "08:31" for alert in company.alerts)
 
 
 @pytest.mark.parametrize(("count", "named"), [(60, 60), (300, 180)])

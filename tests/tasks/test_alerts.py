@@ -394,17 +394,24 @@ def test_a_module_in_the_dags_folder_is_refused_unless_that_is_on_pythonpath(mon
 
 
 @pytest.mark.parametrize(
-    ("template", "callbacks_for_three"),
+    ("template", "said"),
     [
-        ("{{ alert.text }} {{ alert.barriers | join(', ') }}", 1),
-        ("#{{ dag.dag_id }}", 2),
-        ("{{ var.json.owners[alert.barrier] }}", 3),
-        ('{{ alert["barrier"] }}', 3),
-        ("{{ alert.get('barrier') }}", 3),
+        ("{{ alert.title[:10] }}", ["2 barriers"]),
+        ("{{ alert.barriers | length }} {{ alert.barrier }} {{ dag.dag_id }}", ["2 close/wait close"]),
+        ("{{ alert.title[:6] }} {{ alert.barrier }}", ["close/ close/wait", "report report/wait"]),
+        ("{{ alert.get('barrier') }} {{ alert.parts | length }}", ["close/wait 1", "report/wait 1"]),
+        ("{{ alert.title[:6] }} #{{ dag.dag_id }}", ["close/ #close", "report #report"]),
     ],
 )
-def test_a_template_about_one_dag_or_barrier_is_not_given_the_alerts_of_others(template, callbacks_for_three):
-    on_alert = {"path": f"{ours.__name__}.Pager", "kwargs": {"text": template}}
-    barriers = [("close/eu", "close"), ("close/us", "close"), ("report/wait", "report")]
-    channels = [channel_of(on_alert, name, dag_id, on_triggerer=True) for name, dag_id in barriers]
-    assert len({channel.callback for channel in channels}) == callbacks_for_three
+def test_a_template_about_one_barrier_or_dag_is_not_given_the_alerts_of_others(company, callbacks, template, said):
+    async def outcome(dag_id):
+        deadline, on_alert = datetime.now(UTC), (ours.Pager, {"text": template})
+        trigger = JobCompletionTrigger(**DAILY, for_date=TODAY, deadline=deadline, on_alert=on_alert)
+        trigger.task_instance = SimpleNamespace(dag_id=dag_id, task_id="wait", run_id="run", map_index=-1)
+        return await anext(trigger.run())
+
+    async def both():
+        await asyncio.gather(outcome("report"), outcome("close"))
+
+    asyncio.run(both())
+    assert callbacks.said() == said

@@ -24,6 +24,42 @@ Part = dict[str, Any]  # one barrier's alert, as its callback would get it
 Job = dict[str, str]
 
 
+class JointAlert(dict[str, Any]):
+    """The alert of several barriers, as a callback gets it.
+
+    A callback that asks for "barrier" may choose the address by it, and the other barriers' people would then not
+    hear. So the alert becomes the first barrier's own, unless the callback has asked for them all before.
+    """
+
+    def __init__(self, whole: Part, first: Part) -> None:
+        super().__init__(whole)
+        self._first, self._is_taken_whole = first, False
+        self.is_narrowed = False
+
+    def __getitem__(self, key: str) -> Any:
+        self._note(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self._note(key)
+        return super().get(key, default)
+
+    def narrow(self) -> None:
+        if not (self._is_taken_whole or self.is_narrowed):
+            self.is_narrowed = True
+            self.update(self._first)
+
+    def _note(self, key: str) -> None:
+        if key in ("barriers", "parts"):
+            self._is_taken_whole = True
+        elif key == "barrier":
+            self.narrow()
+
+
+def was_narrowed(alert: Part) -> bool:
+    return isinstance(alert, JointAlert) and alert.is_narrowed
+
+
 def cause_of(alert: Alert) -> frozenset[tuple[str, str]]:
     """Each connection, with what is wrong with its jobs. An outage is the cause, whatever else a barrier lacks."""
     causes = frozenset((job["databricks_conn_id"], job["cause"]) for job in alert.jobs)
@@ -34,13 +70,12 @@ def as_one(parts: Sequence[Part]) -> Part:
     """It has every key of a single alert. Those that can be about only one barrier are the first's."""
     if len(parts) == 1:
         return parts[0]
-    parts = sorted(parts, key=lambda part: part["barrier"])
     first, names = parts[0], list(dict.fromkeys(part["barrier"] for part in parts))
     jobs = list({tuple(job.items()): job for part in parts for job in part["jobs"]}.values())
     unreadable = [job for job in jobs if job["cause"] in get_args(TroubleKind)]
     conn_ids = sorted({job["databricks_conn_id"] for job in unreadable})
     title = _title(first["kind"], names, conn_ids) if names[1:] else first["title"]
-    return first | {
+    whole = first | {
         "barriers": names,
         "parts": [part["parts"][0] for part in parts],
         "periods": sorted({label for part in parts for label in part["periods"]}),
@@ -48,6 +83,7 @@ def as_one(parts: Sequence[Part]) -> Part:
         "title": title,
         "text": _text(title, parts, unreadable, _waiving(parts, names, conn_ids)),
     }
+    return JointAlert(whole, first)
 
 
 def _title(kind: AlertKind, names: Sequence[str], conn_ids: Sequence[str]) -> str:
