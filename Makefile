@@ -90,8 +90,8 @@ VERSION_TESTS := tests/airflow_io tests/ui tests/cli tests/tasks tests/formats t
 	tests/testing/test_dags.py
 # Slow, and hardly touched by Airflow's version. `make matrix` runs them on each.
 SAME_ON_ALL := tests/cli/test_import_bundles.py tests/cli/test_long_history.py tests/cli/test_order_refusals.py \
-	tests/cli/test_orders.py tests/cli/test_replay_periods.py tests/tasks/test_examples.py tests/tasks/test_odd_replies.py \
-	tests/tasks/test_scopes.py
+	tests/cli/test_orders.py tests/cli/test_patterns.py tests/cli/test_replay_periods.py tests/tasks/test_examples.py \
+	tests/tasks/test_odd_replies.py tests/tasks/test_scopes.py
 PYTEST_OPTIONS := --quiet -m "not real_airflow" --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: matrix upgrade-test install-test install-demos

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 from airflow_provider_xws.cli.output import add_json_option, confirm, say, warn
 from airflow_provider_xws.core.model.errors import ArgumentError
-
-_MAX_NAME_CHARACTERS = 80  # an order keeps no more
+from airflow_provider_xws.core.model.order import MAX_NAME_CHARACTERS
 
 
 def add_consent_options(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +33,8 @@ def who(arguments: argparse.Namespace) -> str:
     """By default the user and the host, which is what Airflow's own commands put in the audit log."""
     if arguments.by is not None:
         name = " ".join(arguments.by.split())
-        if not (0 < len(name) <= _MAX_NAME_CHARACTERS and name.isprintable()):
-            raise ArgumentError(f"--by: give a name of 1 to {_MAX_NAME_CHARACTERS} printable characters.")
+        if not (0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
+            raise ArgumentError(f"--by: give a name of 1 to {MAX_NAME_CHARACTERS} printable characters.")
         return name
     try:
         user = getpass.getuser()

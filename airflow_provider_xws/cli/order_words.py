@@ -31,8 +31,6 @@ def tell_of_one(answer: "Answer") -> None:
     numbers = [order.number for order in answer.new_orders]
     if answer.winners:
         warn(_too_late(answer))
-    elif answer.why:
-        warn(answer.why)
     elif answer.outcome != "stored":
         say("\n".join([*(answer.follows if answer.outcome == "repeat" else ()), "Nothing was stored."]))
     elif numbers[1:]:

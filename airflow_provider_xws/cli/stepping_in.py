@@ -36,14 +36,14 @@ def add_order_options(parser: argparse.ArgumentParser) -> None:
     add_consent_options(parser)
 
 
-def give_order(arguments: argparse.Namespace, verb: Verb, conn_id: str | None = None, **about: str | None) -> int:
-    if arguments.barrier is None and conn_id is None:
+def give_order(arguments: argparse.Namespace, verb: Verb, **about: Any) -> int:
+    request = OrderRequest(verb, who(arguments), arguments.reason, arguments.period, arguments.group)
+    request = request._replace(first=arguments.first, last=arguments.last, **about)
+    if arguments.barrier is None and request.conn is None:
         raise ArgumentError(f"Give the barrier: {PATTERN_HELP}.")
     typed = "*" if arguments.barrier is None else arguments.barrier
-    request = OrderRequest(verb, who(arguments), arguments.reason, arguments.period, arguments.group, **about)
-    request = request._replace(first=arguments.first, last=arguments.last)
     with working("Reading Airflow's database"):
-        from airflow_provider_xws.airflow_io.database.answers import Command, answer_of, answers_of, needs_attention
+        from airflow_provider_xws.airflow_io.database.answers import answer_of, answers_of, check, needs_attention
         from airflow_provider_xws.airflow_io.database.giving import give
         from airflow_provider_xws.airflow_io.database.names import find_one
         from airflow_provider_xws.airflow_io.database.patterns import matching
@@ -51,12 +51,12 @@ def give_order(arguments: argparse.Namespace, verb: Verb, conn_id: str | None = 
 
         with database() as session:
             several = matching(session, typed)
-            command = Command(request, conn_id, may_fire_again=not several and conn_id is None)
-            command = command.checked(is_pattern=bool(several))
+            request = request._replace(may_fire_again=not several)
+            check(request, is_pattern=bool(several))
             if several:
-                answers = list(answers_of(session, several, command))
+                answers = list(answers_of(session, several, request))
             else:
-                answers = [answer_of(session, find_one(session, typed), command)]
+                answers = [answer_of(session, find_one(session, typed), request)]
 
     is_new = any(answer.new_orders for answer in answers)
     goes_ahead = not arguments.dry_run  # a repeat asks nothing, and only tells the triggerers again
@@ -65,7 +65,7 @@ def give_order(arguments: argparse.Namespace, verb: Verb, conn_id: str | None = 
         goes_ahead = is_agreed(arguments, preview, question)
     if goes_ahead:
         with working("Storing the order"):
-            answers = give(answers, is_pattern=bool(several))
+            answers = give(answers, request, is_pattern=bool(several))
     elif not arguments.dry_run:
         answers = [answer._replace(outcome="declined") if answer.new_orders else answer for answer in answers]
 

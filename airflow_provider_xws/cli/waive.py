@@ -18,4 +18,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return give_order(arguments, "waive", arguments.conn, job=arguments.job, slot=arguments.slot)
+    return give_order(arguments, "waive", job=arguments.job, conn=arguments.conn, slot=arguments.slot)

@@ -1,5 +1,6 @@
 """Who may see a barrier, who may give it orders, and whether a request to do so comes from this page."""
 
+from collections.abc import Callable
 from typing import Annotated, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
@@ -7,6 +8,7 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep
 from fastapi import Depends, Request
+from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.compat import conf
 from airflow_provider_xws.airflow_io.database.entries import Entry
@@ -15,6 +17,8 @@ from airflow_provider_xws.airflow_io.database.names import find
 from airflow_provider_xws.airflow_io.database.tables import DagModel, database
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.text import nearest, one_line
+
+NOT_PERMITTED = "To waive, redo or drop, you need permission to trigger each of the barrier's DAGs."
 
 
 class RefusedError(Exception):
@@ -35,17 +39,24 @@ def visible(user: GetUserDep, entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if readable.issuperset(entry.dag_ids)]
 
 
+def find_visible(
+    session: Session, user: GetUserDep, name: str, finder: Callable[[Session, str], list[Entry]] = find
+) -> list[Entry]:
+    try:
+        entries = visible(user, finder(session, name.replace("\0", " ")))  # PostgreSQL takes no NUL
+    except ArgumentError:  # its text can name a barrier that this user may not see
+        entries = []
+    if entries:
+        return entries
+    known = {entry.name for entry in visible(user, list_barriers(session))}
+    near = nearest(one_line(name), known) if known else ""
+    raise RefusedError(404, "There is no such barrier, or you may not read its DAG.", near)
+
+
 def _choose(user: GetUserDep, name: str, run: str | None = None, past_run: str = "") -> Choice:
     """A link to a sensor outlives its `run`: it then leads to the run that waits now. One to a `past_run` stays."""
     with database() as session:
-        try:
-            entries = visible(user, find(session, name.replace("\0", " ")))  # PostgreSQL takes no NUL
-        except ArgumentError:  # its text can name a barrier that this user may not see
-            entries = []
-        if not entries:
-            known = {entry.name for entry in visible(user, list_barriers(session))}
-            near = nearest(one_line(name), known) if known else ""
-            raise RefusedError(404, "There is no such barrier, or you may not read its DAG.", near)
+        entries = find_visible(session, user, name)
         run, choices = past_run or run, entries
         if past_run and (sensor := entries[0].sensor):
             in_run = as_in_run(session, entries, sensor.dag_id, past_run.replace("\0", " "))
@@ -67,7 +78,7 @@ def may_order(user: GetUserDep, entry: Entry) -> bool:
 
 def require_trigger_permission(user: GetUserDep, chosen: Chosen) -> None:
     if not may_order(user, chosen.entry):
-        raise RefusedError(403, "To waive, redo or drop, you need permission to trigger each of the barrier's DAGs.")
+        raise RefusedError(403, NOT_PERMITTED)
 
 
 def require_same_origin(request: Request) -> None:

@@ -28,9 +28,8 @@ def _asked(
     user: GetUserDep, verb: Verb, period: str = "", group: str = "", job: str = "", slot: str = "", firing: str = ""
 ) -> OrderRequest:
     """The reason is asked for after the plan has been shown."""
-    return OrderRequest(
-        verb, user.get_name(), "not given yet", *(part or None for part in (period, group, job, slot, firing))
-    )
+    about = period or None, group or None, job or None, slot or None, firing or None
+    return OrderRequest(verb, user.get_name(), "not given yet", *about)
 
 
 Asked = Annotated[OrderRequest, Depends(_asked)]

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.cli.desk import ASSETS, DAYS, TODAY, YESTERDAY, audit_log
+from airflow_provider_xws.testing import Fault
+from tests.cli.desk import ASSETS, DAYS, NEITHER, PERIOD, TODAY, YESTERDAY, audit_log
 from tests.support.barriers import asset_dag, parse, sensor_dag
 from tests.support.company import EU, US, Company
 
@@ -82,6 +83,49 @@ def test_one_question_releases_each_barrier_once_and_a_refusal_holds_up_no_other
         assert (outcomes["close_de"], outcomes["close_fr"], len(audit_log())) == ("repeat", "repeat", 3)
         assert entities.fired("close_de", "close_fr", "other") == fired
     assert entities.order(*WAIVE, reason="still down")[1]["close_de"] == "left out"
+
+
+@ASSETS
+@pytest.mark.parametrize(("options", "subject"), [PERIOD, NEITHER])
+def test_in_an_outage_a_connection_is_waived_at_one_moment_and_for_one_firing(desk_for, company, options, subject):
+    company.ledger = company.us.job(23, name="ledger")
+    jobs = [job | {"date_from": "day"} if options else job for job in (EU, US, US | {"job_id": 23})]
+    desk = desk_for("asset", **options | {"jobs": jobs})
+    runs = desk.complete("sales", "ledger")
+    desk.look()
+    company.us.inject(Fault.FORBIDDEN, times=None)
+    desk.look()
+
+    def holder(job):
+        return desk.order("waive", "--job", job, *subject, "--dry-run", "--json").json["follows"][-2]
+
+    [unnamed] = desk.xws("waive", "*", "--job", "rates", *subject, "--reason", "down", "--json").json
+    assert (unnamed["outcome"], "No name has been read for job 22" in unnamed["why"]) == ("refused", True)
+    if options:
+        assert holder("22") == "Nothing else holds it."
+        assert holder("23") == "It still waits for job 22 on connection 'us', which cannot be read."
+    else:
+        assert holder("22").endswith("job 23 on connection 'us', unless that was seen to complete.")
+    assert holder("sales").count("which cannot be read") == 2
+
+    answer = desk.order("waive", "--conn", "us", *subject, "--json").json
+    assert (len(answer["orders"]), len({order["at_ms"] for order in answer["orders"]})) == (2, 1)
+    assert [line for line in answer["follows"] if "holds it" in line or "still waits" in line] == answer["follows"][
+        -2:-1
+    ]
+    company.us.heal()
+    desk.look()
+    assert (desk.run(), desk.fates()) == (runs, ["used", "used"])
+    desk.complete("sales", "rates", day=YESTERDAY)
+    desk.look()
+    assert desk.run() is None
+
+
+def test_a_connections_waivers_are_stored_together_or_not_at_all(desk_for, company, monkeypatch):
+    monkeypatch.setattr("airflow_provider_xws.core.orders.planning.MOST_ORDERS", 3)
+    company.us.job(23)
+    desk = desk_for(**DAYS | {"jobs": [US | {"date_from": "day"}, US | {"job_id": 23, "date_from": "day"}]})
+    assert "Give fewer" in desk.refusal("waive", "--conn", "us", "--from", YESTERDAY, "--to", TODAY, code=3)
 
 
 @pytest.mark.parametrize("subject", [("--period", TODAY), ("--from", YESTERDAY, "--to", TODAY)], ids=["one", "range"])

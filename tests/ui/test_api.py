@@ -172,6 +172,7 @@ def test_bad_input_is_refused_by_name(api, entities):
         ({"by": "the boss"}, 422, "by: Extra inputs"),
         ({"verb": "reset"}, 422, "verb: Input should be"),
         ({"reason": " "}, 400, "The reason is empty"),
+        ({"barrier": "?*" * 500_000}, 422, "barrier: String should have at most"),
         ({"conn": None}, 400, "either --job, or --conn"),
         ({"job": "rates"}, 400, "either --job, or --conn"),
         ({"verb": "drop"}, 400, "are for a waiver"),

@@ -1,26 +1,28 @@
-"""Stores the orders that somebody has agreed to. Each barrier's are stored by themselves."""
+"""Stores the orders that somebody has agreed to. Each barrier's are stored in a transaction of their own."""
 
 import time
 from collections.abc import Sequence
 
 from airflow_provider_xws.airflow_io.database import orders
-from airflow_provider_xws.airflow_io.database.answers import Answer, Step, turned_down
+from airflow_provider_xws.airflow_io.database.answers import Answer, turned_down
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
+from airflow_provider_xws.airflow_io.database.orders import Plans
 from airflow_provider_xws.airflow_io.database.patterns import of_one_kind
 from airflow_provider_xws.airflow_io.database.tables import database
 from airflow_provider_xws.core.model.errors import StateError, XwsError
 from airflow_provider_xws.core.model.order import Order
+from airflow_provider_xws.core.orders.request import OrderRequest
 
 # A claim reads the orders just before its two writes. This is ample for those.
 CLAIM_SECONDS = 3
 
 
-def give(answers: Sequence[Answer], *, is_pattern: bool) -> list[Answer]:
+def give(answers: Sequence[Answer], request: OrderRequest, *, is_pattern: bool) -> list[Answer]:
     """For a pattern, one barrier's error is its answer, and the others still get their orders."""
     given = []
     for answer in answers:
         try:
-            given.append(_give(answer))
+            given.append(_give(answer, request))
         except XwsError as error:
             if not is_pattern:
                 raise
@@ -30,30 +32,17 @@ def give(answers: Sequence[Answer], *, is_pattern: bool) -> list[Answer]:
     return [_with_winners(answer) for answer in given]
 
 
-def _give(answer: Answer) -> Answer:
-    if answer.outcome == "repeat":
-        with database() as session:
-            orders.announce_again(session, answer.entry)
-    if answer.outcome != "dry run":
+def _give(answer: Answer, request: OrderRequest) -> Answer:
+    if answer.outcome not in ("dry run", "repeat"):
         return answer
-    steps: list[Step] = []
-    for step in answer.steps:
-        try:
-            steps.append(_stored(answer.entry.name, step) if step.planned.new else step)
-        except XwsError as error:
-            if not any(each.planned.new for each in steps):
-                raise
-            why = f"Its waivers were stored only in part. For {step.request.job}: {error}"
-            return answer._replace(outcome="refused", steps=steps, why=why)
-    stored = answer._replace(steps=steps)
-    return stored._replace(outcome="stored" if stored.new_orders else "repeat")
-
-
-def _stored(name: str, step: Step) -> Step:
     with database() as session:
-        if not (entries := list_barriers(session, name)):
+        if answer.outcome == "repeat":
+            orders.announce_again(session, answer.entry)
+            return answer
+        if not (entries := list_barriers(session, answer.entry.name)):
             raise StateError("The barrier has just left Airflow, so nothing was stored. Look at its DAG.")
-        return step._replace(planned=orders.give(session, of_one_kind(entries), step.request, step.planned.after))
+        given = orders.give(session, of_one_kind(entries), request, Plans(list(answer.plans), []).after)
+    return answer._replace(outcome="stored" if given.new else "repeat", plans=given.plans)
 
 
 def _closing_drops(answer: Answer) -> list[Order]:

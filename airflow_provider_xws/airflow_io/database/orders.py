@@ -1,4 +1,4 @@
-"""The database's side of an order, for the command line and the page. Nothing else writes orders."""
+"""The database's side of an order, for the command line, the page and the API. Nothing else writes orders."""
 
 import json
 import time
@@ -19,12 +19,12 @@ from airflow_provider_xws.airflow_io.database.jobs import job_reports
 from airflow_provider_xws.airflow_io.database.listing import is_triggerer_up
 from airflow_provider_xws.airflow_io.database.store import BarrierStore, read_key, stored_name
 from airflow_provider_xws.airflow_io.stores.variables import ORDER_INDEX_DESCRIPTION, ORDER_INDEX_VARIABLE
-from airflow_provider_xws.core.model.errors import ArgumentError, StateError
+from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.model.order import Order
 from airflow_provider_xws.core.orders import effect, planning
 from airflow_provider_xws.core.orders.checks import NotApplicableError
 from airflow_provider_xws.core.orders.planning import OrderPlan
-from airflow_provider_xws.core.orders.request import OrderRequest, for_each_period
+from airflow_provider_xws.core.orders.request import OrderRequest, single_requests
 from airflow_provider_xws.core.stored import codec, keys
 from airflow_provider_xws.core.stored.records import ORDER_INDEX, ORDERS, Claim, OrderIndex
 from airflow_provider_xws.core.times import SECOND, iso
@@ -33,7 +33,7 @@ from airflow_provider_xws.core.view.fates import OrderFate, fates_of
 
 class Plans(NamedTuple):
     plans: list[OrderPlan]
-    left_out: list[str]  # of a range, why each of the other periods takes no such order
+    left_out: list[str]  # why each other period of a range, or job of a connection, takes no such order
 
     @property
     def new(self) -> list[OrderPlan]:
@@ -60,13 +60,13 @@ def plan(session: Session, entries: Sequence[Entry], request: OrderRequest) -> P
 
     now_ms, named = round(time.time() * SECOND), job_reports(session, entry)
     found = Plans([], [])
-    for each in for_each_period(barrier, request) if request.is_range else [request]:
+    for each in single_requests(barrier, request):
         try:
             planned = planning.plan_order(
                 barrier, stored, entry.report, each, now_ms, last_claim, named, entry.facts.followed
             )
         except NotApplicableError as error:
-            if not request.is_range:
+            if each == request:
                 raise
             found.left_out.append(str(error))
             continue
@@ -75,7 +75,7 @@ def plan(session: Session, entries: Sequence[Entry], request: OrderRequest) -> P
         )
         found.plans.append(planned)
     if not found.plans:
-        raise ArgumentError(f"No period of that range takes this order. {found.left_out[0]}")
+        raise NotApplicableError("No period of that range takes this order. " * request.is_range + found.left_out[0])
     return found
 
 

@@ -18,6 +18,7 @@ WHY_VOID: dict[Void, str] = {
 }
 
 MAX_REASON_CHARACTERS = 500
+MAX_NAME_CHARACTERS = 80  # of whoever gives it
 MOST_VOID_KEPT = 20
 
 
@@ -60,7 +61,7 @@ class Order(NamedTuple):
 
     @property
     def signature(self) -> str:
-        return f"by {one_line(self.by, 80)}: {one_line(self.reason, MAX_REASON_CHARACTERS)}"
+        return f"by {one_line(self.by, MAX_NAME_CHARACTERS)}: {one_line(self.reason, MAX_REASON_CHARACTERS)}"
 
     def why(self, void: Void) -> str:
         return WHY_VOID[void].format(subject=one_line(self.subject, 80))

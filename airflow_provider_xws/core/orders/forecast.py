@@ -46,10 +46,9 @@ def what_follows(
         yield "The waiver also stands for its run that is active now, or has just failed. A later run counts as usual."
 
     orders = *cursor.orders.about(order.subject), order
-    waived = {each.target for each in orders if each.verb == "waive" and not each.slot}
     if not cells:
         yield "It fires once its other jobs have completed."
-    elif holders := list(_holders(barrier, view, order, cells, waived, names)):
+    elif holders := list(_holders(barrier, view, orders, cells, names)):
         yield f"It still waits for {listed(holders)}."
     elif held_by := next((each.held_by for each in view.report.periods if each.label == order.subject), ""):
         yield f"It still waits for {held_by} to succeed."
@@ -79,17 +78,23 @@ def _cells(barrier: Barrier, view: View, order: Order) -> dict[str, Cell]:
 
 
 def _holders(
-    barrier: Barrier, view: View, order: Order, cells: Mapping[str, Cell], waived: set[str], names: Mapping[str, str]
+    barrier: Barrier, view: View, orders: Sequence[Order], cells: Mapping[str, Cell], names: Mapping[str, str]
 ) -> Iterator[str]:
-    """The jobs that it still waits for."""
+    """The jobs that it still waits for. The last of `orders` is the new one."""
+    order, excused = orders[-1], barrier.beside({each.target for each in orders})
+    waived = {each.target for each in orders if each.verb == "waive" and not each.slot}
     is_past_due = order.at_ms > (barrier.due_ms(order.subject) or 0)
     for target, job in zip(barrier.targets, view.report.jobs, strict=True):
         cell = cells[target.key]
         if target.key in waived or (target.optional and is_past_due) or cell in ("not expected", "waived"):
             continue
+        is_unreadable = job.cause in get_args(TroubleKind)
+        is_lacking = order.verb != "redo" and cell in ("failed", "missing", "running")
         if target.key == order.target:
             yield "any other slot of that job which has no run"
-        elif job.cause in get_args(TroubleKind):
+        elif is_unreadable and target.key in excused and not barrier.periods and order.verb != "redo":
+            yield f"{names[target.key]}, unless that was seen to complete"  # the report has only its trouble
+        elif is_unreadable and (target.key not in excused or is_lacking):
             yield f"{names[target.key]}, which cannot be read"
-        elif order.verb != "redo" and cell in ("failed", "missing", "running"):
+        elif is_lacking:
             yield names[target.key]

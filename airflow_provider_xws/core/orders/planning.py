@@ -4,6 +4,7 @@ PLAN     the barrier keeps no state, or is not armed     refuse
          an unknown period, group, job or slot           refuse, with the nearest
          the same order stands, or has just been used    repeat it: nothing is stored
          its subject's state does not allow it           refuse: see `checks`
+         it was given before its subject last fired      repeat it, unless it may fire again
          anything else                                   the next order
 """
 
@@ -28,6 +29,8 @@ from airflow_provider_xws.core.view.subjects import View
 MOST_ORDERS = 200
 # A waiver "for the next firing" that comes again this soon, word for word, was meant for the firing that used it.
 REPEAT_MS = HOUR
+# The same for one that may not fire again: the length of a night on call.
+LONG_REPEAT_MS = 12 * HOUR
 
 LastClaim = Callable[[str], Claim | None]  # of a period or a group, from the receipts
 
@@ -78,15 +81,29 @@ def plan_order(
     if not has_more_to_dismiss and (earlier := _repeated(order, view, cursor, stored.orders, last)):
         return OrderPlan(earlier, True, list(_given_before(earlier, last)))
     checks.refuse(barrier, view, order, has_receipt=last is not None)
+    if not request.may_fire_again and (earlier := _spent(order, stored.orders)):
+        told = f"The {earlier.title} was given before, {earlier.signature}"
+        return OrderPlan(earlier, True, [told, "It has fired since. To give the order once more, give another reason."])
     if len(effect.new_orders(current.progress_from(state, stored.progress), stored.orders)) >= MOST_ORDERS:
         raise StateError(
-            f"{MOST_ORDERS} orders wait for the barrier's next claim, which is the limit. Let its DAG run."
+            f"{MOST_ORDERS} orders wait for the barrier's next claim at most. Give fewer, or let its DAG run first."
         )
     return OrderPlan(order, False, list(forecast.what_follows(barrier, view, cursor, order, jobs)))
 
 
 def with_order(orders: Orders, order: Order) -> Orders:
     return Orders(orders=(*orders.orders, order)[-MOST_ORDERS:])
+
+
+def what_follows_from(plans: Sequence[OrderPlan]) -> list[str]:
+    """Each forecast of a waiver ends with what still holds its subject, which only the subject's last one knows."""
+    last = {plan.order.subject: plan for plan in plans if not plan.is_repeat}
+    lines = (
+        (plan.order.subject, line)
+        for plan in plans
+        for line in (plan.follows if plan.is_repeat or plan is last[plan.order.subject] else plan.follows[:-1])
+    )
+    return [line for _, line in dict.fromkeys(lines)]
 
 
 def _armed_state(barrier: Barrier, stored: Stored) -> State:
@@ -150,6 +167,18 @@ def _repeated(order: Order, view: View, cursor: Cursor, given: Orders, last: Fir
         recent = [each for each in last.orders if order.at_ms - each.at_ms < REPEAT_MS]
         earlier += [each for each in recent if each.reason == order.reason]
     return next(filter(is_same, earlier), None)
+
+
+def _spent(order: Order, given: Orders) -> Order | None:
+    """Whoever runs a command again, because some barriers refused it, must not release the others a second time."""
+
+    def is_same(other: Order) -> bool:
+        words = ("verb", "subject", "job", "slot", "reason")
+        is_recent = bool(order.subject) or order.at_ms - other.at_ms < LONG_REPEAT_MS
+        return is_recent and all(getattr(other, name) == getattr(order, name) for name in words)
+
+    before_last_firing = (each for each in reversed(given.orders) if each.after != order.after)
+    return None if order.verb == "drop" else next(filter(is_same, before_last_firing), None)
 
 
 def _given_before(earlier: Order, last: Firing | None) -> Iterator[str]:

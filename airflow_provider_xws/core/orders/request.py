@@ -1,6 +1,6 @@
 """An order as somebody types it: which job, which period or group, and why."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from airflow_provider_xws.core.calendar.periods import Period, Unit, is_coarser,
 from airflow_provider_xws.core.engine.periods.needs import needs_of
 from airflow_provider_xws.core.model.barrier import MAX_GROUP_CHARACTERS, Barrier, Target, choices
 from airflow_provider_xws.core.model.errors import ArgumentError
-from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Verb
+from airflow_provider_xws.core.model.order import MAX_NAME_CHARACTERS, MAX_REASON_CHARACTERS, Verb
 from airflow_provider_xws.core.model.report import JobReport
 from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.orders.checks import NotApplicableError
@@ -35,13 +35,15 @@ class OrderRequest(NamedTuple):
     # In place of `period`, a range:
     first: str | None = None
     last: str | None = None
+    conn: str | None = None  # in place of `job`, each job of this connection
+    may_fire_again: bool = True  # even with the very words of an order that a firing has followed
 
     @property
     def is_range(self) -> bool:
         return self.first is not None or self.last is not None
 
     def checked_by(self) -> str:
-        return one_line(self.by, 80)
+        return one_line(self.by, MAX_NAME_CHARACTERS)
 
     def checked_reason(self) -> str:
         if not (reason := " ".join(self.reason.split())):
@@ -111,8 +113,16 @@ class OrderRequest(NamedTuple):
             raise _bad_value("--job", f"{one_line(typed)!r} names {len(found)} of its jobs. Give one of {options}.")
         if not found:
             near = nearest(one_line(typed), (name for own in names for name in own))
-            raise _bad_value("--job", f"the barrier has no job {one_line(typed)!r}. The nearest is {near!r}.")
+            why = f"the barrier has no job {one_line(typed)!r}. The nearest is {near!r}."
+            if not typed.isdecimal() and (unread := _without_names(barrier, reported)):
+                raise _bad_value("--job", f"{why} No name has been read for {listed(unread)}, so give the id for that.")
+            raise _bad_value("--job", why)
         return found[0]
+
+    def may_name_a_job(self, barrier: Barrier, jobs: Sequence[JobReport]) -> bool:
+        reported, typed = {job.label: job for job in jobs}, (self.job or "").strip()
+        names = {name.casefold() for target in barrier.targets for name in _names(target, reported.get(target.label))}
+        return typed.casefold() in names or (not typed.isdecimal() and bool(_without_names(barrier, reported)))
 
     def slot_in(self, barrier: Barrier, period: Period, position: int) -> str:
         """Empty for all of the job's slots."""
@@ -155,7 +165,25 @@ def range_in(barrier: Barrier, first: str | None, last: str | None) -> tuple[int
     return start_ms, end_ms
 
 
-def for_each_period(barrier: Barrier, request: OrderRequest) -> list[OrderRequest]:
+def single_requests(barrier: Barrier, request: OrderRequest) -> list[OrderRequest]:
+    """One for each order that it asks for."""
+    requests = _for_each_period(barrier, request) if request.is_range else [request]
+    if request.conn is None:
+        return requests
+    if not (labels := jobs_on(barrier, request.conn)):
+        known = listed(sorted({repr(target.conn_id) for target in barrier.targets}))
+        raise ArgumentError(f"--conn: the barrier has no job on {one_line(request.conn)!r}, only on {known}.")
+    return [each._replace(job=label, conn=None) for each in requests for label in labels]
+
+
+def jobs_on(barrier: Barrier, conn: str) -> list[str]:
+    """Their labels. Case counts only where two of its connections differ in nothing else."""
+    typed = conn.strip()
+    found = [target.label for target in barrier.targets if target.conn_id == typed]
+    return found or [target.label for target in barrier.targets if target.conn_id.casefold() == typed.casefold()]
+
+
+def _for_each_period(barrier: Barrier, request: OrderRequest) -> list[OrderRequest]:
     """One request for each expected period of the range, oldest first."""
     first, last = request.first, request.last
     if not barrier.periods:
@@ -178,6 +206,12 @@ def _period(barrier: Barrier, unit: Unit, typed: str, option: str) -> Period:
 
 def _bad_value(option: str, why: str) -> OrderRefusedError:
     return OrderRefusedError(f"{option}: {why}", on_page=why[:1].upper() + why[1:])
+
+
+def _without_names(barrier: Barrier, reported: Mapping[str, JobReport]) -> list[str]:
+    """The labels of the jobs known only by id, as after a triggerer's restart during an outage."""
+    named = {label for label, job in reported.items() if job.name}
+    return [target.label for target in barrier.targets if isinstance(target.job, int) and target.label not in named]
 
 
 def _names(target: Target, reported: JobReport | None) -> list[str]:

@@ -345,7 +345,8 @@ class View:
     def _unreadable(self, label: str, cells: Sequence[JobState]) -> list[bool]:
         """A job that has its run still holds a period until it can be read, since it may have run again."""
         troubled = {job.label for job in self.report.jobs if job.cause in get_args(TroubleKind)}
-        holding = troubled and troubled - self.waived(label)
+        excused = self._barrier.beside({order.target for order in self._cursor.orders.about(label)})
+        holding = {target.label for target in self._barrier.targets if target.key not in excused} & troubled
         pairs = zip(self._barrier.targets, cells, strict=True)
         return [cell == "done" and target.label in holding and not target.optional for target, cell in pairs]
 

@@ -8,10 +8,11 @@ from airflow_provider_xws.core.model.order import MAX_REASON_CHARACTERS, Verb
 _BARRIER = f"{NAME_HELP[:1].upper()}{NAME_HELP[1:]}; or a pattern, such as close_*"
 _PERIOD = "A period's label, such as 2026-12-24"
 _GROUP = "A value of group_by"
+_MAX_CHARACTERS = 10_000  # more than any name, group or reason
 
 
 class _Input(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_max_length=_MAX_CHARACTERS)
 
 
 class StatusInput(_Input):
