@@ -122,6 +122,19 @@ def test_the_reference_has_every_name(page, names):
     assert [name for name in names if f"`{name}`" not in reference] == []
 
 
+@pytest.mark.needs_airflow("3.1", reason="the page")
+def test_the_http_reference_has_each_route_field_and_status_code():
+    from airflow_provider_xws.ui.api import api
+
+    spec, reference = api.openapi(), (ROOT / "docs/reference/http-api.md").read_text()
+    names = [f"`{name}`" for name in spec["components"]["schemas"]["OrderInput"]["properties"]]
+    for path, methods in spec["paths"].items():
+        for method, operation in methods.items():
+            names += [f"`{method.upper()} /xws/api{path}`", *(f"| {code} |" for code in operation["responses"])]
+            names += [f"`{each['name']}`" for each in operation.get("parameters", ())]
+    assert [name for name in names if name not in reference] == []
+
+
 def test_links_lead_to_files():
     pages = [*ROOT.glob("*.md"), ROOT / "benchmarks/README.md", *(ROOT / "docs").rglob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())]

@@ -50,6 +50,7 @@ nav:
       - reference/lineage.md
       - reference/status.md
       - reference/cli.md
+      - reference/http-api.md
       - reference/emulator.md
       - reference/state.md
       - reference/compatibility.md
