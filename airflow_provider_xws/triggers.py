@@ -14,7 +14,6 @@ from typing import Any
 from airflow_provider_xws import airflow_io
 from airflow_provider_xws.airflow_io.compat import BaseEventTrigger, BaseTrigger, TriggerEvent, watcher_options
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments, Upstream
-from airflow_provider_xws.core.arguments.callback import mentions_dag
 from airflow_provider_xws.core.arguments.periods import refuse_time_as_number
 from airflow_provider_xws.core.arguments.values import moment_ms, parse
 from airflow_provider_xws.core.model.errors import ArgumentError
@@ -91,31 +90,33 @@ class JobCompletionWatcher(BaseEventTrigger):
     :param asset_name: keeps Airflow from merging the equal watchers of two assets.
     :param barrier: the arguments as JSON text. Airflow never registers a watcher that is given a list of dicts.
     :param queue: the triggerer queue to run on. Needs Airflow 3.4.
-    :param claimed_in: the id of the DAG that claims the asset, for the templates of `on_alert`.
+    :param claimed_in: the id of the DAG that claims the asset. No other DAG's barrier may arm over its state.
+    :param file: that DAG's file, within its bundle.
     """
 
     def __init__(
-        self, *, asset_name: str, barrier: str, queue: str | None = None, claimed_in: str | None = None
+        self, *, asset_name: str, barrier: str, queue: str | None = None, claimed_in: str | None = None, file: str = ""
     ) -> None:
         super().__init__(**watcher_options(queue))  # type: ignore[no-untyped-call]
         self.asset_name = asset_name
         self.barrier = barrier
         self.claimed_in = claimed_in
+        self.file = file
 
-    def name_dag(self, dag_id: str) -> None:
-        """Only if a template needs it: Airflow restarts a watcher whose arguments differ from one file to the next."""
-        if mentions_dag(json.loads(self.barrier).get("on_alert")):
-            self.claimed_in = dag_id
+    def name_dag(self, dag_id: str, file: str = "") -> None:
+        """For `ClaimCompletionsOperator` alone."""
+        self.claimed_in, self.file = dag_id, file
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        names = ("asset_name", "barrier", *(["claimed_in"] if self.claimed_in else []))
+        names = ("asset_name", "barrier", *(["claimed_in", "file"] if self.claimed_in else []))
         return f"{__name__}.JobCompletionWatcher", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         await _import_in_thread()
         from airflow_provider_xws.airflow_io import triggering
 
-        async with aclosing(triggering.asset_events(self, self.asset_name, self.barrier, self.claimed_in)) as events:
+        events = triggering.asset_events(self, self.asset_name, self.barrier, self.claimed_in, self.file)
+        async with aclosing(events):
             async for event in events:
                 yield TriggerEvent(event)
 

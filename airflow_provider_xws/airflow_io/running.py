@@ -10,8 +10,8 @@ from airflow_provider_xws.airflow_io.compat import AirflowSkipException, Context
 from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores.access import is_task_test, task_records
-from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FOLLOWED_XCOM
 from airflow_provider_xws.airflow_io.teams import refuse_team
+from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FOLLOWED_XCOM, file_of
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.protocol import waiting
@@ -93,7 +93,11 @@ def claim_from_asset(context: Context, name: str, arguments: BarrierArguments, l
         log.warning("%s", doubt)
     warn_of_task_test(log)
     pollers, barrier, claimant = worker_pollers(), arguments.barrier(), claimant_of(context)
-    claimant = claimant._replace(is_scheduled=False)  # its watcher starts a DAG run for each firing
+    claimant = claimant._replace(
+        is_scheduled=False,  # its watcher starts a DAG run for each firing
+        is_for_event=context["dag_run"].run_type == "asset_triggered",
+        file=file_of(context["dag"]),
+    )
     wait, records = waiting.new_wait(barrier, pollers.now_ms()), task_records(context, name, watched=True)
     outcome = asyncio.run(claim_firing(pollers, barrier, wait, log, records, claimant))
     if not isinstance(outcome, Fired):

@@ -102,3 +102,8 @@ def failing_at_once() -> Iterator[None]:
         raise
     except XwsError as error:
         raise AirflowFailException(str(error)) from error
+
+
+def file_of(dag: Any) -> str:
+    """Within its bundle, whose own path may change with each deployment."""
+    return str(dag.relative_fileloc or Path(dag.fileloc).name)

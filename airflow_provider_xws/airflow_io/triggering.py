@@ -25,7 +25,7 @@ from airflow_provider_xws.core.model.barrier import Window
 from airflow_provider_xws.core.model.errors import StoreDownError, XwsError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.stored import codec
-from airflow_provider_xws.core.stored.records import LaunchWait, Wait
+from airflow_provider_xws.core.stored.records import Definition, LaunchWait, Wait
 from airflow_provider_xws.runtime.cancel import cancel_attempt
 from airflow_provider_xws.runtime.inbox import Inbox
 from airflow_provider_xws.runtime.launch import NotDone, follow
@@ -95,13 +95,17 @@ async def _long_wait(trigger: BaseTrigger) -> str | None:
         return None
 
 
-async def asset_events(watcher: BaseTrigger, name: str, given: str, dag_id: str | None) -> AsyncGenerator[Event, None]:
+async def asset_events(
+    watcher: BaseTrigger, name: str, given: str, dag_id: str | None, file: str
+) -> AsyncGenerator[Event, None]:
     """`given` has the barrier's arguments as JSON."""
     pollers, records, log = shared_pollers(), watcher_records(watcher, name), _NamedLog(watcher.log, name)
     await pollers.turn()
     arguments = parse(BarrierArguments, json.loads(given))
     channel = asset_channel(arguments.on_alert, name, dag_id)
-    async with aclosing(watch(pollers, arguments.barrier(), log, records, Inbox(records), channel)) as events:
+    definition = Definition(dag_id=dag_id, file=file) if dag_id else None
+    events = watch(pollers, arguments.barrier(), log, records, Inbox(records), channel, definition)
+    async with aclosing(events):
         async for event in events:
             yield event
 

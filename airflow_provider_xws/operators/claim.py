@@ -10,6 +10,7 @@ from airflow_provider_xws.airflow_io.tasks import (
     FiringSource,
     as_only_writer,
     failing_at_once,
+    file_of,
 )
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.arguments.values import parse
@@ -36,18 +37,19 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
         if watcher is None:
             raise ArgumentError(f"asset: {asset!r} is not a barrier; give what job_completion_asset() returned")
         self.asset = asset
-        self._barrier_json = watcher.barrier
+        self._watcher = watcher
         self.inlets = [*self.inlets, asset]
         if self.get_dag():
-            watcher.name_dag(self.dag_id)
+            watcher.name_dag(self.dag_id, file_of(self.dag))
             self._refuse_unsound_dag()
 
     def known_arguments(self) -> BarrierArguments:
-        return parse(BarrierArguments, json.loads(self._barrier_json))
+        return parse(BarrierArguments, json.loads(self._watcher.barrier))
 
     def prepare_template(self) -> None:
         """Airflow calls this as it parses the DAG, once all the tasks are linked."""
         super().prepare_template()
+        self._watcher.name_dag(self.dag_id, file_of(self.dag))  # only now is its place in the bundle known
         refuse_unfollowed_launch(self)
 
     def _refuse_unsound_dag(self) -> None:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from airflow_provider_xws.core.alerts.owed import earlier_periods
 from airflow_provider_xws.core.engine.evaluation import Evaluation
 from airflow_provider_xws.core.engine.interface import engine_of
+from airflow_provider_xws.core.model.barrier import Barrier
 from airflow_provider_xws.core.model.cursor import Edit
 from airflow_provider_xws.core.protocol import arming, editing
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.stored import current
-from airflow_provider_xws.core.stored.records import State, Stored
+from airflow_provider_xws.core.stored.records import Definition, State, Stored
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.wait import Waiter
 
@@ -22,6 +23,12 @@ def new_arming_id() -> str:
 class Armed(NamedTuple):
     state: State | None  # None if it has to arm, and some job cannot be read
     present: Evaluation | None = None  # what it has just read, if nothing can have fired since
+
+
+async def refuse_clash(barrier: Barrier, records: BarrierRecords, stored: Stored, own: Definition) -> None:
+    """For an asset's watcher or claim, before it arms."""
+    if (state := current.state_in_force(stored)) and not current.fits(barrier, state):
+        arming.refuse_clash(records.name, state, await records.definition(), own)
 
 
 async def ensure_armed(waiter: Waiter, records: BarrierRecords, stored: Stored, claimant: Claimant | None) -> Armed:

@@ -21,11 +21,11 @@ from airflow_provider_xws.core.protocol import arming, claiming, following, wait
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Check, Commit, Fired, Retake, Spare
 from airflow_provider_xws.core.stored import codec, current
-from airflow_provider_xws.core.stored.records import ALERTS, Alerts, Progress, State, Stored, Wait
+from airflow_provider_xws.core.stored.records import ALERTS, Alerts, Definition, Progress, State, Stored, Wait
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
-from airflow_provider_xws.runtime.arming import ensure_armed
+from airflow_provider_xws.runtime.arming import ensure_armed, refuse_clash
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.refire import made_whole
 from airflow_provider_xws.runtime.reporter import Log, Reporter
@@ -183,6 +183,8 @@ async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) ->
     barrier, stored = waiter.barrier, await records.read()
     if records.siblings:
         stored = await taken_over(waiter, records, stored, records.siblings, claimant)
+    if records.watched:
+        await refuse_clash(barrier, records, stored, Definition(dag_id=claimant.dag_id, file=claimant.file))
     stored = await _for_claim(records, stored, claimant)
     arming.refuse_contradiction(stored, waiter.wait)
     match claiming.decide_claim(barrier, stored, waiter.wait, claimant):

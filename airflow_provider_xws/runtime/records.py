@@ -15,6 +15,7 @@ from airflow_provider_xws.core.stored.records import (
     ALERTS,
     ARMING,
     CHECKPOINT,
+    DEFINITION,
     MARKER,
     ORDER_INDEX,
     ORDERS,
@@ -22,6 +23,7 @@ from airflow_provider_xws.core.stored.records import (
     STATE,
     Alerts,
     Claim,
+    Definition,
     Launched,
     OrderIndex,
     Orders,
@@ -94,6 +96,9 @@ class BarrierRecords:
 
     async def checkpoint(self) -> Progress | None:
         return await _unless_corrupt(self._peek(CHECKPOINT, Progress))
+
+    async def definition(self) -> Definition | None:
+        return await _unless_corrupt(self._peek(DEFINITION, Definition))
 
     def is_saved(self, stored: Stored) -> bool:
         """Whether a sensor's state is stored in the current format, and its marker is no claim behind."""

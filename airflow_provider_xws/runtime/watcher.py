@@ -17,11 +17,22 @@ from airflow_provider_xws.core.model.errors import StoreDownError, XwsError
 from airflow_provider_xws.core.orders import effect
 from airflow_provider_xws.core.protocol import arming, claiming, waiting
 from airflow_provider_xws.core.stored import current
-from airflow_provider_xws.core.stored.records import CHECKPOINT, PROGRESS, REPORT, Orders, Progress, State, Stored, Wait
+from airflow_provider_xws.core.stored.records import (
+    CHECKPOINT,
+    DEFINITION,
+    PROGRESS,
+    REPORT,
+    Definition,
+    Orders,
+    Progress,
+    State,
+    Stored,
+    Wait,
+)
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
-from airflow_provider_xws.runtime.arming import ensure_armed
+from airflow_provider_xws.runtime.arming import ensure_armed, refuse_clash
 from airflow_provider_xws.runtime.inbox import Inbox, listening
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.reporter import Log, Reporter
@@ -43,6 +54,7 @@ async def watch(
     records: BarrierRecords,
     inbox: Inbox | None = None,
     channel: Channel | None = None,
+    definition: Definition | None = None,
 ) -> AsyncGenerator[dict[str, Any], None]:
     """The events, for ever. Errors are reported, and then it tries again."""
     reporter = Reporter(pollers, log, partial(records.write, REPORT), records.name)
@@ -54,9 +66,9 @@ async def watch(
         has_run = False
         while True:
             try:
-                if alerter:
-                    await alerter.keep_in(records)
-                state, stored = await _armed(waiter, records, inbox, has_run=has_run)
+                if not has_run:
+                    await _take_up(waiter, records, definition)
+                state, stored = await _armed(waiter, records, inbox, definition, has_run=has_run)
                 has_run = True
                 saved = await _progress(waiter, records, inbox, state, stored)
                 if found := saved if saved.firing else await _next_firing(waiter, records, inbox, saved):
@@ -71,8 +83,20 @@ async def watch(
                 await asyncio.sleep(FIRST_REPEAT_SECONDS if isinstance(error, StoreDownError) else LAST_REPEAT_SECONDS)
 
 
+async def _take_up(waiter: Waiter, records: BarrierRecords, definition: Definition | None) -> None:
+    """Says whose barrier this is, and goes on from its alerts. Those of another with its name are left alone."""
+    if definition and (known := await records.definition()) != definition:
+        stored = await records.read() if known else Stored()
+        await refuse_clash(waiter.barrier, records, stored, definition)
+        state = current.state_in_force(stored)
+        if state is None or state.owner in (None, definition.dag_id):
+            await records.write(DEFINITION, definition)
+    if waiter.alerter:
+        await waiter.alerter.keep_in(records)
+
+
 async def _armed(
-    waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, *, has_run: bool
+    waiter: Waiter, records: BarrierRecords, inbox: Inbox | None, definition: Definition | None, *, has_run: bool
 ) -> tuple[State, Stored]:
     """The state in force, and what was stored before. An arming is stored before anything is waited for under it."""
     waiter.begin_again()
@@ -91,6 +115,8 @@ async def _armed(
             may_be_outdated = False
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
+        if definition:
+            await refuse_clash(waiter.barrier, records, stored, definition)
         if state and inbox and not current.fits(waiter.barrier, state):  # a dropped period is not late meanwhile
             stored = stored._replace(orders=await inbox.orders_for(current.last_cursor(stored)))
         state, present = await ensure_armed(waiter, records, stored, claimant=None)

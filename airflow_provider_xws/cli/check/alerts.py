@@ -14,7 +14,7 @@ from airflow_provider_xws.airflow_io.compat import redacted
 from airflow_provider_xws.airflow_io.connections import outside_any_task
 from airflow_provider_xws.cli.check.findings import Finding, Result
 from airflow_provider_xws.cli.subjects import BarrierTask
-from airflow_provider_xws.core.arguments.callback import mentions_dag, without_secrets
+from airflow_provider_xws.core.arguments.callback import without_secrets
 from airflow_provider_xws.core.calendar.periods import period_at
 from airflow_provider_xws.core.stored.records import AlertKind
 from airflow_provider_xws.core.times import SECOND
@@ -46,9 +46,7 @@ def check_alerts(
 def _try(waiter: BarrierTask, sends: bool) -> tuple[Result, str]:
     on_alert = waiter.arguments.on_alert
     assert on_alert is not None
-    # As at night: an asset's watcher is told its DAG only if the arguments ask for it.
-    dag_id = waiter.name.dag_id if waiter.name.asset is None or mentions_dag(on_alert) else None
-    path, channel = on_alert["path"], channel_of(on_alert, str(waiter.name), dag_id, on_triggerer=True)
+    path, channel = on_alert["path"], channel_of(on_alert, str(waiter.name), waiter.name.dag_id, on_triggerer=True)
     now_ms = round(time.time() * SECOND)
     test = channel.words.test("stuck" if waiter.arguments.due is None else "late", now_ms, _period(waiter, now_ms))
     alert = channel.words.context(test, is_test=True)
@@ -57,7 +55,7 @@ def _try(waiter: BarrierTask, sends: bool) -> tuple[Result, str]:
     try:
         # A template may have a branch for each kind, and one for tests.
         for each in (alert, *(channel.words.context(test._replace(kind=kind)) for kind in get_args(AlertKind))):
-            built(path, deepcopy(on_alert["kwargs"]), each, dag_id, on_triggerer=True, strict=True)
+            built(path, deepcopy(on_alert["kwargs"]), each, waiter.name.dag_id, on_triggerer=True, strict=True)
         if not sends:
             return "ok", f"{path} can be imported and built here. To send a test alert, add --alert."
         failure = "did not deliver the test alert"

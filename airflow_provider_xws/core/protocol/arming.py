@@ -4,6 +4,7 @@ ARMING   What is stored                                  Transition
          no state, but its marker or a checkpoint        recover: go on from those, as the next generation
          no state, though the other records need one     refuse, and try again
          state for these jobs and this filter            keep it
+         state for others, which is another DAG's        refuse: two barriers have one name
          anything else, and a job cannot be read         wait; arm later, as of the first try
          state for others, and an older DAG run asks     refuse
          state for others                                as `editing` says
@@ -32,7 +33,7 @@ from airflow_provider_xws.core.stored.current import (
     next_generation,
     state_in_force,
 )
-from airflow_provider_xws.core.stored.records import Arming, State, Stored, Wait
+from airflow_provider_xws.core.stored.records import Arming, Definition, State, Stored, Wait
 from airflow_provider_xws.core.times import iso
 
 LOSS_NOTICE = (
@@ -50,6 +51,7 @@ class Claimant(NamedTuple):
     launch_ids: tuple[str, ...] = ()  # of the launches that follow it
     is_scheduled: bool = False  # its DAG runs on a clock, so a firing that it leaves has to wait
     is_for_event: bool = False  # an event of an asset started its DAG run
+    file: str = ""  # of its DAG
 
 
 def refuse_contradiction(stored: Stored, wait: Wait) -> None:
@@ -76,6 +78,19 @@ def kept(barrier: Barrier, state: State, workspace_ids: Mapping[str, str]) -> St
 
 def _job_keys(barrier: Barrier) -> dict[str, str]:
     return {target.key: keys.job_key(target) for target in barrier.targets}
+
+
+def refuse_clash(name: str, state: State, stored: Definition | None, own: Definition) -> None:
+    """For an asset's state that does not fit. Only the DAG whose barrier it is may edit it."""
+    holder = stored
+    if state.owner and (stored is None or stored.dag_id != state.owner):
+        holder = Definition(dag_id=state.owner)
+    if holder and holder.dag_id != own.dag_id:
+        raise StateError(
+            f"Two different barriers have the name {name!r}, in {holder} and {own}. The first keeps its state, and "
+            f"the second does not arm. Give the second a name of its own. If DAG {holder.dag_id!r} no longer has "
+            "this barrier, as after a rename, run `xws reset`."
+        )
 
 
 def refuse_older(state: State | None, by: Claimant | None) -> None:

@@ -18,6 +18,7 @@ PROGRESS = "progress"  # Progress: an asset's watcher
 REPORT = "report"  # Published: an asset's watcher
 MARKER = "marker"  # State, again where Airflow does not delete it: whoever writes the state
 CHECKPOINT = "checkpoint"  # Progress, also where Airflow does not delete it: a watcher, or a sensor's trigger
+DEFINITION = "definition"  # Definition: an asset's watcher
 SENSORS = "sensors"  # Sensors, which a DAG's sensors share: each of them, as it first arms
 LAUNCH = "xws_launch"  # Attempt: the launch, in its own task's store
 OUTCOME = "launch"  # Launched, with `keys.outcome_key`: the launch. A later claim moves it into the receipt
@@ -137,6 +138,17 @@ class Sensors:
     """Each sensor with a cursor that a DAG has had."""
 
     task_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    """Where an asset's barrier is written. It tells an edit from another barrier that has the same name."""
+
+    dag_id: str  # that claims it
+    file: str = ""  # within its bundle
+
+    def __str__(self) -> str:
+        return f"{self.file} (DAG {self.dag_id!r})" if self.file else f"DAG {self.dag_id!r}"
 
 
 class Stored(NamedTuple):
