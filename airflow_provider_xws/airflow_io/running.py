@@ -10,8 +10,8 @@ from airflow_provider_xws.airflow_io.compat import AirflowSkipException, Context
 from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores.access import is_task_test, task_records
-from airflow_provider_xws.airflow_io.teams import refuse_team
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FOLLOWED_XCOM, file_of
+from airflow_provider_xws.airflow_io.teams import refuse_team
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.protocol import waiting

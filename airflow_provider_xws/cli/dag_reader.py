@@ -94,7 +94,7 @@ def _by_name(text: str) -> Subjects:
 
 def _barrier(text: str, otherwise: str) -> Subjects:
     with database() as session:
-        assets = [(name, dag_id) for name, dag_id, _ in scheduling_assets(session, BARRIER_URI)]
+        assets = [(name, dag_id) for name, dag_id, *_ in scheduling_assets(session, BARRIER_URI)]
     dag_ids = [dag_id for name, dag_id in assets if name == text]
     dag_ids += [text[: mark.start()] for mark in re.finditer(r"[./]", text)]  # either id may have dots of its own
     known = [name for name, _ in assets]

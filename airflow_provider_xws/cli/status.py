@@ -13,7 +13,7 @@ from airflow_provider_xws.cli.reading import with_pollers
 from airflow_provider_xws.core.explain.results import failure_steps, failure_text, title_of
 from airflow_provider_xws.core.model.errors import XwsError
 from airflow_provider_xws.core.model.result import Followed
-from airflow_provider_xws.core.text import one_line
+from airflow_provider_xws.core.text import listed, one_line
 from airflow_provider_xws.core.times import iso, span_text
 from airflow_provider_xws.core.view.fates import OrderFate
 from airflow_provider_xws.polling.pollers import Pollers
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with working("Reading Airflow's database") as update:
         from airflow_provider_xws.airflow_io.compat import AIRFLOW
+        from airflow_provider_xws.airflow_io.database.chains import with_chains
         from airflow_provider_xws.airflow_io.database.listing import list_barriers
         from airflow_provider_xws.airflow_io.database.names import find
         from airflow_provider_xws.airflow_io.database.orders import pending_orders
@@ -49,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
             several = list_barriers(session) if arguments.barrier is None else matching(session, arguments.barrier)
             is_named = several is None
             entries = find(session, arguments.barrier) if several is None else several
+            entries = with_chains(session, entries, entries if arguments.barrier is None else None)
             orders = pending_orders(session, entries)
         update("Reading the jobs' runs")
         shown = [
@@ -88,26 +90,33 @@ def _waiting(entry: Entry) -> Ahead | None:
 
 
 def _row(shown: Shown) -> tuple[object, ...]:
-    entry, report = shown.entry, shown.entry.report
-    orders = [f"Order {each.order.number}, a {each.order.title}, is {each.fate}." for each in shown.orders]
-    failure = [line.strip() for each in entry.facts.failures[:1] for line in _failure_lines(entry, each)]
-    failure += [f"{len(entry.facts.failures)} have failed in all."] if entry.facts.failures[1:] else []
-    if len(orders) > 1:
-        orders = [f"{len(orders)} orders have yet to take effect."]
+    entry = shown.entry
     return (
         entry.name,
         Styled(entry.view.status, "bold red" if entry.view.needs_attention else ""),
         f"{entry.satisfied} of {len(entry.jobs)}" if entry.jobs else "",
         span_text(entry.at_ms - entry.opened_ms) if entry.opened_ms else "",
-        " ".join(
-            map(
-                str,
-                filter(
-                    None, (report and report.alert_failure, *(failure or (entry.view.note, entry.view.holder)), *orders)
-                ),
-            )
-        ),
+        " ".join(filter(None, _in_short(shown))),
     )
+
+
+def _in_short(shown: Shown) -> Iterator[str]:
+    entry, failures, holder = shown.entry, shown.entry.facts.failures, shown.entry.view.holder
+    if entry.report:
+        yield entry.report.alert_failure
+    yield entry.own_note
+    if failures:
+        yield from (line.strip() for line in _failure_lines(entry, failures[0]))
+        yield f"{len(failures)} have failed in all." if failures[1:] else ""
+    elif holder:
+        yield str(holder)
+        yield str(entry.chain_of(holder.label, holder.cause) or "")
+    if entry.holds_up:
+        yield f"It holds up {listed(entry.holds_up)}."
+    if len(shown.orders) > 1:
+        yield f"{len(shown.orders)} orders have yet to take effect."
+    else:
+        yield from (f"Order {each.order.number}, a {each.order.title}, is {each.fate}." for each in shown.orders)
 
 
 def _in_full(shown: Shown) -> Iterator[str]:
@@ -115,8 +124,8 @@ def _in_full(shown: Shown) -> Iterator[str]:
     where = f"DAG run {entry.sensor.run_id}" if entry.sensor else f"an asset of {', '.join(entry.dag_ids)}"
     opened = f", open for {span_text(entry.at_ms - entry.opened_ms)}" if entry.opened_ms else ""
     yield f"{entry.name} ({where}): {entry.view.status}{opened}."
-    if entry.view.note and not entry.facts.failures and not (report and entry.view.note == report.headline):
-        yield entry.view.note
+    if entry.own_note and not (report and entry.own_note == report.headline):
+        yield entry.own_note
     for each in entry.facts.failures:
         yield from _failure_lines(entry, each)
     if shown.waiting:
@@ -125,6 +134,10 @@ def _in_full(shown: Shown) -> Iterator[str]:
         yield f"As of {iso(report.at_ms)}: {report}"
         for group in report.groups:
             yield f"  Open group {group.name}: {group.held} of {len(report.jobs)}, since {iso(group.opened_ms)}."
+    for chain in entry.holding_chains:
+        yield f"{chain.job}: {chain} {chain.next_step}".rstrip()
+    if entry.holds_up:
+        yield f"It holds up {listed(entry.holds_up, 50)}."
     for order, fate, *_ in shown.orders:
         yield f"Order {order.number} is {fate}: a {order.title}, given at {iso(order.at_ms)} {order.signature}"
 

@@ -164,6 +164,7 @@ def job_from(payload: Payload) -> Job:
         name=settings.get("name") or "",
         started_by=" and ".join(running or [name for name, _ in starters]),
         paused=bool(starters) and not running,
+        has_schedule=bool(schedule and schedule.get("pause_status") != "PAUSED"),
         run_as=payload.get("run_as_user_name") or "",
         max_retries={task["task_key"]: task.get("max_retries") or 0 for task in tasks},
         always_retried=tuple(task["task_key"] for task in tasks if retries_all or _retries_itself(task)),

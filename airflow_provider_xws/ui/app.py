@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from functools import partial
 from math import ceil
 from pathlib import Path
 from typing import Literal
@@ -14,6 +15,7 @@ from fastapi.responses import FileResponse, Response
 from sqlalchemy import String, cast, select
 from sqlalchemy.orm import Session
 
+from airflow_provider_xws.airflow_io.database.chains import with_chains
 from airflow_provider_xws.airflow_io.database.entries import Entry
 from airflow_provider_xws.airflow_io.database.history import history_of
 from airflow_provider_xws.airflow_io.database.listing import as_in_run, list_barriers
@@ -54,20 +56,22 @@ def barriers(
     """The last four are for the tabs on Airflow's own screens."""
     run = run.replace(" ", "+") if dag else ""  # not every Airflow escapes the offset in a DAG run's id
     with database() as session:
-        entries = list_barriers(session)
+        entries = everything = list_barriers(session)
         if run and "\0" not in dag + run:  # PostgreSQL takes no NUL
             entries = as_in_run(session, entries, dag, run)
         entries = _within(session, visible(user, entries), dag, task, asset)
         found = search(session, entries, q) if q.strip() else entries
         taken = [(entry, taken_in(session, entry, run)) for entry in found[:PAGE_SIZE]] if run else []
+        chosen = [entry for entry in found if entry.view.status == status] if status else found
+        pages = max(ceil(len(chosen) / PAGE_SIZE), 1)
+        page = min(max(page, 1), pages)
+        shown = chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+        shown = with_chains(session, shown, everything, partial(visible, user))
     scope = {"dag": dag, "run": run, "task": task, "asset": asset}
     counts = Counter(entry.view.status for entry in found)
-    chosen = [entry for entry in found if entry.view.status == status] if status else found
-    pages = max(ceil(len(chosen) / PAGE_SIZE), 1)
-    page = min(max(page, 1), pages)
     return render(
         "list.html",
-        entries=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
+        entries=shown,
         counts={each: counts[each] for each in STATUSES if counts[each] or each == status},
         clock=Clock(zone_of(request), round(time.time() * SECOND)),
         taken=taken,
@@ -94,8 +98,9 @@ def barrier(
     request: Request, user: GetUserDep, chosen: Chosen, span: str = "", page: int = 1, period: str = "", to: str = ""
 ) -> Response:
     """All of it comes from the database and shows at once. The page then fetches its timeline."""
-    entry, details, fault = chosen.entry, None, ""
+    details, fault = None, ""
     with database() as session:
+        [entry] = with_chains(session, [chosen.entry], visible=partial(visible, user))
         try:
             details = details_of(session, entry, page, period, to)
         except StateError as error:

@@ -53,6 +53,7 @@ class Lack(NamedTuple):
     cell: str
     lines: list[str]
     url: str
+    cause: Cause
     advice: str
 
 
@@ -160,7 +161,8 @@ def _lack(job: KnownJob, column: PeriodView, reported: PeriodReport, told: JobRe
     if cell == "unreadable":
         own = ["It has its run, but holds this date until it can be read, since it may have run again.", *own]
     run_ids = [each.run_id for each in about if each.run_id]
-    return Lack(job, cell, own, _link(job, run_ids[0]) if run_ids else "", next_step(cause))
+    advice = next_step(cause, has_schedule=bool(told and told.has_schedule))
+    return Lack(job, cell, own, _link(job, run_ids[0]) if run_ids else "", cause, advice)
 
 
 def _shortened(line: str, job: KnownJob, period: str) -> str:

@@ -100,7 +100,7 @@ def test_each_cause_has_a_next_step_and_the_page_follows_changes(night, open_as)
     for cause, step in {
         "Unreachable": "Check Databricks' status page",
         "Did not match": "Repair that run",
-        "No schedule": "ask its owner",
+        "No schedule": "Find what starts the job",
         "Running": "open it to see what is slow",
     }.items():
         expect(page.locator(".jobs tr", has_text=cause).locator(".advice")).to_contain_text(step)

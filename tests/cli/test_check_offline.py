@@ -154,3 +154,14 @@ def test_a_bundle_needs_no_workspace_either(xws, scene):
 def test_what_needs_airflow_or_a_workspace_is_refused(xws, argv):
     code, _, said = xws("check", "--offline", *argv)
     assert (code, "--offline" in said) == (2, True)
+
+
+@ASSETS
+@pytest.mark.parametrize(("inlet", "warnings"), [("inputs", 1), ("Asset.ref(name='inputs')", 0)])
+def test_another_file_should_refer_to_a_barrier_by_its_name(xws, scene, inlet, warnings):
+    team(scene, "sales")
+    task = f"from airflow.sdk import BaseOperator; BaseOperator(task_id='audit', inlets=[{inlet}])"
+    team(scene, "audit", schedule="None", task=task)
+    outcome = offline(xws, scene)
+    assert outcome.code == 0
+    assert sum("restarts its watcher" in each for each in details(outcome, "warning")) == warnings

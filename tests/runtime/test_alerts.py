@@ -61,7 +61,7 @@ def test_a_period_on_which_nothing_ran_is_late_once_and_still_fires(form):
     assert [(job["job_id"], job["cause"]) for job in alert["jobs"]] == [
         (str(j.job_id), "unscheduled") for j in stage.jobs
     ]
-    assert "Run the job" in alert["text"]
+    assert "Find what starts the job" in alert["text"]
     assert f"xws waive close/wait --job {stage.jobs[0].job_id} --period {TODAY}" in alert["text"]
 
 
@@ -364,3 +364,27 @@ def test_a_corrupt_record_of_alerts_stops_neither_alerts_nor_firings(form):
 
     stage.play(form, script)
     assert (stage.sent, len(stage.launched)) == (["late 10:00"], 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"schedule": "0 0 6 * * ?"}, "Run the job with the parameters"),
+        ({}, "Find what starts the job"),
+        ({"schedule": "0 0 6 * * ?", "paused": True}, "Find what starts the job"),
+        ({"trigger": {"table_update": {"table_names": ["books"]}}}, "Find what starts the job"),
+    ],
+    ids=["a schedule", "nothing", "a paused schedule", "a trigger"],
+)
+def test_only_a_job_that_its_own_schedule_starts_is_to_be_run_by_hand(settings, advice):
+    stage = Paged(1, **DAILY, match_parameters={"mode": "final"})
+    vars(stage.jobs[0]).update(settings)
+
+    async def script():
+        stage.jobs[0].complete(parameters={"mode": "trial"})
+        await stage.until("10:05")
+
+    stage.play("asset", script)
+    [job] = stage.alerts[-1]["jobs"]
+    assert job["cause"] == "other_parameters"
+    assert job["next_step"].startswith(advice)

@@ -4,6 +4,7 @@ from asyncio import sleep
 
 import pytest
 
+from airflow_provider_xws.core.stored.records import Definition
 from airflow_provider_xws.testing import Fault
 from tests.simulation.periods.story import DAILY, Story, both_forms
 from tests.simulation.stage import DAY, HOUR, MINUTE
@@ -334,3 +335,24 @@ def test_an_edit_during_an_outage_loses_nothing(form):
         assert story.launched == [ready]
 
     story.play(form, script)
+
+
+@pytest.mark.parametrize("has_claimed", [False, True], ids=["armed", "has claimed"])
+def test_another_dags_barrier_with_the_same_name_is_no_edit(has_claimed):
+    story = Edited(3, watching=2)
+    cluster, ours = story.cluster, story.cluster.definition
+
+    async def script():
+        earlier = [await story.run(0, 1)] if has_claimed else []
+        first = await story.run(0)
+        cluster.definition = Definition(dag_id="audit", file="risk/audit.py")
+        await story.change(jobs=story.upstreams[2:])
+        await story.run(2)
+        assert "in close.py (DAG 'close') and risk/audit.py (DAG 'audit')" in cluster.log.texts("warning")[-1]
+        cluster.definition = ours
+        await story.change()
+        second = await story.run(1)
+        await sleep(MINUTE)
+        assert story.launched == [*earlier, first + second]
+
+    story.play("asset", script)

@@ -22,7 +22,7 @@ from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.arming import Claimant
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.stored import codec
-from airflow_provider_xws.core.stored.records import Launched, LaunchWait, Wait
+from airflow_provider_xws.core.stored.records import Definition, Launched, LaunchWait, Wait
 from airflow_provider_xws.jobs_api.errors import UnavailableError, error_for
 from airflow_provider_xws.jobs_api.requester import TIMEOUT_SECONDS
 from airflow_provider_xws.runtime.alerts import Channel
@@ -72,6 +72,7 @@ class Cluster:
         self.world = world
         self.arguments = parse(BarrierArguments, arguments)
         self.settings = settings
+        self.definition = Definition(dag_id="close", file="close.py")  # as its watcher has it
         self.store = MemoryStore()
         self.log = Log(world)
         self.rng = Random(f"{world.seed}/cluster")
@@ -269,7 +270,8 @@ class Cluster:
 
     async def watch_asset(self, process):
         records = self.records(process, watched=True)
-        events = watch(process.pollers, self.arguments.barrier(), self.log, records, **self.watcher_options(records))
+        options = self.watcher_options(records) | {"definition": self.definition}
+        events = watch(process.pollers, self.arguments.barrier(), self.log, records, **options)
         async with aclosing(events):
             async for event in events:
                 await process.reach("before ringing")

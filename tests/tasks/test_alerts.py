@@ -16,7 +16,6 @@ from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 from airflow.utils.session import create_session
 
 from airflow_provider_xws import (
-    ClaimCompletionsOperator,
     JobCompletionSensor,
     JobCompletionTrigger,
     job_completion_asset,
@@ -190,14 +189,6 @@ def test_an_assets_watcher_alerts_and_still_rings(run_dag, company, callbacks):
     callbacks.then.append(partial(succeed, company))
     assert run_dag(dag, on_defer=give_store).xcom("watch")["period"] == TODAY
     assert [text.split(".")[0] for text in callbacks.said()] == [f"books inputs: {TODAY} is at risk"]
-
-
-@ON_3_1
-def test_a_watcher_keeps_its_arguments_unless_a_template_asks_for_the_dag():
-    asset = job_completion_asset("inputs", **DAILY, on_alert=(ours.Pager, {"text": "{{ alert.text }}"}))
-    with DAG("close", schedule=[asset]):
-        ClaimCompletionsOperator(task_id="claim", asset=asset)
-    assert list(asset.watchers[0].trigger.serialize()[1]) == ["asset_name", "barrier"]
 
 
 @pytest.mark.parametrize("mode", [{}, {"timeout": 60}], ids=["on the worker", "deferred"])

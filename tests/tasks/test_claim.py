@@ -60,3 +60,14 @@ def test_a_launch_with_no_claim_is_refused(run_dag, company):
         LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=99)
     assert "Put a ClaimCompletionsOperator upstream" in str(run_dag(dag).error("launch"))
     assert company.close.launched == []
+
+
+def test_another_barrier_with_the_same_name_does_not_arm_over_its_state(run_dag, company):
+    run_dag(claiming())
+    firings = [company.complete_both(), company.complete_both()]
+    run_dag(claiming())
+    error = str(run_dag(claiming("audit", jobs=[EU])).error("claim"))
+    assert "Two different barriers have the name 'inputs', in DAG 'close' and " in error
+    assert "test_claim.py (DAG 'audit')" in error
+    run_dag(claiming())
+    assert company.received() == firings

@@ -100,7 +100,7 @@ def test_ages_are_those_of_the_page_and_times_are_in_the_readers_zone(get, compa
 
     page = text(get("/barrier", headers={"Cookie": "xws_zone=Asia/Tokyo"}, name="inputs"))
     assert re.search(r"started at [^(]* JST \((3 h|2 h 59 min) ago\)\. Open run Next: Wait for that run", page)
-    assert "no schedule or trigger. Next: Run the job" in page
+    assert "no schedule or trigger. Next: Find what starts the job" in page
     assert "An alert could not be sent." in page
     assert "An alert could not be sent." in text(get("/"))
     assert "Times in UTC" in text(get("/barrier", headers={"Cookie": "xws_zone=../nowhere"}, name="inputs"))

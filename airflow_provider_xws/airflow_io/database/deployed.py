@@ -11,7 +11,7 @@ from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 
 
 def deployed_uses(session: Session, names: Collection[str]) -> Iterator[AssetUse]:
-    for name, dag_id, _ in scheduling_assets(session, BARRIER_URI):
+    for name, dag_id, *_ in scheduling_assets(session, BARRIER_URI):
         if name in names and (dag := session.get(DagModel, dag_id)):
             watchers = (part for part in stored_dag_parts(session, dag_id) if part.get("asset_name") == name)
             barrier = next((watcher["barrier"] for watcher in watchers if "barrier" in watcher), None)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from airflow_provider_xws.core.explain.advice import step_after_giving_up
-from airflow_provider_xws.core.model.report import JobReport, Report
+from airflow_provider_xws.core.explain.advice import WAITS_FOR_A_START, step_after_giving_up
+from airflow_provider_xws.core.model.report import Cause, JobReport, Report
+from airflow_provider_xws.core.view.chains import Chain
 from airflow_provider_xws.core.view.status import STATUSES, BarrierView, Facts
 
 NAME_HELP = "an asset's name, or DAG/TASK of a sensor or a claim"
@@ -34,6 +35,9 @@ class Entry:
     view: BarrierView
     has_left: bool = False  # no DAG or DAG run has it any more, and only its receipts are left
     is_past: bool = False  # of a DAG run that a later one has replaced in the list
+    # Both are filled in by `with_chains`:
+    chains: tuple[Chain, ...] = ()  # one for each of its jobs that another barrier launches
+    holds_up: tuple[str, ...] = ()  # the barriers that wait for what it launches
 
     @property
     def kind(self) -> str:
@@ -53,6 +57,19 @@ class Entry:
         if not (self.sensor and self.facts.has_given_up):
             return ""
         return step_after_giving_up(self.sensor.task_id, self.sensor.run_id)
+
+    @property
+    def own_note(self) -> str:
+        """For where its failures are shown in full, which its note would only repeat."""
+        return self.view.note if self.facts.has_clash or not self.facts.failures else ""
+
+    def chain_of(self, label: str, cause: Cause) -> Chain | None:
+        """None unless another barrier has to launch that job."""
+        return next((each for each in self.chains if each.job == label), None) if cause in WAITS_FOR_A_START else None
+
+    @property
+    def holding_chains(self) -> list[Chain]:
+        return [chain for job in self.jobs if (chain := self.chain_of(job.label, job.cause))]
 
     @property
     def satisfied(self) -> int:

@@ -60,7 +60,7 @@ def sensor_xcoms(sensor: Sensor, key: str) -> Any:
 def stored_dag_parts(session: Session, dag_id: str) -> Iterator[dict[str, Any]]:
     """Every dict in the stored DAG, since each version of Airflow nests them in its own way."""
     stored = SerializedDagModel.get(dag_id, session=session)
-    return _dicts_in(stored and stored.data)
+    return dicts_in(stored and stored.data)
 
 
 def _as_last_claimed(store: BarrierStore) -> Barrier:
@@ -92,9 +92,9 @@ def _declared(session: Session, entry: Entry) -> dict[str, Any] | None:
     return next((dict(json.loads(watcher["barrier"])) for watcher in watchers if "barrier" in watcher), None)
 
 
-def _dicts_in(value: object) -> Iterator[dict[str, Any]]:
+def dicts_in(value: object) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict):
         yield value
         value = list(value.values())
     for part in value if isinstance(value, list) else ():
-        yield from _dicts_in(part)
+        yield from dicts_in(part)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class KnownJob(NamedTuple):
 
 def known_jobs(session: Session, entry: Entry, barrier: Barrier) -> list[KnownJob]:
     reported = {job.label: job for job in job_reports(session, entry)}
-    urls = {conn_id: _workspace_url(session, conn_id) for conn_id in {target.conn_id for target in barrier.targets}}
+    urls = workspace_urls(session, {target.conn_id for target in barrier.targets})
     for target in barrier.targets:  # a secrets backend is not asked, but a reported link shows the host too
         if not urls[target.conn_id] and (job := reported.get(target.label)):
             urls[target.conn_id] = _url_of(job.url)
@@ -88,13 +88,12 @@ def _earlier_reports(session: Session, entry: Entry) -> Iterator[JobReport]:
             yield from codec.decode(Published, xcom_value(row)).report.jobs
 
 
-def _workspace_url(session: Session, conn_id: str) -> str:
+def workspace_urls(session: Session, conn_ids: Collection[str]) -> dict[str, str]:
     """From the environment or the database, in Airflow's order. The password and the extra are left alone."""
-    if text := os.environ.get(f"AIRFLOW_CONN_{conn_id.upper()}"):
-        return _url_in(text.strip())
-    query = select(Connection.host, Connection.schema, Connection.port).where(Connection.conn_id == conn_id)
-    row = session.execute(query).first()
-    return _url_of(*row) if row else ""
+    query = select(Connection.conn_id, Connection.host, Connection.schema, Connection.port)
+    stored = {row[0]: _url_of(*row[1:]) for row in session.execute(query.where(Connection.conn_id.in_(conn_ids)))}
+    given = {conn_id: os.environ.get(f"AIRFLOW_CONN_{conn_id.upper()}", "").strip() for conn_id in conn_ids}
+    return {conn_id: _url_in(text) if text else stored.get(conn_id, "") for conn_id, text in given.items()}
 
 
 def _url_in(text: str) -> str:

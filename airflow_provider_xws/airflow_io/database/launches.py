@@ -9,13 +9,13 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_xws.airflow_io.database.history import stored_dag_parts
 from airflow_provider_xws.airflow_io.database.tables import TaskInstance, XComRow, is_xcom_of, xcom_value
+from airflow_provider_xws.airflow_io.database.task_graph import downstream, graph_of
 from airflow_provider_xws.airflow_io.tasks import FIRING_ID_XCOM, RUN_ID_XCOM, RUN_PAGE_XCOM
 from airflow_provider_xws.core.model.result import Followed, LaunchOutcome, Result
 from airflow_provider_xws.core.view.receipts import LaunchedRun, Outcome
 
 # The official operators push these two as well.
 _LAUNCH_CLASS = "LaunchJobOperator"
-_SOURCE_CLASSES = ("JobCompletionSensor", "ClaimCompletionsOperator")
 
 _OUTCOMES: dict[str | None, Outcome] = {
     "running": "running",
@@ -37,12 +37,12 @@ def launches_of(
     session: Session, dag_id: str, firing_ids: Mapping[str, str], sensor_id: str | None
 ) -> dict[str, tuple[LaunchedRun, ...]]:
     """Both are by DAG run. One that Airflow no longer has is left out."""
-    graph = {part["task_id"]: part for part in stored_dag_parts(session, dag_id) if _class_of(part)}
+    graph = graph_of(stored_dag_parts(session, dag_id))
     launches = {}
     for run_id, tasks in _tasks(session, dag_id, firing_ids).items():
         takers = [task.row.task_id for task in tasks if task.xcoms.get(FIRING_ID_XCOM) == firing_ids[run_id]]
         source = sensor_id or next(iter(takers), "")
-        others = graph.keys() - _downstream(graph, source) if source in graph else ()
+        others = graph.keys() - downstream(graph, source) if source in graph else ()
         launches[run_id] = tuple(_launched(t) for t in tasks if _is_launch(t) and t.row.task_id not in others)
     return launches
 
@@ -87,22 +87,6 @@ def _tasks(session: Session, dag_id: str, run_ids: Collection[str]) -> dict[str,
         if row.key:
             task.xcoms[row.key] = xcom_value(row)
     return {run_id: list(tasks.values()) for run_id, tasks in found.items()}
-
-
-def _downstream(graph: Mapping[str, Any], source: str) -> set[str]:
-    """Short of any other barrier, whose launches are its own."""
-    reached: set[str] = set()
-    level = {source}
-    while level:
-        after = {each for task_id in level for each in graph[task_id].get("downstream_task_ids", ())} & graph.keys()
-        level = {task_id for task_id in after - reached if _class_of(graph[task_id]) not in _SOURCE_CLASSES}
-        reached |= level
-    return reached
-
-
-def _class_of(part: Mapping[str, Any]) -> str | None:
-    """None unless this part of a stored DAG is a task. Airflow 2 has the second spelling."""
-    return part.get("task_type", part.get("_task_type")) if "task_id" in part else None
 
 
 def _is_launch(task: _Task) -> bool:

@@ -32,7 +32,7 @@ from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_X
 from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.model.report import Report
 from airflow_provider_xws.core.stored import codec
-from airflow_provider_xws.core.stored.records import REPORT, Published
+from airflow_provider_xws.core.stored.records import REPORT, Definition, Published
 from airflow_provider_xws.core.times import MINUTE, SECOND, to_ms
 from airflow_provider_xws.core.view.status import Facts, barrier_view
 
@@ -95,9 +95,10 @@ def _watched_triggers(session: Session, now_ms: int) -> set[int]:
 
 def _assets(session: Session, name: str | None, watched: set[int], now_ms: int) -> Iterator[Entry]:
     dags: dict[str, dict[str, bool]] = defaultdict(dict)
-    for asset_name, dag_id, paused in scheduling_assets(session, BARRIER_URI):
+    files = {}
+    for asset_name, dag_id, paused, file in scheduling_assets(session, BARRIER_URI):
         if name in (None, asset_name):
-            dags[asset_name][dag_id] = paused
+            dags[asset_name][dag_id], files[dag_id] = paused, file or ""
     if not dags:
         return
     running = {asset_name for asset_name, trigger_id in watcher_triggers(session) if trigger_id in watched}
@@ -105,7 +106,9 @@ def _assets(session: Session, name: str | None, watched: set[int], now_ms: int) 
     for asset_name, paused_by_dag in dags.items():
         report, fault = _report(reports.get(asset_name))
         facts = Facts(report, fault, is_paused=all(paused_by_dag.values()), is_unwatched=asset_name not in running)
-        yield Entry(asset_name, tuple(sorted(paused_by_dag)), None, now_ms, facts, barrier_view(facts, now_ms))
+        dag_ids = tuple(sorted(paused_by_dag))
+        facts = facts._replace(definitions=[Definition(dag_id=each, file=files[each]) for each in dag_ids])
+        yield Entry(asset_name, dag_ids, None, now_ms, facts, barrier_view(facts, now_ms))
 
 
 def _sensors(session: Session, task_rows: Sequence[Any], watched: set[int], now_ms: int) -> Iterator[Entry]:

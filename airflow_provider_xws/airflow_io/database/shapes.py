@@ -13,6 +13,7 @@ from airflow_provider_xws.core.model.firing import Firing, WhyMissing
 from airflow_provider_xws.core.model.order import Order, Verb
 from airflow_provider_xws.core.model.report import Report
 from airflow_provider_xws.core.model.result import Followed, Result
+from airflow_provider_xws.core.view.chains import Chain
 from airflow_provider_xws.core.view.fates import Fate, OrderFate
 from airflow_provider_xws.core.view.receipts import FullReceipt, Outcome
 from airflow_provider_xws.runtime.ahead import Ahead
@@ -117,6 +118,8 @@ class StatusJson:
     needs_attention: bool
     note: str
     report: Report | None
+    chains: list[Chain]
+    holds_up: list[str]
     outstanding: list[OutstandingJson]
     orders: list[FateJson]
     waiting: WaitingJson | None
@@ -229,6 +232,8 @@ def status_json(entry: Entry, orders: Sequence[OrderFate], waiting: Ahead | None
         needs_attention=entry.view.needs_attention,
         note=entry.view.note,
         report=entry.report,
+        chains=entry.holding_chains,
+        holds_up=list(entry.holds_up),
         outstanding=[_outstanding_json(entry, each) for each in entry.facts.followed if each.is_outstanding],
         orders=[fate_json(each) for each in orders],
         waiting=WaitingJson([*map(firing_json, waiting.firings)], waiting.total, waiting.unreadable)

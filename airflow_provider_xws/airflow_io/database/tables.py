@@ -1,7 +1,7 @@
 """Airflow's tables, as far as they differ between its versions. Tasks never import this."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -13,7 +13,7 @@ from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.trigger import Trigger
 from airflow.utils.session import create_session
-from sqlalchemy import and_, select
+from sqlalchemy import and_, func, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -79,13 +79,23 @@ def _names_an_object(value: object) -> bool:
     return f"{folder.netloc.rpartition('@')[2]}{folder.path}" in value
 
 
+def dag_hashes(session: Session, dag_ids: Collection[str]) -> dict[str, str]:
+    """Of each DAG as it was last stored. Airflow 3 keeps the earlier versions too."""
+    stored = SerializedDagModel
+    query = select(stored.dag_id, stored.dag_hash).where(stored.dag_id.in_(dag_ids))
+    if AIRFLOW >= (3, 0):
+        last = select(stored.dag_id, func.max(stored.created_at).label("at")).group_by(stored.dag_id).subquery()
+        query = query.join(last, and_(last.c.dag_id == stored.dag_id, last.c.at == stored.created_at))
+    return {row.dag_id: row.dag_hash for row in session.execute(query)}
+
+
 def scheduling_assets(session: Session, uri_prefix: str) -> list[Any]:
-    """The name of each asset with such a URI, with a DAG that it schedules and whether that is paused."""
+    """The name of each asset with such a URI, with a DAG that it schedules, whether that is paused, and its file."""
     if AIRFLOW < (3, 1):
         return []
     asset, reference = assets.AssetModel, assets.DagScheduleAssetReference
     query = (
-        select(asset.name, DagModel.dag_id, DagModel.is_paused)
+        select(asset.name, DagModel.dag_id, DagModel.is_paused, DagModel.relative_fileloc)
         .join(reference, reference.asset_id == asset.id)
         .join(DagModel, DagModel.dag_id == reference.dag_id)
         .where(asset.uri.startswith(uri_prefix), DAG_EXISTS)

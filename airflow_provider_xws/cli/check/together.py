@@ -84,6 +84,13 @@ def _about_dags(uses: Sequence["AssetUse"]) -> Iterator[tuple[Result, str]]:
             f"{_places(takers)} claims it, but is not scheduled on it, so nothing watches its jobs. "
             "Give the DAG schedule=[asset].",
         )
+    claiming_files = {use.file for use in takers}
+    if takers and (others := [use for use in uses if use.barrier and use.file not in claiming_files]):
+        yield (
+            "warning",
+            f"{_places(others)} has it without its claim, so Airflow restarts its watcher at each parse. "
+            "Use Asset.ref(name=...) there.",
+        )
 
 
 def _doubled_dags(subjects: Subjects) -> Iterator[Finding]:

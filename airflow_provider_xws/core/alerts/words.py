@@ -23,6 +23,7 @@ from airflow_provider_xws.core.explain.results import failure_steps, failure_tex
 from airflow_provider_xws.core.model.barrier import Target
 from airflow_provider_xws.core.model.cursor import Slip
 from airflow_provider_xws.core.model.firing import Completion, Firing
+from airflow_provider_xws.core.model.report import Cause
 from airflow_provider_xws.core.model.result import Followed
 from airflow_provider_xws.core.model.runs import Snapshot
 from airflow_provider_xws.core.stored.records import Alert, AlertKind
@@ -190,7 +191,8 @@ class Words(NamedTuple):
             held = next(iter(groups.values())).held
             lacking = [position for position, target in enumerate(barrier.targets) if target.key not in held]
             jobs = [
-                _Job(position, "", "idle", ": no run has counted for it.", next_step("idle")) for position in lacking
+                _Job(position, "", "idle", ": no run has counted for it.", _step(evaluation, position, "idle"))
+                for position in lacking
             ]
         where = f" at {barrier.group_by}={listed([one_line(name, 60) for name in groups])}" if groups else ""
         title = f"stuck for {span_text(evaluation.at_ms - min(moments_ms))}{where}, since {iso(min(moments_ms))}."
@@ -297,13 +299,26 @@ def _lacking(
         habit = estimator.habit(position) if estimator and reason.cause != "running" else None
         usual = f" It usually takes {span_text(habit.durations.median_ms)}." if habit else ""
         url = reason.run.url if reason.run else ""
-        yield _Job(position, period.period.label, reason.cause, text + usual, next_step(reason.cause), url)
+        yield _Job(
+            position, period.period.label, reason.cause, text + usual, _step(evaluation, position, reason.cause), url
+        )
 
 
 def _holding(evaluation: Evaluation, position: int, reason: Reason) -> _Job:
     target, snapshot = evaluation.barrier.targets[position], _without_reply(evaluation.snapshots[position])
     text = reason_text(evaluation.barrier, target, snapshot, _without_message(reason))
-    return _Job(position, "", reason.cause, f": {text}", next_step(reason.cause), reason.run.url if reason.run else "")
+    return _Job(
+        position,
+        "",
+        reason.cause,
+        f": {text}",
+        _step(evaluation, position, reason.cause),
+        reason.run.url if reason.run else "",
+    )
+
+
+def _step(evaluation: Evaluation, position: int, cause: Cause) -> str:
+    return next_step(cause, has_schedule=evaluation.snapshots[position].has_schedule)
 
 
 def _without_message(reason: Reason) -> Reason:

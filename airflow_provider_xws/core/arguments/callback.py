@@ -61,6 +61,11 @@ def _path_of(target: object) -> str:
     return path
 
 
+def mentions_dag(on_alert: Mapping[str, Any] | None) -> bool:
+    """Whether a template among its arguments may ask for `dag`."""
+    return on_alert is not None and re.search(r"\bdag\s*[.\[]", json.dumps(on_alert["kwargs"])) is not None
+
+
 def secrets_in(kwargs: Mapping[str, Any]) -> dict[str, str]:
     """The arguments, at any depth, whose names say that they are secrets. A template holds none."""
     found: dict[str, str] = {}

@@ -27,6 +27,9 @@ def report_of(evaluation: Evaluation) -> Report:
             text=reason_text(barrier, target, snapshot, reason),
             url=reason.run.url if reason.run else "",
             job_id=snapshot.job.job_id if snapshot.job else None,
+            conn_id=target.conn_id,
+            given_name=target.job if isinstance(target.job, str) else "",
+            has_schedule=snapshot.has_schedule,
         )
         for target, snapshot, reason in zip(barrier.targets, snapshots, diagnosis.reasons, strict=True)
     )

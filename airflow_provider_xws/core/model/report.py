@@ -32,6 +32,9 @@ class JobReport:
     text: str
     url: str = ""  # of the run that the text is about
     job_id: int | None = None  # None until read
+    conn_id: str = ""
+    given_name: str = ""  # if the barrier has it by name
+    has_schedule: bool = False
 
     def __str__(self) -> str:
         return f"{self.label}{f' ({one_line(self.name, 60)})' if self.name else ''}: {self.text}"

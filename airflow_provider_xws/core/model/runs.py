@@ -85,6 +85,7 @@ class Job:
     name: str = ""
     started_by: str = ""  # its schedule or trigger in words; empty if it has none
     paused: bool = False
+    has_schedule: bool = False  # that is not paused
     run_as: str = ""
     max_retries: Mapping[str, int] = field(default_factory=dict)  # by task key; -1 is without limit
     always_retried: Collection[str] = ()  # whatever `max_retries` says: serverless tasks, and a continuous job's
@@ -115,6 +116,10 @@ class Snapshot(NamedTuple):
     settled_ms: int = 0  # no late listing or repair will bring an end before this
     trouble: Trouble | None = None
     listed_until_ms: int = FAR_FUTURE_MS  # behind a backlog, runs that started from then on may be missing
+
+    @property
+    def has_schedule(self) -> bool:
+        return self.job is not None and self.job.has_schedule
 
     def ended_from(self, moment_ms: int) -> tuple[Run, ...]:
         return self.ended[bisect_left(self.ended, moment_ms, key=lambda run: run.end_ms) :]

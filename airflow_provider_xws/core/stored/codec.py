@@ -140,6 +140,7 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
     Alerts: ("since_ms", "periods", "conditions", "outages", "outbox", "failure", "failed_ms"),
     Wait: ("alerts", "earlier", "gives_way"),
     Report: ("periods", "grid", "alert_failure", "ending", "last_order", "only_counts"),
+    JobReport: ("conn_id", "given_name", "has_schedule"),
     PeriodReport: ("about", "finish_by_ms", "expected_ms", "decided_by", "held_by"),
     Firing: ("period", "missing", "at_ms", "again", "orders"),
     Completion: ("slot", "target", "entry"),

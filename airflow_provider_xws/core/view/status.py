@@ -1,6 +1,7 @@
 """A barrier's status. The first row that applies decides.
 
-STATUS   a firing has failed, and not been dropped       failed
+STATUS   several DAGs have an asset of its name          blocked
+         a firing has failed, and not been dropped       failed
          its DAG is paused                               paused
          its sensor has failed, or was skipped           failed, skipped
          a period has not succeeded by `finish_by`       overdue
@@ -24,6 +25,7 @@ from airflow_provider_xws.core.model.cursor import Slip
 from airflow_provider_xws.core.model.report import JobReport, PeriodReport, Report
 from airflow_provider_xws.core.model.result import Failure, Followed
 from airflow_provider_xws.core.model.runs import TroubleKind
+from airflow_provider_xws.core.stored.records import Definition
 from airflow_provider_xws.core.text import listed, one_line
 
 # In the order in which they are listed.
@@ -61,6 +63,7 @@ class Facts(NamedTuple):
     fault: str = ""  # why the report cannot be read
     is_paused: bool = False
     is_unwatched: bool = False
+    definitions: Sequence[Definition] = ()  # of an asset: one for each DAG that runs on it
     # Of a sensor's DAG run:
     task_state: str | None = None
     has_firing: bool = False
@@ -69,6 +72,10 @@ class Facts(NamedTuple):
     name: str = ""
     followed: Sequence[Followed] = ()  # as they stand now, oldest first
     slip: Slip | None = None
+
+    @property
+    def has_clash(self) -> bool:
+        return len(self.definitions) > 1
 
     @property
     def failures(self) -> list[Followed]:
@@ -100,6 +107,8 @@ def barrier_view(facts: Facts, now_ms: int) -> BarrierView:
 
 
 def _status(facts: Facts, now_ms: int) -> Status:
+    if facts.has_clash:
+        return "blocked"
     if facts.failures:
         return "failed"
     if facts.is_paused:
@@ -146,6 +155,11 @@ def _overdue(facts: Facts, now_ms: int) -> list[str]:
 
 
 def _note(facts: Facts, status: Status, now_ms: int) -> str:
+    if facts.has_clash:
+        return (
+            f"{len(facts.definitions)} DAGs run on an asset of this name, in {listed([*map(str, facts.definitions)])}. "
+            "Only one of them can fire. Give each an asset with a name of its own."
+        )
     if failures := facts.failures:
         first, more = failures[0], f" So have {len(failures) - 1} more." if failures[1:] else ""
         return f"{title_of(first)} failed: {failure_text(first.failure or Failure('dag run'))}{more}"

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import Response
 
 from airflow_provider_xws.airflow_io.database.answers import Answer, answer_of, answers_of, check, needs_attention
+from airflow_provider_xws.airflow_io.database.chains import with_chains
 from airflow_provider_xws.airflow_io.database.giving import give
 from airflow_provider_xws.airflow_io.database.history_pages import HistoryQuery, page_of, pages_of
 from airflow_provider_xws.airflow_io.database.listing import list_barriers
@@ -51,12 +52,14 @@ router = APIRouter(responses={code: {"model": ErrorJson, "description": why} for
 def status(user: GetUserDep, asked: Annotated[StatusInput, Query()]) -> Response:
     """What has failed, and why barriers are still waiting."""
     with database() as session:
+        everything = list_barriers(session)
         if asked.barrier is None:
-            entries = visible(user, list_barriers(session))
+            entries = visible(user, everything)
         else:
             entries = matching(session, asked.barrier, partial(visible, user)) or find_visible(
                 session, user, asked.barrier
             )
+        entries = with_chains(session, entries, everything, partial(visible, user))
         orders = pending_orders(session, entries)
     return reply([status_json(entry, orders.get(entry.name, ())) for entry in entries])
 
