@@ -3,7 +3,7 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints/airflow-3.3.txt
 BIN := $(VENV)/bin
 
-.PHONY: bench docs test quick-test real-test simulation browser-test crash-test minilake-test lint demo
+.PHONY: bench docs test quick-test real-test outage-test simulation browser-test crash-test minilake-test lint demo
 
 # A real Airflow keeps two cores busy, so those tests run one at a time.
 test: lint quick-test real-test
@@ -12,7 +12,11 @@ quick-test: $(VENV)/installed
 	$(BIN)/pytest -m "not real_airflow" --numprocesses auto --maxprocesses 4 --dist worksteal
 
 real-test: $(VENV)/installed
-	$(BIN)/pytest -m real_airflow
+	$(BIN)/pytest -m real_airflow --ignore=tests/real/test_outage.py
+
+# It waits out a deadline and a minute more, so only `make matrix` runs it.
+outage-test: $(VENV)/installed
+	$(BIN)/pytest tests/real/test_outage.py
 
 # Starts PostgreSQL on loopback in a scratch folder, and removes it afterwards. Needs Debian's postgresql package.
 crash-test: $(VENV)/installed
@@ -99,7 +103,7 @@ PYTEST_OPTIONS := --quiet -m "not real_airflow" --numprocesses auto --maxprocess
 # These environments compile just the modules that they use, as they first do.
 unexport PYTHONDONTWRITEBYTECODE
 
-matrix: test $(OTHERS:%=matrix-%) upgrade-test fab-test deployment-test install-demos
+matrix: test outage-test $(OTHERS:%=matrix-%) upgrade-test fab-test deployment-test install-demos
 
 matrix-%: .venv-%/installed
 	.venv-$*/bin/pytest $(PYTEST_OPTIONS)

@@ -31,7 +31,8 @@ from airflow_provider_xws import ClaimCompletionsOperator, JobCompletionSensor, 
 
 def barrier(name, **options):
     jobs = [{"databricks_conn_id": "eu", "job_name": name, "date_from": "date"}]
-    return dict(jobs=jobs, period="day", timezone=ZONE, poke_interval=2, on_alert=pager.page, **options)
+    on_alert = pager.page, {"team": name}  # so that no alert waits for another's
+    return dict(jobs=jobs, period="day", timezone=ZONE, poke_interval=2, on_alert=on_alert, **options)
 
 
 def launch(name, **options):

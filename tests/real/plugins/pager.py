@@ -8,8 +8,8 @@ from pathlib import Path
 from airflow_provider_xws.airflow_io.compat import BaseHook
 
 
-def page(context):
-    _append(BaseHook.get_connection("pager"), context["alert"])
+def page(context, team="data"):
+    _append(BaseHook.get_connection("pager"), context["alert"] | {"team": team})
 
 
 async def page_async(context):
