@@ -96,7 +96,7 @@ def _looking_up(conn_id: str, *, on_triggerer: bool = False) -> Iterator[None]:
         if on_triggerer and is_multi_team():
             raise LoginError(
                 f"the connection {conn_id!r} is not defined, or is a team's, which a triggerer cannot see in "
-                "multi-team mode. Add it with no team, or use tasks with deferrable=False."
+                "multi-team mode. Add it with no team, or wait with a JobCompletionSensor."
             ) from None
         raise LoginError(
             f"the connection {conn_id!r} is not defined. Add it in Airflow, with the type 'databricks'."

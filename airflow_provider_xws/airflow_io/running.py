@@ -11,7 +11,7 @@ from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores.access import is_task_test, task_records
 from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FOLLOWED_XCOM, file_of
-from airflow_provider_xws.airflow_io.teams import refuse_team
+from airflow_provider_xws.airflow_io.teams import refuse_asset_in_team
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.protocol import waiting
@@ -88,7 +88,7 @@ def push_firing(context: Context, name: str, fired: Fired, log: Log) -> list[dic
 
 
 def claim_from_asset(context: Context, name: str, arguments: BarrierArguments, log: Log) -> list[dict[str, str]]:
-    refuse_team(context, "job_completion_asset", "Use a JobCompletionSensor with deferrable=False")
+    refuse_asset_in_team(context)
     for doubt in arguments.doubts():
         log.warning("%s", doubt)
     warn_of_task_test(log)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
@@ -13,6 +14,7 @@ from airflow_provider_xws.airflow_io.connections import shared_pollers
 from airflow_provider_xws.airflow_io.run_changes import TRIGGERS_KNOW_A_KILL, cancel_from_trigger
 from airflow_provider_xws.airflow_io.stores.access import (
     WAIT_XCOM,
+    WORKER_CHECKS,
     publish_from_trigger,
     trigger_records,
     wait_from_trigger,
@@ -26,6 +28,7 @@ from airflow_provider_xws.core.model.errors import StoreDownError, XwsError
 from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.stored import codec
 from airflow_provider_xws.core.stored.records import Definition, LaunchWait, Wait
+from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.runtime.cancel import cancel_attempt
 from airflow_provider_xws.runtime.inbox import Inbox
 from airflow_provider_xws.runtime.launch import NotDone, follow
@@ -60,8 +63,9 @@ async def _wait(
     barrier = arguments.barrier(window and window._replace(dag_run=ti.run_id if ti else ""))
     publish = partial(publish_from_trigger, ti) if ti else None
     channel = task_channel(arguments.on_alert, ti, on_triggerer=True)
-    if resume == WAIT_XCOM and not (resume := await _long_wait(trigger)):
-        await asyncio.sleep(barrier.poke_seconds)
+    if resume == WORKER_CHECKS or (resume == WAIT_XCOM and not (resume := await _long_wait(trigger))):
+        left_seconds = math.inf if deadline_ms is None else (deadline_ms - pollers.now_ms()) / SECOND
+        await asyncio.sleep(min(barrier.poke_seconds, left_seconds))
         return {"status": "pending", "resume": WAIT_XCOM}
     if resume:
         wait = codec.from_text(Wait, resume)

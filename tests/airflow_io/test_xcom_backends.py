@@ -95,3 +95,14 @@ def test_any_one_object_may_be_lost(objects, run_dag, company, xws, harm, since)
         path.write_bytes(whole)
 
     assert counts == ({1} if since is None else {0, 1})
+
+
+@pytest.mark.needs_airflow("3.3", reason="state stores")
+def test_with_a_worker_side_state_backend_the_history_is_refused_by_name(run_dag, company, xws, monkeypatch):
+    run_dag(closing())
+    monkeypatch.setenv("AIRFLOW__WORKERS__STATE_STORE_BACKEND", "company.backends.InObjectStorage")
+
+    history = xws("history", "close/wait")
+
+    assert history.code != 0
+    assert "With [workers] state_store_backend set, only workers can read" in history.err

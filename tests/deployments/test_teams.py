@@ -5,12 +5,16 @@ import shutil
 
 import pytest
 
+from airflow_provider_xws.airflow_io.compat import AIRFLOW
+from airflow_provider_xws.airflow_io.stores.variables import BarrierVariables
+from airflow_provider_xws.core.stored import keys
+from airflow_provider_xws.core.stored.records import STATE
 from airflow_provider_xws.testing import Emulator
 from tests.deployments.main_job import DAGS, add_workspaces, assert_each_dag_run_launches_once
 from tests.real.on_call import OnCall
 from tests.support.local_airflow import LocalAirflow
 
-pytestmark = [pytest.mark.timeout(900), pytest.mark.needs_airflow("3.3", reason="a triggerer for a team")]
+pytestmark = [pytest.mark.timeout(900), pytest.mark.needs_airflow("3.2", reason="multi-team mode")]
 
 TEAM = "ledger"
 TEAM_DAGS = """
@@ -24,19 +28,20 @@ with DAG("on_workers", schedule=None):
     wait = JobCompletionSensor(task_id="wait", **barrier("own", 1, 2), deferrable=False, mode="reschedule")
     wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="own", job_id=9, poke_interval=1, deferrable=False)
 
-with DAG("with_cursor", schedule=None):
-    JobCompletionSensor(task_id="wait", **barrier("eu", 3))
+with DAG("deferred", schedule=None):
+    wait = JobCompletionSensor(task_id="wait", **barrier("own", 3, 4))
+    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="own", job_id=8, poke_interval=1)
 
-inputs = job_completion_asset("inputs", **barrier("eu", 3))
-with DAG("with_asset", schedule=[inputs]):
-    ClaimCompletionsOperator(task_id="wait", asset=inputs)
+with DAG("timing_out", schedule=None):
+    JobCompletionSensor(task_id="wait", **barrier("own", 5) | {"poke_interval": 600}, since=0, timeout=15)
 
-with DAG("shared_connection", schedule=None):
-    wait = JobCompletionSensor(task_id="wait", **barrier("eu", 4), since=0)
-    wait >> LaunchJobOperator(task_id="launch", databricks_conn_id="finance", job_id=8, poke_interval=1)
+with DAG("upgraded", schedule=None):
+    JobCompletionSensor(task_id="wait", **barrier("own", 5), retries=0)
 
-with DAG("own_connection", schedule=None):
-    JobCompletionSensor(task_id="wait", **barrier("own", 5), since=0, retries=0)
+for dag_id, conn_id in {"with_asset": "eu", "asset_with_own_connection": "own"}.items():
+    inputs = job_completion_asset(dag_id, **barrier(conn_id, 6))
+    with DAG(dag_id, schedule=[inputs]):
+        ClaimCompletionsOperator(task_id="claim", asset=inputs)
 """
 
 
@@ -47,7 +52,8 @@ class TeamsAirflow(LocalAirflow):
         super()._prepare_database()
         self._set_up("teams", "create", TEAM)
         self._env["AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST"] = bundles
-        self._commands["triggerer-2"] += ["--team-name", TEAM]
+        if AIRFLOW >= (3, 3):  # before, any triggerer runs a team's triggers
+            self._commands["triggerer-2"] += ["--team-name", TEAM]
 
 
 def bundle(folder, **fields):
@@ -63,7 +69,6 @@ def airflow(tmp_path_factory):
     env = {
         "AIRFLOW__CORE__MULTI_TEAM": "True",
         "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps([bundle(shared), bundle(own, team_name=TEAM)]),
-        "AIRFLOW__XWS__ERROR_GRACE_SECONDS": "5",
     }
     with TeamsAirflow(shared, env=env, triggerers=2) as airflow:
         yield airflow
@@ -97,54 +102,70 @@ def test_the_main_job_runs_in_a_dag_with_no_team(airflow, workspaces):
     assert_each_dag_run_launches_once(airflow.api, *workspaces)
 
 
-def test_a_teams_tasks_work_on_workers_with_its_connection_and_take_orders(airflow, own):
+@pytest.mark.parametrize(
+    ("dag_id", "job_ids", "waiting"),
+    [("on_workers", (1, 2, 9), "up_for_reschedule"), ("deferred", (3, 4, 8), "deferred")],
+)
+def test_a_teams_tasks_work_with_its_connection_and_take_orders(airflow, own, dag_id, job_ids, waiting):
     api, on_call = airflow.api, OnCall(airflow)
-    first, second, close = own.job(1), own.job(2), own.job(9, run_duration=0)
-    run = start(api, "on_workers")
-    api.wait_for_task("on_workers", run, "wait", "up_for_reschedule")
+    first, second, close = map(own.job, job_ids)
+
+    def finish(run, launches):
+        api.wait_until(lambda: len(close.launched) == launches, "its launch")
+        api.wait_for_task(dag_id, run, "launch", "deferred" if waiting == "deferred" else "running")
+        close.launched[-1].finish()
+        assert api.wait_for_run(dag_id, run) == "success"
+
+    run = start(api, dag_id)
+    api.wait_for_task(dag_id, run, "wait", waiting)
     for job in (first, second):
         job.complete()
-    assert api.wait_for_run("on_workers", run) == "success"
+    finish(run, 1)
 
-    run = api.trigger("on_workers")
-    api.wait_for_task("on_workers", run, "wait", "up_for_reschedule")
+    run = api.trigger(dag_id)
+    api.wait_for_task(dag_id, run, "wait", waiting)
     first.complete()
-    on_call.xws("waive", "on_workers/wait", "--job", "2", "--reason", "It is broken.", "--yes")
-    assert api.wait_for_run("on_workers", run) == "success"
+    on_call.xws("waive", f"{dag_id}/wait", "--job", str(job_ids[1]), "--reason", "It is broken.", "--yes")
+    finish(run, 2)
 
     assert [len(json.loads(each.parameters["upstream_completions"])) for each in close.launched] == [2, 1]
-    assert len(on_call.xws("history", "on_workers/wait")["receipts"]) == 2
+    assert len(on_call.xws("history", f"{dag_id}/wait")["receipts"]) == 2
+    for task_id in ("wait", "launch"):
+        assert "a triggerer cannot see" not in api.task_log(dag_id, run, task_id, try_number=1)
 
 
-@pytest.mark.parametrize(
-    ("dag_id", "feature"),
-    [("with_cursor", "A deferrable sensor with a cursor"), ("with_asset", "job_completion_asset")],
-)
-def test_what_shares_state_with_a_triggerer_is_refused_in_a_teams_dag(airflow, workspaces, dag_id, feature):
-    api = airflow.api
-    run = start(api, dag_id)
-
-    assert api.wait_for_run(dag_id, run) == "failed"
-    refusal = f"{feature} does not work in a team's DAG, and this one belongs to team {TEAM!r}"
-    assert refusal in api.task_log(dag_id, run, "wait", try_number=1)
-
-
-def test_a_teams_tasks_defer_with_since_and_a_connection_of_no_team(airflow, workspaces):
-    api, (eu, _, finance) = airflow.api, workspaces
-    job, close = eu.job(4), finance.job(8)
-    run = start(api, "shared_connection")
-    api.wait_for_task("shared_connection", run, "wait", "deferred")
-    job.complete()
-    api.wait_for_task("shared_connection", run, "launch", "deferred")
-    [launched] = close.launched
-    launched.finish()
-    assert api.wait_for_run("shared_connection", run) == "success"
-
-
-def test_a_trigger_says_why_it_cannot_see_a_teams_connection(airflow, own):
+def test_a_teams_sensor_times_out_before_its_interval_ends(airflow, own):
     api = airflow.api
     own.job(5)
-    run = start(api, "own_connection")
+    run = start(api, "timing_out")
+    api.wait_for_task("timing_out", run, "wait", "deferred")
 
-    assert api.wait_for_run("own_connection", run) == "failed"
-    assert "is a team's, which a triggerer cannot see in multi-team mode" in api.task_log("own_connection", run, "wait")
+    assert api.wait_for_run("timing_out", run) == "failed"
+    assert "Timed out with no firing" in api.task_log("timing_out", run, "wait", try_number=1)
+
+
+def test_a_teams_task_reads_the_state_that_an_older_airflow_has_left_with_no_team(airflow, own):
+    api, variable = airflow.api, BarrierVariables(keys.sensor_name("upgraded", "wait")).variable(STATE)
+    api.request("POST", "/api/v2/variables", {"key": variable, "value": "{"})
+    run = start(api, "upgraded")
+
+    assert api.wait_for_run("upgraded", run) == "failed"
+    assert f"The Variable {variable} is not JSON" in api.task_log("upgraded", run, "wait", try_number=1)
+
+
+def test_an_asset_is_refused_in_a_teams_dag(airflow, workspaces):
+    api, (eu, *_) = airflow.api, workspaces
+    eu.job(6)
+    run = start(api, "with_asset")
+
+    assert api.wait_for_run("with_asset", run) == "failed"
+    refusal = f"job_completion_asset does not work in a team's DAG, and this one belongs to team {TEAM!r}"
+    assert refusal in api.task_log("with_asset", run, "claim", try_number=1)
+
+
+def test_a_watcher_says_why_it_cannot_see_a_teams_connection(airflow, own, on_call):
+    airflow.api.unpause("asset_with_own_connection")
+
+    why = "is a team's, which a triggerer cannot see in multi-team mode"
+    airflow.api.wait_until(lambda: why in airflow.log("triggerer-1") + airflow.log("triggerer-2"), "its watcher")
+    airflow.api.wait_until(lambda: why in str(on_call.xws("status", "asset_with_own_connection")), "its report")

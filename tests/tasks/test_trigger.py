@@ -6,6 +6,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 
 from airflow_provider_xws import JobCompletionTrigger
+from airflow_provider_xws.airflow_io.stores.access import WAIT_XCOM, WORKER_CHECKS
 from tests.support.company import EU, US, run_ids
 
 SINCE = datetime.now(UTC) - timedelta(days=1)
@@ -54,6 +55,19 @@ assert asyncio.run(first_event())["status"] == "fired"
 assert [name for name in on_loop if name.startswith("airflow_provider_xws")] == []
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_teams_trigger_reads_nothing_and_wakes_its_task_by_the_deadline(company):
+    company.complete_both()
+    options = {"jobs": [EU, US], "since": SINCE, "resume": WORKER_CHECKS}
+    soon = datetime.now(UTC) + timedelta(seconds=1)
+    triggers = [
+        JobCompletionTrigger(**options, poke_interval=0.1),
+        JobCompletionTrigger(**options, poke_interval=3600, deadline=soon),
+    ]
+
+    assert events_of(triggers) == 2 * [{"status": "pending", "resume": WAIT_XCOM}]
+    assert company.eu.requests.total("runs/list") == 0
 
 
 def test_one_identity_never_sees_what_another_read(company):

@@ -25,6 +25,7 @@ from airflow_provider_xws.airflow_io.stores.variables import (
     Upgraded,
     is_always_a_variable,
 )
+from airflow_provider_xws.airflow_io.teams import team_of
 from airflow_provider_xws.core.model.errors import StateError, StoreDownError
 from airflow_provider_xws.core.stored import codec, keys
 from airflow_provider_xws.core.stored.records import LAUNCH, STATE, Published
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 # For the page and the command line: why a sensor waits, and its arguments as rendered.
 REPORT_XCOM, BARRIER_XCOM = "xws_report", "xws_barrier"
 WAIT_XCOM = "xws_wait"  # a sensor's wait, if that is too long for its trigger's arguments
+WORKER_CHECKS = "xws_worker_checks"  # in place of the wait, which is in that XCom: the trigger only wakes the task
 
 
 def is_task_test() -> bool:
@@ -165,7 +167,8 @@ def task_records(context: Context, name: str, *, watched: bool) -> BarrierRecord
     accessor: Accessor = BarrierVariables(name)
     if HAS_STATE_STORES:
         state_store = context["asset_state_store"][Asset.ref(name=name)]
-        owned = Upgraded(state_store, BarrierVariables(name), moves=lambda key: key == STATE and not is_task_test())
+        old, in_team = BarrierVariables(name), bool(team_of(context))
+        owned = Upgraded(state_store, old, moves=lambda key: key == STATE and not is_task_test(), in_team=in_team)
         accessor = _WithVariables(owned, name)
     store = AirflowStore(_unless_tested(accessor, name, ti))
     if watched:
@@ -218,8 +221,8 @@ def task_store(context: Context) -> AirflowStore:
     if HAS_STATE_STORES:
         from airflow.sdk.execution_time.context import NEVER_EXPIRE
 
-        store, old = context["task_state_store"], TaskVariables(*instance)
-        accessor = Upgraded(store, old, moves=lambda _: not is_task_test(), retention=NEVER_EXPIRE)
+        store, old, in_team = context["task_state_store"], TaskVariables(*instance), bool(team_of(context))
+        accessor = Upgraded(store, old, moves=lambda _: not is_task_test(), in_team=in_team, retention=NEVER_EXPIRE)
         if AIRFLOW >= (3, 4):
             accessor = _WithCopy(store, accessor, old, retention=NEVER_EXPIRE)
     return AirflowStore(_DryRun(accessor, *instance) if is_task_test() else accessor)

@@ -160,20 +160,27 @@ class Upgraded:
     """
 
     def __init__(
-        self, store: Any, old: BarrierVariables | TaskVariables, moves: Callable[[str], bool], **set_options: Any
+        self,
+        store: Any,
+        old: BarrierVariables | TaskVariables,
+        moves: Callable[[str], bool],
+        *,
+        in_team: bool = False,
+        **set_options: Any,
     ) -> None:
         self._store = store
         self._old = old
         self._moves = moves
+        self._in_team = in_team
         self._set_options = set_options
 
     @cached_property
-    def _has_leftovers(self) -> bool:
-        return bool(_starting_with(self._old.prefix))
+    def _may_have_leftovers(self) -> bool:
+        return self._in_team or bool(_starting_with(self._old.prefix))
 
     def get(self, key: str) -> Any:
         # The Variable is read first, so that a key which is being moved is seen in one place or the other.
-        left = self._old.get(key) if self._has_leftovers else None
+        left = self._old.get(key) if self._may_have_leftovers else None
         value = self._store.get(key)
         if left is not None and value is None:
             value = self._store.get(key)  # one false absence must not bring an old value back
@@ -183,7 +190,7 @@ class Upgraded:
 
     def set(self, key: str, value: Any) -> None:
         self._store.set(key, value, **self._set_options)
-        if self._has_leftovers:
+        if self._may_have_leftovers:
             self._old.delete(key)
 
     def delete(self, key: str) -> None:
@@ -214,7 +221,7 @@ def _read_text(key: str) -> str | None:
     if key in _starting_with(key):
         or_team = ", or is a team's, which a triggerer cannot read in multi-team mode" if is_multi_team() else ""
         raise UnreadableError(f"the Variable {key} exists, but its value could not be read or decrypted{or_team}")
-    return None
+    return _ask(key) if is_multi_team() else None  # the list may lack it, but has shown that the database is up
 
 
 def _write(key: str, value: str, description: str) -> None:
@@ -232,7 +239,7 @@ def _delete(key: str) -> None:
 
 
 def _starting_with(prefix: str) -> list[str]:
-    """Keys, straight from the database. Needs Airflow 3.3."""
+    """Keys, straight from the database. Needs Airflow 3.3. A team's task is not shown those that have no team."""
     return list(_send("GetVariableKeys", prefix=prefix).keys)
 
 

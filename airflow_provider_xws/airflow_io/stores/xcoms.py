@@ -17,12 +17,11 @@ def push(ti: Any, key: str, value: Any) -> None:
 def pull(ti: Any, key: str, task_id: str | None = None) -> Any:
     """Of this task, or of another with the same map index. None if there is none."""
     place = {"key": key, "dag_id": ti.dag_id, "task_id": task_id or ti.task_id, "run_id": ti.run_id}
-    values = (
-        _rows(**place, map_index=_index_of(ti))
-        if AIRFLOW < (3, 0)
-        else [BaseXCom.get_one(**place, map_index=_index_of(ti))]
-    )
-    return next(filter(_is_ours, values), None)
+    place["map_index"] = _index_of(ti)
+    if AIRFLOW < (3, 0):
+        return next(filter(_is_ours, _rows(**place)), None)
+    value = BaseXCom.get_one(**place) or BaseXCom.get_one(**place)  # Airflow reports a gateway's 404 as none
+    return value if _is_ours(value) else None
 
 
 def pull_all(ti: Any, key: str, task_id: str) -> list[Any]:

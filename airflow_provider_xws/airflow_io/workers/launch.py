@@ -22,6 +22,7 @@ from airflow_provider_xws.airflow_io.tasks import (
     RUN_ID_XCOM,
     RUN_PAGE_XCOM,
 )
+from airflow_provider_xws.airflow_io.teams import team_of
 from airflow_provider_xws.core.launch.draft import DateTerms, Draft
 from airflow_provider_xws.core.launch.request import LaunchArguments, Policy
 from airflow_provider_xws.core.model.errors import AccessError, ArgumentError, LaunchError
@@ -188,7 +189,7 @@ class LaunchWorker:
             )
         arguments = {
             "databricks_conn_id": self._arguments.databricks_conn_id,
-            "run_id": step.run_id,
+            "run_id": None if team_of(self._context) else step.run_id,  # with none, it only wakes the task
             "poke_interval": self._arguments.poke_seconds,
             "resume": codec.to_text(step.wait),
         }

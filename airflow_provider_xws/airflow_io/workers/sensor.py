@@ -25,9 +25,16 @@ from airflow_provider_xws.airflow_io.cron import cron_of, next_run_ms
 from airflow_provider_xws.airflow_io.running import Deferral, claimant_of, host_ms, push_firing, warn_of_task_test
 from airflow_provider_xws.airflow_io.schedules import is_continuous
 from airflow_provider_xws.airflow_io.stores import xcoms
-from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM, WAIT_XCOM, task_records, task_store
+from airflow_provider_xws.airflow_io.stores.access import (
+    BARRIER_XCOM,
+    REPORT_XCOM,
+    WAIT_XCOM,
+    WORKER_CHECKS,
+    task_records,
+    task_store,
+)
 from airflow_provider_xws.airflow_io.tasks import DEFERRAL_SLACK
-from airflow_provider_xws.airflow_io.teams import refuse_team
+from airflow_provider_xws.airflow_io.teams import team_of
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.explain import periods
 from airflow_provider_xws.core.model.barrier import Window
@@ -36,7 +43,7 @@ from airflow_provider_xws.core.protocol import waiting
 from airflow_provider_xws.core.protocol.claiming import Fired
 from airflow_provider_xws.core.stored import codec, keys
 from airflow_provider_xws.core.stored.records import Published, Wait
-from airflow_provider_xws.core.times import to_ms
+from airflow_provider_xws.core.times import iso, to_ms
 from airflow_provider_xws.runtime.claim import NotFired, check_window, claim_firing, hand_over, resume, with_alerts
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.store import read
@@ -54,6 +61,7 @@ class SensorWorker:
         self._arguments = arguments
         self._barrier = arguments.barrier(window and window._replace(dag_run=run.run_id))
         self._wait = self._new_wait()
+        self._team = team_of(context)
         self._may_hand_over = False
         self._reported: object = None  # what its trigger saw as it found a firing
 
@@ -63,14 +71,13 @@ class SensorWorker:
         self._warn_of_doubts()
         shown = {name: value for name, value in self._rendered().items() if name != "on_alert"}
         xcoms.push(context["ti"], BARRIER_XCOM, shown)  # a callback may have been given a secret
-        if self._sensor.deferrable and not self._barrier.window:
-            instead = "Give the sensor deferrable=False and mode='reschedule'"
-            refuse_team(context, "A deferrable sensor with a cursor", instead)
         if why := periods.why_skipped(self._barrier):
             raise AirflowSkipException(why)
         if self._reschedules:
             self._wait = asyncio.run(read(task_store(context), {self._wait_key: Wait}))[self._wait_key] or self._wait
-        self._may_hand_over = self._sensor.deferrable
+        if self._sensor.deferrable and self._team:
+            self._log.info("A triggerer cannot read for team %r, so a worker checks after each interval.", self._team)
+        self._may_hand_over = self._sensor.deferrable and not self._team
         try:
             poke_until_done(self._sensor, context)
         except AirflowSensorTimeout:
@@ -95,18 +102,13 @@ class SensorWorker:
         if outcome.is_over:
             self._time_out(outcome.timeout)
         if self._sensor.deferrable:
-            left = timedelta(milliseconds=(self._wait.deadline_ms or 0) - outcome.report.at_ms)
-            arguments, wait = self._rendered(), codec.to_text(self._wait)
-            if not codec.fits_in_trigger(arguments, wait):
-                xcoms.push(self._context["ti"], WAIT_XCOM, wait)
-                wait = WAIT_XCOM
-            return Deferral(arguments | {"resume": wait}, left + DEFERRAL_SLACK)
+            return self._deferral(outcome.report.at_ms)
         if self._reschedules:
             asyncio.run(task_store(self._context).set(self._wait_key, codec.encode(self._wait)))
         return False
 
     def take_event(self, event: Mapping[str, Any]) -> None:
-        if event.get("resume") == WAIT_XCOM:  # the trigger could not read it
+        if event.get("resume") == WAIT_XCOM:  # the trigger has not read it
             wait = xcoms.pull(self._context["ti"], WAIT_XCOM)
             event = {**event, "resume": wait or codec.to_text(self._new_wait())}
         outcome = asyncio.run(resume(event, None if self._barrier.window else self._records()))
@@ -139,6 +141,18 @@ class SensorWorker:
         wait = await with_alerts(wait, records) if channel else wait
         unchecked = await hand_over(pollers, barrier, wait, records, claimant) if may_hand_over else None
         return unchecked or await claim_firing(pollers, barrier, wait, self._log, records, claimant, channel)
+
+    def _deferral(self, now_ms: int) -> Deferral:
+        arguments, wait, deadline_ms = self._rendered(), codec.to_text(self._wait), self._wait.deadline_ms or 0
+        timeout = timedelta(milliseconds=deadline_ms - now_ms) + DEFERRAL_SLACK
+        if not self._team and codec.fits_in_trigger(arguments, wait):
+            return Deferral(arguments | {"resume": wait}, timeout)
+        xcoms.push(self._context["ti"], WAIT_XCOM, wait)
+        if self._team:
+            return Deferral(
+                arguments | {"resume": WORKER_CHECKS, "deadline": iso(deadline_ms, "milliseconds")}, timeout
+            )
+        return Deferral(arguments | {"resume": WAIT_XCOM}, timeout)
 
     def _push(self, fired: Fired) -> None:
         self.completions = push_firing(self._context, f"{self._sensor.dag_id}/{self._sensor.task_id}", fired, self._log)
