@@ -135,8 +135,9 @@ deployment-test: mysql-test celery-test teams-test
 mysql-test celery-test: %-test: .venv-deployments/installed
 	XWS_SERVERS=$(SERVERS)/bin .venv-deployments/bin/pytest tests/deployments/test_$*.py
 
-teams-test: $(VENV)/installed
+teams-test: $(VENV)/installed .venv-3.2/installed
 	$(BIN)/pytest tests/deployments/test_teams.py
+	.venv-3.2/bin/pytest tests/deployments/test_teams.py
 
 # mysqlclient is built against this folder's library, so no other clone may get it from the cache.
 .venv-deployments/installed: pyproject.toml $(CONSTRAINTS) constraints/deployments.txt .venv-servers/installed | $(VENV)/installed

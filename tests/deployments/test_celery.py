@@ -52,7 +52,7 @@ def assert_reports_are_no_objects_and_the_others_may_go(airflow, storage):
         path.unlink()
 
     on_call = OnCall(airflow)
-    assert [each["status"] for each in on_call.xws("status")] == ["fired"]
+    assert [each["status"] for each in on_call.xws("status", "close/wait")] == ["fired"]
     assert len(on_call.xws("history", "close/wait")["receipts"]) == 2
     with browser(airflow) as page:
         assert "close/wait" in page.get("/xws/").raise_for_status().text

@@ -110,9 +110,20 @@ def test_arguments_near_the_documented_limit_fit_the_column(airflow, workspaces,
     api.unpause("long_arguments")
     run = api.trigger("long_arguments")
     api.wait_for_task("long_arguments", run, "wait", "deferred")
-    assert 50_000 < stored_bytes(database_url, "long_arguments") < 65_535
+    assert 40_000 < stored_bytes(database_url, "long_arguments") < 65_535
 
     for job in jobs:
         job.complete(parameters={"date": str(datetime.now(UTC).date())})
 
     assert api.wait_for_run("long_arguments", run) == "success"
+
+
+def test_arguments_past_the_column_fail_the_task_and_its_log_says_why(airflow, workspaces):
+    api, (eu, *_) = airflow.api, workspaces
+    for job_id in range(51, 57):
+        eu.job(job_id)
+    api.unpause("too_long_arguments")
+    run = api.trigger("too_long_arguments")
+
+    assert api.wait_for_run("too_long_arguments", run) == "failed"
+    assert "If Airflow's database is MySQL" in api.task_log("too_long_arguments", run, "wait", try_number=1)

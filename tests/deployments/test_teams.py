@@ -93,6 +93,11 @@ def own(airflow, emulator):
     return workspace
 
 
+@pytest.fixture(scope="module")
+def on_call(airflow):
+    return OnCall(airflow)
+
+
 def start(api, dag_id):
     api.unpause(dag_id)
     return api.trigger(dag_id)
@@ -106,8 +111,8 @@ def test_the_main_job_runs_in_a_dag_with_no_team(airflow, workspaces):
     ("dag_id", "job_ids", "waiting"),
     [("on_workers", (1, 2, 9), "up_for_reschedule"), ("deferred", (3, 4, 8), "deferred")],
 )
-def test_a_teams_tasks_work_with_its_connection_and_take_orders(airflow, own, dag_id, job_ids, waiting):
-    api, on_call = airflow.api, OnCall(airflow)
+def test_a_teams_tasks_work_with_its_connection_and_take_orders(airflow, own, on_call, dag_id, job_ids, waiting):
+    api = airflow.api
     first, second, close = map(own.job, job_ids)
 
     def finish(run, launches):

@@ -49,6 +49,9 @@ from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.store import read
 from airflow_provider_xws.runtime.wait import Timeout
 
+# MySQL keeps 65,535 bytes of a trigger's arguments, and encryption adds a third. A task cannot see the database's kind.
+MYSQL_ARGUMENT_BYTES = 45_000
+
 
 class SensorWorker:
     """`sensor` is a `JobCompletionSensor`, and `times` has its `since`, `until` and `for_date` as rendered."""
@@ -147,6 +150,12 @@ class SensorWorker:
         timeout = timedelta(milliseconds=deadline_ms - now_ms) + DEFERRAL_SLACK
         if not self._team and codec.fits_in_trigger(arguments, wait):
             return Deferral(arguments | {"resume": wait}, timeout)
+        if (size := len(json.dumps(arguments))) > MYSQL_ARGUMENT_BYTES:
+            self._log.warning(
+                "This sensor's arguments take %s KB. If Airflow's database is MySQL, that may be too long for a "
+                "trigger, and the task then fails. Shorten `holidays` or `on_alert`, or give deferrable=False.",
+                size // 1000,
+            )
         xcoms.push(self._context["ti"], WAIT_XCOM, wait)
         if self._team:
             return Deferral(

@@ -24,9 +24,12 @@ with DAG("quiet", schedule=[quiet], max_active_runs=1):
     ClaimCompletionsOperator(task_id="claim", asset=quiet)
 
 with DAG("long_wait", schedule=None):
-    JobCompletionSensor(task_id="wait", jobs=jobs(41, 42), group_by="batch", since=3600, poke_interval=1, retries=0)
+    # With a short time-out, the worker makes the first check, and so has the groups as it defers.
+    JobCompletionSensor(task_id="wait", jobs=jobs(41, 42), group_by="batch", since=3600, timeout=290, poke_interval=1)
 
-with DAG("long_arguments", schedule=None):
-    holidays = [str(date(2040, 1, 1) + timedelta(days=2 * number)) for number in range(1000)]
-    with_calendars = jobs(43, 44, 45, date_from="date", holidays=holidays)
-    JobCompletionSensor(task_id="wait", jobs=with_calendars, retries=0, **DAILY)
+holidays = [str(date(2040, 1, 1) + timedelta(days=2 * number)) for number in range(1000)]
+for dag_id, job_ids in {"long_arguments": range(43, 46), "too_long_arguments": range(51, 57)}.items():
+    with DAG(dag_id, schedule=None):
+        JobCompletionSensor(
+            task_id="wait", jobs=jobs(*job_ids, date_from="date", holidays=holidays), retries=0, **DAILY
+        )
