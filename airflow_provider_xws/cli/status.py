@@ -126,6 +126,8 @@ def _in_full(shown: Shown) -> Iterator[str]:
     yield f"{entry.name} ({where}): {entry.view.status}{opened}."
     if entry.own_note and not (report and entry.own_note == report.headline):
         yield entry.own_note
+    if entry.next_step:
+        yield entry.next_step
     for each in entry.facts.failures:
         yield from _failure_lines(entry, each)
     if shown.waiting:

@@ -107,7 +107,7 @@ def dates_of(session: Session, entry: Entry, barrier: Barrier, view: View, perio
     return Dates(
         columns,
         chosen,
-        *_explained(entry.report, barrier, found.jobs, chosen, view.waived(chosen.period.label)),
+        *_explained(entry.report, barrier, found.jobs, chosen),
         urgent=[each for each in map(column, others) if each.needs_attention],
         to="" if last == present else last.label,
         earlier=_moved(rules.zone, shown[0], -1).label if shown[0].start_ms > view.first_ms else "",
@@ -131,7 +131,7 @@ def _most_pressing(columns: list[PeriodView]) -> PeriodView:
 
 
 def _explained(
-    report: Report | None, barrier: Barrier, jobs: Sequence[KnownJob], column: PeriodView, waived: set[str]
+    report: Report | None, barrier: Barrier, jobs: Sequence[KnownJob], column: PeriodView
 ) -> tuple[list[Lack], list[str]]:
     label = column.period.label
     if column.state == "not expected":
@@ -142,18 +142,18 @@ def _explained(
         return [], list(reported.lines) if reported and is_current else []
     reported = reported or PeriodReport(label, "open", ())
     told = {job.label: job for job in (report.jobs if report else ())}
-    lacks = [_lack(job, column, reported, told.get(job.target.label), waived) for job in jobs]
+    lacks = [_lack(job, column, reported, told.get(job.target.label)) for job in jobs]
     about_jobs = {each.line for each in reported.about}
     remarks = [line for index, line in enumerate(reported.lines) if index not in about_jobs]
     return sorted(lacks, key=lambda lack: not lack.advice), remarks
 
 
-def _lack(job: KnownJob, column: PeriodView, reported: PeriodReport, told: JobReport | None, waived: set[str]) -> Lack:
+def _lack(job: KnownJob, column: PeriodView, reported: PeriodReport, told: JobReport | None) -> Lack:
     cell, about = column.cells[job.position], [each for each in reported.about if each.position == job.position]
     own = [_shortened(reported.lines[each.line], job, reported.label) for each in about]
     cause = _CAUSES.get(cell, "satisfied")
-    if told and told.cause in get_args(TroubleKind) and cell != "waived" and job.target.label not in waived:
-        own, cause = own or [told.text], told.cause  # it holds up even a period that has its run
+    if told and told.cause in get_args(TroubleKind) and cell in ("unreadable", *_UNREPORTED):
+        own, cause = own or [told.text], told.cause
     elif told and cause == "idle" and told.cause in ("paused", "unscheduled"):
         own, cause = own or [f"{_UNREPORTED[cell]} The job {told.text}"], told.cause
     elif not own and cell in _UNREPORTED:

@@ -61,6 +61,33 @@ def test_a_waiver_excuses_another_job_that_cannot_be_read_only_on_its_own_connec
     assert plain.order("waive", "03:00", job="B").read("04:00") == fired
 
 
+def forecast_of_waiver(barrier, time, period=None):
+    """Of job B, without its first lines, which are about B itself."""
+    barrier.read(time)
+    request = OrderRequest("waive", "on call", "why", period=period, job="B")
+    given = barrier.arguments.barrier(), barrier.stored, report_of(barrier.last), request, barrier.ms(time)
+    return " ".join(planning.plan_order(*given, lambda _: None).follows[1 if period else 2 :])
+
+
+@pytest.mark.parametrize("period", [DAY, None], ids=["period", "plain"])
+@pytest.mark.parametrize(
+    ("conn_id", "has_run", "is_released"), [("c", True, True), ("c", False, False), ("other", True, False)]
+)
+def test_a_forecast_waits_for_a_job_that_cannot_be_read_only_if_the_barrier_does(period, conn_id, has_run, is_released):
+    own = DATED if period else {}
+    barrier = (Close if period else Plain)({"A": own | {"databricks_conn_id": conn_id}, "B": own})
+    if has_run:
+        barrier.run("A1", "12-16 01:00", date=DAY)
+    barrier.down = {"A": "12-16 05:00"}
+    waits = f"It still waits for job 65 on connection '{conn_id}' (A)"
+    if conn_id == "c" and not period:  # only the report of a period says whether such a job has completed
+        expected = f"{waits}, unless that was seen to complete."
+    else:
+        expected = "Nothing else holds it." if is_released else f"{waits}, which cannot be read."
+    assert forecast_of_waiver(barrier, "12-16 06:00", period) == expected
+    assert bool(barrier.order("waive", "12-16 06:00", period or "", "B").read("12-16 07:00")) == is_released
+
+
 @pytest.mark.parametrize(("jobs", "fired"), [("AB", [": A1 -B", ": A2 B1"]), ("BA", [": B1 A1"])])
 def test_a_waived_jobs_run_that_ends_with_the_last_goes_by_the_order_of_the_jobs(jobs, fired):
     plain = Plain(jobs).ends("A1", "04:00").ends("B1", "04:00").ends("A2", "05:00")

@@ -343,12 +343,19 @@ class View:
             yield "unreadable" if is_unreadable else "waived" if target.label in waived and cell in _EMPTY else cell
 
     def _unreadable(self, label: str, cells: Sequence[JobState]) -> list[bool]:
-        """A job that has its run still holds a period until it can be read, since it may have run again."""
+        """A job that has its run still holds a period until it can be read, since it may have run again.
+
+        A waiver of any job on its connection ends that wait, and so does `due` if the job is optional.
+        """
+        barrier = self._barrier
         troubled = {job.label for job in self.report.jobs if job.cause in get_args(TroubleKind)}
-        excused = self._barrier.beside({order.target for order in self._cursor.orders.about(label)})
-        holding = {target.label for target in self._barrier.targets if target.key not in excused} & troubled
-        pairs = zip(self._barrier.targets, cells, strict=True)
-        return [cell == "done" and target.label in holding and not target.optional for target, cell in pairs]
+        if not troubled:
+            return [False] * len(cells)
+        excused = barrier.beside({order.target for order in self._cursor.orders.about(label)})
+        if (barrier.due_ms(label) or 0) < self._now_ms:
+            excused |= {target.key for target in barrier.targets if target.optional}
+        pairs = zip(barrier.targets, cells, strict=True)
+        return [cell == "done" and target.label in troubled and target.key not in excused for target, cell in pairs]
 
     def _lacking(self, cells: Sequence[JobState]) -> list[bool]:
         pairs = zip(self._barrier.targets, cells, strict=True)

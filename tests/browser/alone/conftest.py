@@ -12,7 +12,7 @@ from tests.browser import chromium
 
 
 @pytest.fixture
-def server(run_dag, monkeypatch):
+def server(run_dag, company, monkeypatch):
     """While `answers` is clear it hangs. `fail` says, by method, to fail "before" or "after" a request's work."""
     from airflow.api_fastapi import app as api
     from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser

@@ -9,11 +9,12 @@ from playwright.sync_api import expect
 from airflow_provider_xws.testing import Fault
 from tests.browser.test_stepping_in import expect_cells, give
 from tests.support.barriers import Keys, asset_dag, change_dag, watch
+from tests.support.company import US
 from tests.ui.test_grid import DAILY, ago
 
 
 def armed(**options):
-    asset_dag(**DAILY, **options)
+    asset_dag(**DAILY | options)
     for _ in range(2):  # its first report is made as it arms
         watch()
 
@@ -43,6 +44,25 @@ def test_a_date_stays_late_after_a_waiver_and_shows_the_job_that_holds_it(page, 
     assert Keys("inputs")["report"]["report"]["last_order"] == 1
     page.reload()
     check()
+
+
+def test_a_job_that_has_its_run_no_longer_holds_a_date_after_a_waiver_on_its_connection(page, company):
+    day = ago(2)
+    fees = US | {"job_id": company.us.job(23, name="fees").job_id, "date_from": "day"}
+    company.rates.complete(parameters={"day": day})
+    company.advance(2)
+    armed(due="06:00", lookback=timedelta(days=3), jobs=[*DAILY["jobs"], fees])
+    company.us.inject(Fault.FORBIDDEN, times=None)
+    watch()
+    page.goto(f"/xws/barrier?name=inputs&period={day}")
+    expect_cells(page, day, "late", "unreadable", "late", "late")
+    page.get_by_role("link", name="Waive job 23").click()
+    expect(page.locator("main")).to_contain_text("It still waits for job 11 on connection 'eu' (sales).")
+    page.go_back()
+    give(page, day, "Waive job 23", "booked by hand")
+    expect(page.locator(".notes")).to_contain_text("booked by hand")
+    expect_cells(page, day, "late", "done", "waived", "late")
+    expect(page.locator("#period .advice")).to_have_count(1)
 
 
 def test_each_of_many_open_dates_has_its_cause(page, company):
