@@ -52,6 +52,22 @@ def test_an_alerts_link_the_menu_an_order_and_a_new_tab(world, open_page):
     expect(opened.value.locator("html")).to_have_css("color-scheme", "dark")
 
 
+def test_the_api_signs_an_order_and_its_page_opens_after_the_login(world, open_page):
+    api = world.airflow.api
+    waiver = {"verb": "waive", "barrier": "ledger*", "job": 11, "reason": "by a bot"}
+    [answer] = api.request("POST", "/xws/api/orders", waiver)
+    assert (answer["outcome"], answer["order"]["by"]) == ("stored", world.airflow.username)
+    [status] = api.request("GET", "/xws/api/status", barrier="ledger/wait")
+    assert status["orders"][-1]["reason"] == "by a bot"
+
+    page = open_page("xws/api/docs")
+    expect(page.locator("h2").first).to_have_text("GET status")
+    assert page.request.post("xws/api/orders", data=waiver).status == 401
+    page.get_by_role("link", name="openapi.json").click()
+    assert page.url == f"{world.airflow.url}/xws/api/openapi.json"
+    assert "/orders" in page.request.get(page.url).json()["paths"]
+
+
 def test_the_tabs_of_a_failed_run_show_that_run_and_their_advice_leads_to_a_launch(world, open_page):
     api = world.airflow.api
     world.sales.complete()

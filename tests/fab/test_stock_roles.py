@@ -76,6 +76,18 @@ def test_a_users_order_is_signed_with_their_name(open_as):
     expect(page.locator(".notes")).to_contain_text("is stored, by user: booked by hand")
 
 
+def test_the_api_gives_each_role_its_rights(airflow, browser):
+    waiver = {"verb": "waive", "barrier": "ledger/wait", "job": "sales", "reason": "by a bot"}
+    with chromium.profile(browser, f"{airflow.url}/") as context:
+        for username, listed, status_code in (("public", 0, 404), ("viewer", 1, 403), ("user", 1, 200)):
+            login = context.request.post("auth/token", data={"username": username, "password": airflow.password})
+            headers = {"Authorization": f"Bearer {login.json()['access_token']}"}
+            assert len(context.request.get("xws/api/status", headers=headers).json()) == listed
+            reply = context.request.post("xws/api/orders", data=waiver, headers=headers)
+            assert reply.status == status_code
+        assert (reply.json()["outcome"], reply.json()["order"]["by"]) == ("stored", "user")
+
+
 def test_who_may_read_no_dag_sees_no_barrier(open_as):
     expect(open_as("public", ALERTS_LINK).locator("main")).to_contain_text("There is no such barrier")
 

@@ -20,6 +20,8 @@ class StatusInput(_Input):
 
 
 class HistoryInput(_Input):
+    model_config = ConfigDict(populate_by_name=True)  # Airflow 3.1's FastAPI passes a query by name, not by alias
+
     barrier: str = Field(description=_BARRIER)
     period: str | None = Field(None, description=_PERIOD)
     first: str | None = Field(None, alias="from", description="Only from this period on, with no paging")
