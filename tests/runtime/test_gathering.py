@@ -53,12 +53,14 @@ class Company:
         self.names = [entity.name for entity in self.entities]
         self.triggerer = Process(self.entities[0], "triggerer")
         self.alerts, self.calls, self.is_refusing, self.dags = [], 0, False, []
+        self.has_received = asyncio.Event()
 
     async def receive(self, alert):
         self.calls += 1
         if self.is_refusing:
             raise ConnectionError
         self.alerts.append(alert | {"at": f"{datetime.fromtimestamp(self.world.clock(), UTC):%T}"})
+        self.has_received.set()
 
     def play(self, form, script):
         """The DAGs start some seconds apart, so that their polls do not fall together."""
@@ -222,6 +224,20 @@ def test_a_triggerer_that_dies_while_it_gathers_loses_and_repeats_nothing(form):
     company.play(form, script)
     assert sorted(name for _, names in company.told for name in names) == company.names
     assert len(company.alerts) == (1 if form == "asset" else 2)  # the sensor that fires does not wait for the third
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_triggerer_that_dies_soon_after_a_delivery_does_not_repeat_it(count):
+    company = Company(count)
+
+    async def script():
+        await company.has_received.wait()
+        await sleep(0.5 + 0.2 * count)  # the records are written five a second
+        company.kill_triggerer()
+        await company.until("08:40")
+
+    company.play("asset", script)
+    assert company.told == [("late", company.names)]
 
 
 def test_a_barrier_that_stops_while_it_gathers_takes_only_its_own_alert_with_it():
