@@ -96,7 +96,8 @@ def test_a_wait_that_is_longer_than_the_column_of_a_trigger_fires(airflow, works
     api.unpause("long_wait")
     run = api.trigger("long_wait")
     api.wait_for_task("long_wait", run, "wait", "deferred")
-    assert stored_bytes(database_url, "long_wait") < 65_535 < len(api.xcom("long_wait", run, "wait", "xws_wait"))
+    assert stored_bytes(database_url, "long_wait") < 65_535
+    assert len(str(api.xcom("long_wait", run, "wait", "xws_wait"))) > 65_535
 
     second.complete(parameters={"batch": batches[7]})
 

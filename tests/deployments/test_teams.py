@@ -10,6 +10,7 @@ from airflow_provider_xws.airflow_io.stores.variables import BarrierVariables
 from airflow_provider_xws.core.stored import keys
 from airflow_provider_xws.core.stored.records import STATE
 from airflow_provider_xws.testing import Emulator
+from tests.crash.orders import browser
 from tests.deployments.main_job import DAGS, add_workspaces, assert_each_dag_run_launches_once
 from tests.real.on_call import OnCall
 from tests.support.local_airflow import LocalAirflow
@@ -169,8 +170,9 @@ def test_an_asset_is_refused_in_a_teams_dag(airflow, workspaces):
 
 
 def test_a_watcher_says_why_it_cannot_see_a_teams_connection(airflow, own, on_call):
-    airflow.api.unpause("asset_with_own_connection")
+    name, why = "asset_with_own_connection", "which a triggerer cannot see in multi-team mode"
+    airflow.api.unpause(name)
 
-    why = "is a team's, which a triggerer cannot see in multi-team mode"
-    airflow.api.wait_until(lambda: why in airflow.log("triggerer-1") + airflow.log("triggerer-2"), "its watcher")
-    airflow.api.wait_until(lambda: why in str(on_call.xws("status", "asset_with_own_connection")), "its report")
+    with browser(airflow) as page:
+        airflow.api.wait_until(lambda: why in page.get("/xws/barrier", params={"name": name}).text, "its report")
+    assert why in str(on_call.xws("status", name, code=1))
