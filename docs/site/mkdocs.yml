@@ -37,6 +37,7 @@ nav:
       - guides/managed-airflow.md
       - guides/testing.md
       - guides/on-call.md
+      - guides/platform-teams.md
       - guides/upgrading.md
   - Reference:
       - reference/api.md
