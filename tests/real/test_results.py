@@ -120,6 +120,12 @@ def launch(world, name, number=1):
     return world.closes[name].launched[number - 1]
 
 
+def wait_until_recorded(on_call, names):
+    """A kill between a delivery and its record repeats the alert."""
+    latest = max(on_call.wait_for_alert(name, pid_may_be_gone=True)["at"] for name in names)
+    time.sleep(max(latest + 5 - time.time(), 0))
+
+
 def result_cell(world, name, date):
     login = {"username": world.airflow.username, "password": world.airflow.password}
     headers = {"Authorization": f"Bearer {world.api.request('POST', '/auth/token', login)['access_token']}"}
@@ -132,13 +138,11 @@ def test_each_way_to_fail_gives_its_status_its_cell_and_one_alert_across_kills(w
     on_call, day = world.on_call, world.dates[1]
     kinds = {"failed_job": "failed", "killed": "failed", "failed_task": "failed", "slow": "overdue"}
     run, slow = launch(world, "failed_job"), launch(world, "slow")
+    wait_until_recorded(on_call, ["killed", "failed_task", "slow"])
     world.airflow.kill("triggerer-1")
-    killed_at = time.time()
     run.finish("DRIVER_ERROR")
     world.airflow.start("triggerer-1")
-    latest = max(on_call.wait_for_alert(name, pid_may_be_gone=True)["at"] for name in kinds)
-
-    time.sleep(max(latest + 5 - time.time(), 0))  # A kill before the delivery is on record may repeat it.
+    wait_until_recorded(on_call, ["failed_job"])
     world.airflow.restart("triggerer-1")
     looks = slow.job.workspace.requests.total("runs/get") + 10
     world.api.wait_until(lambda: slow.job.workspace.requests.total("runs/get") > looks, "the triggerer to be back")
@@ -146,12 +150,7 @@ def test_each_way_to_fail_gives_its_status_its_cell_and_one_alert_across_kills(w
     statuses = {each["name"]: each for each in on_call.xws("status", code=1)}
     assert {name: statuses[name]["status"] for name in kinds} == kinds
     assert {name: result_cell(world, name, day) for name in kinds} == kinds
-    alerts = {name: on_call.alerts(name) for name in kinds}
-    for name, (first, *again) in alerts.items():
-        print(f"{name}: alerted {first['at'] - killed_at:+.1f} s from the first kill, and {len(again)} more times.")
-        if again and killed_at - 5 < first["at"] < killed_at:  # Nothing keeps that kill from following a delivery.
-            alerts[name] = again
-    assert {name: [(a["kind"], a["periods"]) for a in alerts[name]] for name in kinds} == {
+    assert {name: [(a["kind"], a["periods"]) for a in on_call.alerts(name)] for name in kinds} == {
         name: [(kind, [day])] for name, kind in kinds.items()
     }
     assert f"run {run.run_id} of task 'launch' ended DRIVER_ERROR. http" in on_call.alerts("failed_job")[0]["text"]
