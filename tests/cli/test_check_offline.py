@@ -157,11 +157,11 @@ def test_what_needs_airflow_or_a_workspace_is_refused(xws, argv):
 
 
 @ASSETS
-@pytest.mark.parametrize(("inlet", "warnings"), [("inputs", 1), ("Asset.ref(name='inputs')", 0)])
-def test_another_file_should_refer_to_a_barrier_by_its_name(xws, scene, inlet, warnings):
+@pytest.mark.parametrize(("inlet", "failures"), [("inputs", 1), ("Asset.ref(name='inputs')", 0)])
+def test_another_file_should_refer_to_a_barrier_by_its_name(xws, scene, inlet, failures):
     team(scene, "sales")
     task = f"from airflow.sdk import BaseOperator; BaseOperator(task_id='audit', inlets=[{inlet}])"
     team(scene, "audit", schedule="None", task=task)
     outcome = offline(xws, scene)
-    assert outcome.code == 0
-    assert sum("restarts its watcher" in each for each in details(outcome, "warning")) == warnings
+    assert outcome.code == failures
+    assert sum("restarts its watcher" in each for each in details(outcome, "failed")) == failures

@@ -87,7 +87,7 @@ def _about_dags(uses: Sequence["AssetUse"]) -> Iterator[tuple[Result, str]]:
     claiming_files = {use.file for use in takers}
     if takers and (others := [use for use in uses if use.barrier and use.file not in claiming_files]):
         yield (
-            "warning",
+            "failed",
             f"{_places(others)} has it without its claim, so Airflow restarts its watcher at each parse. "
             "Use Asset.ref(name=...) there.",
         )

@@ -181,6 +181,8 @@ def _note_on_wait(facts: Facts, status: Status) -> str:
         return facts.fault
     if report and report.ending and status in ("failed", "skipped"):
         return report.ending
+    if status == "unwatched" and facts.definitions:
+        return f"{_NOTES[status]} If so, another file may be replacing its watcher: run `xws check` on all DAGs."
     if status in _NOTES:
         return _NOTES[status]
     if report is None:
