@@ -35,6 +35,8 @@ class Demand(NamedTuple):
     ended_from_ms: int = FAR_FUTURE_MS
     started: Span = Span(FAR_FUTURE_MS, FAR_FUTURE_MS)  # the runs that have to be listed
     follow: tuple[tuple[int, int], ...] = ()  # (job id, run id)
+    unseen_ms: int | None = None  # an earlier reader has left a rescan from then on
+    watched_ms: int | None = None  # one may have, since it has waited from then on, and may have been killed
     lacking: bool = True  # the barrier waits for this job
     pace: Pace | None = None  # of fast checks, while the end of an active run would fire it
     read_after_ms: int | None = None  # it wants a read after this moment
@@ -56,6 +58,7 @@ class JobCache:
         self.page_from_ms = FAR_FUTURE_MS  # how far back the last poll listed
         self.looked_up_ms = 0  # just before the job itself was last read
         self.rescan = Rescan()
+        self._skips_active = False  # most polls leave out its active runs, as an earlier reader's will have
         self._listed = Coverage()
         self._ended_from_ms = 0  # runs that ended before have been forgotten
 
@@ -82,6 +85,7 @@ class JobCache:
         self.poke_seconds = min(self.poke_seconds, subscriber.poke_seconds)
         if demand.ended_from_ms < self._ended_from_ms:
             self._listed, self._ended_from_ms = self._listed.since(self._ended_from_ms), 0
+        self._take_over_rescan(demand)
         if fresh or (demand.follow and not self.job) or self._lacking_runs(demand):
             self._unread.add(subscriber)
         if not self._can_serve(subscriber):
@@ -114,7 +118,10 @@ class JobCache:
         repairs_seen_ms = min([self.rescan.unseen_from_ms, *self._failures.values()])
         settled_ms = min(self.polled_ms, self.resynced_ms, repairs_seen_ms) - LATE_MS
         until_ms = self._listed.reach_ms(self._needs[subscriber].ended_from_ms)
-        return Snapshot(workspace_id, self.job, ended, active, self.read_ms, settled_ms, self.trouble, until_ms)
+        unseen_ms = self.rescan.unseen_from_ms if self.rescan.unseen_from_ms < FAR_FUTURE_MS else None
+        return Snapshot(
+            workspace_id, self.job, ended, active, self.read_ms, settled_ms, self.trouble, until_ms, unseen_ms
+        )
 
     # For the schedule and the reads
 
@@ -140,10 +147,6 @@ class JobCache:
         return any(demand.lacking for demand in self._needs.values())
 
     @property
-    def floor_ms(self) -> int:
-        return min((demand.ended_from_ms for demand in self._needs.values()), default=FAR_FUTURE_MS)
-
-    @property
     def is_over_limit(self) -> bool:
         return self.trouble is not None and self.trouble.kind == "over_limit"
 
@@ -151,6 +154,10 @@ class JobCache:
         """The latest span of start times that a subscriber is waiting to have listed."""
         gaps = merged(filter(None, (self._listed.last_gap(self._needs[each].started) for each in self._unserved)))
         return gaps[-1] if gaps else None
+
+    @property
+    def awaits_rescan(self) -> bool:
+        return bool(self._unserved) and self.rescan.is_overdue(self.read_ms)
 
     def count_started(self, span: Span) -> int:
         return sum(span.from_ms <= run.start_ms < span.until_ms for run in self._runs.values())
@@ -248,11 +255,19 @@ class JobCache:
         """Comes after `merge`. `present` has those who were there when a read of the present began."""
         self._listed = self._listed.plus(span)
         self._unread.difference_update(present)
-        for subscriber in self._needs:
-            if subscriber in self._unserved and self._can_serve(subscriber):
-                self._unserved.discard(subscriber)
-                self._untried.discard(subscriber)
-                subscriber.notify()
+        self._serve()
+
+    def mark_rescanned(self, from_ms: int, read_ms: int) -> None:
+        self.rescan.mark_listed(from_ms, read_ms)
+        self._serve()
+
+    def size_up(self, run_count: int, from_ms: int, read_ms: int, *, is_swept_whole: bool) -> None:
+        """From a listing of its latest runs. With `is_swept_whole`, each sweep has all of its active runs."""
+        self.rescan.size_up(run_count, from_ms, read_ms)
+        self._skips_active = not (is_swept_whole or self.rescan.is_too_dear)
+        if not self.polled_ms:
+            for demand in self._needs.values():
+                self._take_over_rescan(demand)
 
     def mark_checked(self, checked_ms: int) -> None:
         self.checked_ms = checked_ms
@@ -319,8 +334,21 @@ class JobCache:
     def _require_read(self) -> None:
         self._unserved, self._unread = set(self._needs), set(self._needs)
 
+    def _take_over_rescan(self, demand: Demand) -> None:
+        if demand.unseen_ms is not None:
+            self.rescan.take_over(demand.unseen_ms)
+        if demand.watched_ms is not None and self._skips_active:
+            self.rescan.take_over(demand.watched_ms)
+
+    def _serve(self) -> None:
+        for subscriber in self._needs:
+            if subscriber in self._unserved and self._can_serve(subscriber):
+                self._unserved.discard(subscriber)
+                self._untried.discard(subscriber)
+                subscriber.notify()
+
     def _can_serve(self, subscriber: Subscriber) -> bool:
-        is_read = self.has_present and subscriber not in self._unread
+        is_read = self.has_present and subscriber not in self._unread and not self.rescan.is_overdue(self.read_ms)
         return is_read and not self._listed.last_gap(self._needs[subscriber].started)
 
     def _was_pruned(self, run: Run) -> bool:
@@ -342,7 +370,7 @@ class JobCache:
     def _prune(self) -> None:
         """Forgets the runs that no barrier needs."""
         demands = self._needs.values()
-        ended_from_ms = min(self.read_ms, self.floor_ms) - HOUR
+        ended_from_ms = min(self.read_ms, *(demand.ended_from_ms for demand in demands)) - HOUR
         started_from_ms = min(demand.started.from_ms for demand in demands)
         followed = {run_id for demand in demands for _, run_id in demand.follow}
         # A failure can be repaired, and it takes the success after it to show that nobody will.
@@ -357,6 +385,7 @@ class JobCache:
                 self._failures.pop(run.run_id, None)
                 self._ended_from_ms = max(self._ended_from_ms, run.end_ms + 1)
             follows_failure = may_change
+        self.rescan.forget_before(self._ended_from_ms)
         self._views.clear()
 
     def _changed(self) -> None:

@@ -57,6 +57,7 @@ async def _list_job(
     client: JobsClient, cache: JobCache, job: Job, sweep: Sweep | None, asked_at: float, *, resync: bool
 ) -> None:
     with_tasks, now_ms = cache.source.with_tasks, round(client.requester.now_ms())
+    is_swept_whole = sweep is not None
     swept_active = (sweep.old_active or {}).get(job.job_id, set()) if sweep else set()
     if len(cache.active_ids() | swept_active) > MOST_GETS:
         sweep, swept_active = None, set()
@@ -80,9 +81,7 @@ async def _list_job(
     cache.merge([*found.values(), *fetched], deleted, seen_ms=read_ms, asked_at=asked_at, now=now)
     if resync:
         cache.mark_resynced(read_ms, looked_up_at)
-    cache.rescan.size_up(len(recent.runs), from_ms, read_ms)
-    if not (cache.polled_ms or sweep):
-        cache.rescan.take_over(cache.floor_ms, read_ms)
+    cache.size_up(len(recent.runs), from_ms, read_ms, is_swept_whole=is_swept_whole)
     cache.mark_polled(read_ms, asked_at, page_from_ms=from_ms, with_active=bool(active or sweep))
     cache.mark_listed(Span(from_ms, FAR_FUTURE_MS), subscribers)
     if not resync:
@@ -115,10 +114,10 @@ async def rescan(client: JobsClient, cache: JobCache) -> None:
         return
     before_ms, with_tasks = cache.rescan.before_ms, cache.source.with_tasks
     listing = await client.runs_before(job.job_id, before_ms, further_ms=0, with_tasks=with_tasks)
-    if _is_still(cache, job):
+    if _is_still(cache, job) and cache.rescan.before_ms == before_ms:
         news = [run for run in listing.runs if run.active or run.end_ms >= cache.rescan.unseen_from_ms - LATE_MS]
         cache.merge(news, (), seen_ms=listing.date_ms, asked_at=asked_at, now=loop.time())
-        cache.rescan.mark_listed(listing.complete_from_ms, listing.date_ms)
+        cache.mark_rescanned(listing.complete_from_ms, listing.date_ms)
 
 
 async def recheck_failures(client: JobsClient, cache: JobCache, failure: Run) -> None:

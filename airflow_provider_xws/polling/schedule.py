@@ -88,7 +88,7 @@ def next_sweep(caches: Collection[JobCache], sweeps: Sweeps, now: float, now_ms:
 
 def needs_all_active(caches: Collection[JobCache], now_ms: float) -> bool:
     """Whether a poll of these has to list their active runs apart."""
-    is_due = any(now_ms - cache.all_active_ms >= ALL_ACTIVE_MS or cache.rescan.is_too_dear for cache in caches)
+    is_due = any(_next_poll_is_too_late(cache, now_ms) or cache.rescan.is_too_dear for cache in caches)
     return is_due or sum(cache.count_active_before(cache.page_from_ms) for cache in caches) > MOST_GETS
 
 
@@ -102,8 +102,8 @@ def sweepable(caches: Collection[JobCache], sweeps: Sweeps, now: float, now_ms: 
 
 
 def usable_sweep(cache: JobCache, caches: Collection[JobCache], sweeps: Sweeps, now: float) -> Sweep | None:
-    """The last sweep, if it is recent enough to save this job a listing of its active runs."""
-    if sweeps.last is None or sweeps.last.old_active is None or cache.source.with_tasks:
+    """The last sweep, if each lists all active runs, and it is recent enough to save this job a listing of its own."""
+    if sweeps.last is None or sweeps.last.old_active is None or cache.source.with_tasks or len(caches) < MANY_JOBS:
         return None
     recent = not sweeps.failures and now - sweeps.tried_at < 2 * cache.poke_seconds
     return sweeps.last if recent and is_sweeping(caches, sweeps, now) else None
@@ -127,7 +127,7 @@ def needs_rescan(cache: JobCache, now_ms: float) -> bool:
 
 
 def lacks_only_history(cache: JobCache) -> bool:
-    return cache.warm and not cache.trouble and cache.gap() is not None
+    return cache.warm and not cache.trouble and (cache.gap() is not None or cache.awaits_rescan)
 
 
 def fast_check_ms(cache: JobCache, demand: Demand) -> float:
@@ -186,6 +186,12 @@ def room_at(running: int, slots: int, stalled_at: float) -> float:
     if running < slots:
         return NEVER
     return math.inf if running >= MOST_RUNNING else stalled_at
+
+
+def _next_poll_is_too_late(cache: JobCache, now_ms: float) -> bool:
+    """To list the active runs. Date has whole seconds, so the last listing may look a little older than it is."""
+    next_poll_ms = now_ms + (cache.poke_seconds * SECOND if cache.demands else 0)
+    return next_poll_ms - cache.all_active_ms > ALL_ACTIVE_MS + 2 * SECOND
 
 
 def _poll_seconds(cache: JobCache) -> float:

@@ -12,7 +12,7 @@ from airflow_provider_xws.core.engine.lanes import horizon_ms
 from airflow_provider_xws.core.engine.misconfiguration import misconfigurations
 from airflow_provider_xws.core.model.barrier import Barrier, Target
 from airflow_provider_xws.core.model.cursor import Cursor, cursor_from, present_ms
-from airflow_provider_xws.core.model.runs import Snapshot, Trouble
+from airflow_provider_xws.core.model.runs import LATE_MS, Snapshot, Trouble
 from airflow_provider_xws.core.times import FAR_FUTURE_MS, HOUR, SECOND
 from airflow_provider_xws.jobs_api.errors import ApiError
 from airflow_provider_xws.polling.cache import NEVER, Demand, JobCache, Source, Subscriber
@@ -38,7 +38,9 @@ class _Entry(NamedTuple):
 
 
 class Subscription:
-    def __init__(self, pollers: Pollers, barrier: Barrier) -> None:
+    def __init__(self, pollers: Pollers, barrier: Barrier, watched_from_ms: int | None = None) -> None:
+        """From `watched_from_ms` on, an earlier reader may have waited, and been killed before it stored its cursor."""
+        self._watched_from_ms = watched_from_ms
         self._pollers = pollers
         self._configured = self._barrier = barrier
         self._cursor: Cursor | None = None  # None while it reads the present
@@ -259,7 +261,10 @@ class Subscription:
         until_ms = max(min(self._reach_ms, self._barrier.until_ms), lane.floor_ms)
         if target.task_key:  # the repair of another task may move the run's start past the end of this one
             until_ms = FAR_FUTURE_MS
-        return Demand(lane.floor_ms, Span(lane.floor_ms - self._barrier.lookback_ms, until_ms), lane.follow)
+        started, watched_ms = Span(lane.floor_ms - self._barrier.lookback_ms, until_ms), self._watched_from_ms
+        if watched_ms is not None:
+            watched_ms = max(watched_ms, lane.armed_ms, lane.floor_ms + LATE_MS)
+        return Demand(lane.floor_ms, started, lane.follow, lane.unseen_ms, watched_ms)
 
     def _update_demands(self, diagnosis: Diagnosis) -> None:
         """Tells each job's poller how soon the barrier needs news of it."""

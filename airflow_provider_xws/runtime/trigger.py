@@ -54,8 +54,9 @@ async def trigger_event(
         wait = waiting.taken_over(wait, began_ms)
     reporter = Reporter(pollers, log, publish, records.name if records else name)
     alerter = channel and Alerter(pollers, channel, log, wait.alerts, on_triggerer=True)
+    watched_from_ms = wait.started_ms if began_ms - wait.started_ms > barrier.poke_seconds * SECOND else None
     async with (
-        Waiter(pollers, barrier, wait, reporter, alerter, records=records) as waiter,
+        Waiter(pollers, barrier, wait, reporter, alerter, records=records, watched_from_ms=watched_from_ms) as waiter,
         reporter,
         listening(pollers, inbox, waiter.subscription.wake),
     ):

@@ -43,12 +43,13 @@ class Waiter:
         *,
         records: BarrierRecords | None = None,
         may_fail: bool = True,
+        watched_from_ms: int | None = None,
     ):
         self.pollers = pollers
         self.barrier = barrier
         self.wait = wait
         self.reporter = reporter
-        self.subscription = Subscription(pollers, barrier)
+        self.subscription = Subscription(pollers, barrier, watched_from_ms)
         self.alerter = alerter
         self.follower = Follower(pollers, barrier, records) if records else None
         self.latest: Evaluation | None = None

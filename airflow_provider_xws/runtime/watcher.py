@@ -59,9 +59,8 @@ async def watch(
     """The events, for ever. Errors are reported, and then it tries again."""
     reporter = Reporter(pollers, log, partial(records.write, REPORT), records.name)
     alerter = channel and Alerter(pollers, channel, log, None, on_triggerer=True)
-    waiter = Waiter(
-        pollers, barrier, Wait(started_ms=pollers.now_ms()), reporter, alerter, records=records, may_fail=False
-    )
+    wait = Wait(started_ms=pollers.now_ms())
+    waiter = Waiter(pollers, barrier, wait, reporter, alerter, records=records, may_fail=False, watched_from_ms=0)
     async with waiter, reporter, listening(pollers, inbox, waiter.subscription.wake):
         has_run = False
         while True:

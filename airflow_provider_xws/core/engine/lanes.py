@@ -154,6 +154,7 @@ def advanced(
                 floor_ms=floor_ms,
                 seen=tuple(each for each in seen[position] if each.end_ms >= floor_ms),
                 follow=_to_follow(barrier, lane, snapshot, floor_ms, failures),
+                unseen_ms=snapshot.unseen_ms,
             )
             if barrier.periods:
                 lane = filing.remembered(barrier, target, lane, snapshot, failures)

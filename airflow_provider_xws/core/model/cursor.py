@@ -48,6 +48,7 @@ class Lane(NamedTuple):
     seen: tuple[Seen, ...] = ()
     follow: tuple[tuple[int, int], ...] = ()  # (job id, run id) of runs that may still count, from before the floor
     refused: bool = False  # the job was deleted or forbidden when it was last asked for
+    unseen_ms: int | None = None  # its reader has yet to look for short repairs of old runs that ended since then
     # With `period`:
     filed: tuple[tuple[int, str], ...] = ()  # (run id, slot) of runs that keep their slot, whatever they show later
     scheduled_ms: int = 0  # the start of the last scheduled run before the floor

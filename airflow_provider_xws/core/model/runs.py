@@ -116,6 +116,7 @@ class Snapshot(NamedTuple):
     settled_ms: int = 0  # no late listing or repair will bring an end before this
     trouble: Trouble | None = None
     listed_until_ms: int = FAR_FUTURE_MS  # behind a backlog, runs that started from then on may be missing
+    unseen_ms: int | None = None  # a short repair of an old run that ended since then may be missing
 
     @property
     def has_schedule(self) -> bool:

@@ -128,7 +128,7 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
     Progress: ("terms",),
     State: ("last_claim", "claimed", "successor", "regrouped_sequence"),
     Arming: ("jobs", "scope", "keeps_place"),
-    Lane: ("refused", "filed", "scheduled_ms", "carried", "waived"),
+    Lane: ("refused", "filed", "scheduled_ms", "carried", "waived", "unseen_ms"),
     Group: ("used",),
     Applied: ("void",),
     Periods: ("complete_ms", "expired", "dismissed_ms", "reach_ms", "closed_ms", "after_redo", "redo_ms"),
