@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from airflow_provider_xws.airflow_io.compat import Asset, watched_asset
 from airflow_provider_xws.airflow_io.state_assets import ASSET_GROUP, BARRIER_URI
-from airflow_provider_xws.airflow_io.tasks import has_template, importable_callback
+from airflow_provider_xws.airflow_io.tasks import has_template, importable_callback, loading_module
 from airflow_provider_xws.core.arguments.barrier import WINDOW_ARGUMENTS, BarrierArguments, Upstream
 from airflow_provider_xws.core.arguments.periods import refuse_doubtful_calendar
 from airflow_provider_xws.core.arguments.values import parse
@@ -41,5 +41,5 @@ def job_completion_asset(name: str, *, jobs: Sequence[Upstream], queue: str | No
     refuse_doubtful_calendar(given, arguments.jobs)
     for doubt in arguments.doubts():
         log.warning("Asset %r: %s", name, doubt)
-    watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json(), queue=queue)
+    watcher = JobCompletionWatcher(asset_name=name, barrier=arguments.as_json(), queue=queue, file=loading_module())
     return watched_asset(name, BARRIER_URI + quote(name, safe=""), ASSET_GROUP, watcher)

@@ -91,7 +91,7 @@ class JobCompletionWatcher(BaseEventTrigger):
     :param barrier: the arguments as JSON text. Airflow never registers a watcher that is given a list of dicts.
     :param queue: the triggerer queue to run on. Needs Airflow 3.4.
     :param claimed_in: the id of the DAG that claims the asset. No other DAG's barrier may arm over its state.
-    :param file: that DAG's file, within its bundle.
+    :param file: that DAG's file, within its bundle. For an asset that it imports, the name of that module.
     """
 
     def __init__(
@@ -103,12 +103,12 @@ class JobCompletionWatcher(BaseEventTrigger):
         self.claimed_in = claimed_in
         self.file = file
 
-    def name_dag(self, dag_id: str, file: str = "") -> None:
+    def name_dag(self, dag_id: str) -> None:
         """For `ClaimCompletionsOperator` alone."""
-        self.claimed_in, self.file = dag_id, file
+        self.claimed_in = dag_id
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        names = ("asset_name", "barrier", *(["claimed_in", "file"] if self.claimed_in else []))
+        names = ("asset_name", "barrier", *(name for name in ("claimed_in", "file") if getattr(self, name)))
         return f"{__name__}.JobCompletionWatcher", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:

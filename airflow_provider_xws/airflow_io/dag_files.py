@@ -15,7 +15,7 @@ from jinja2 import TemplateError
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from airflow_provider_xws.airflow_io.schedules import _assets
+from airflow_provider_xws.airflow_io.schedules import scheduling_assets
 from airflow_provider_xws.airflow_io.sources import argument_of
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.tasks import has_template
@@ -32,6 +32,7 @@ class AssetUse(NamedTuple):
     role: Literal["schedule", "claim", "other"]
     barrier: str | None  # its watcher's arguments. None for a plain asset, or a reference by name
     is_plain: bool  # it has a URI, and no barrier's
+    names_dag: bool = False  # its watcher has the claim's DAG among its arguments
 
 
 class _QuietBag(DagBag):
@@ -74,7 +75,7 @@ def asset_uses(dag: Any, file: str, claimed: list[Any]) -> Iterator[AssetUse]:
     """`claimed` are the assets of its claims."""
     ends = (argument_of(task, end) for task in dag.tasks for end in ("inlets", "outlets"))
     roles: dict[Literal["schedule", "claim", "other"], list[Any]] = {
-        "schedule": [asset for asset, _ in _assets(dag)],
+        "schedule": [asset for asset, _ in scheduling_assets(dag)],
         "claim": claimed,
         "other": [asset for assets in ends if isinstance(assets, list) for asset in assets],
     }
@@ -83,9 +84,10 @@ def asset_uses(dag: Any, file: str, claimed: list[Any]) -> Iterator[AssetUse]:
             uri = getattr(asset, "uri", None)
             if name := getattr(asset, "name", None):
                 triggers = (watcher.trigger for watcher in getattr(asset, "watchers", ()))
-                barrier = next((each.barrier for each in triggers if hasattr(each, "barrier")), None)
+                own = next((each for each in triggers if hasattr(each, "barrier")), None)
                 is_plain = isinstance(uri, str) and not uri.startswith(BARRIER_URI)
-                yield AssetUse(name, dag.dag_id, file, role, barrier, is_plain)
+                barrier, names_dag = (own.barrier, bool(own.claimed_in)) if own else (None, False)
+                yield AssetUse(name, dag.dag_id, file, role, barrier, is_plain, names_dag)
 
 
 def rendered(task: Any, value: Any, *, is_offline: bool) -> Any:

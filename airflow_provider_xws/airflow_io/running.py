@@ -10,7 +10,7 @@ from airflow_provider_xws.airflow_io.compat import AirflowSkipException, Context
 from airflow_provider_xws.airflow_io.connections import worker_pollers
 from airflow_provider_xws.airflow_io.schedules import is_on_a_clock
 from airflow_provider_xws.airflow_io.stores.access import is_task_test, task_records
-from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FOLLOWED_XCOM, file_of
+from airflow_provider_xws.airflow_io.tasks import COMPLETIONS_XCOM, FOLLOWED_XCOM
 from airflow_provider_xws.airflow_io.teams import refuse_asset_in_team
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
 from airflow_provider_xws.core.model.errors import ArgumentError
@@ -87,7 +87,9 @@ def push_firing(context: Context, name: str, fired: Fired, log: Log) -> list[dic
     return completions
 
 
-def claim_from_asset(context: Context, name: str, arguments: BarrierArguments, log: Log) -> list[dict[str, str]]:
+def claim_from_asset(
+    context: Context, name: str, file: str, arguments: BarrierArguments, log: Log
+) -> list[dict[str, str]]:
     refuse_asset_in_team(context)
     for doubt in arguments.doubts():
         log.warning("%s", doubt)
@@ -96,7 +98,7 @@ def claim_from_asset(context: Context, name: str, arguments: BarrierArguments, l
     claimant = claimant._replace(
         is_scheduled=False,  # its watcher starts a DAG run for each firing
         is_for_event=context["dag_run"].run_type == "asset_triggered",
-        file=file_of(context["dag"]),
+        file=file,
     )
     wait, records = waiting.new_wait(barrier, pollers.now_ms()), task_records(context, name, watched=True)
     outcome = asyncio.run(claim_firing(pollers, barrier, wait, log, records, claimant))

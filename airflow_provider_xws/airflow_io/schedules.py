@@ -26,15 +26,15 @@ def is_continuous(dag: Any) -> bool:
 
 def scheduling_uris(dag: Any) -> list[str]:
     """Of the assets that the DAG is scheduled on."""
-    return [str(getattr(asset, "uri", "")) for asset, _ in _assets(dag)]
+    return [str(getattr(asset, "uri", "")) for asset, _ in scheduling_assets(dag)]
 
 
 def is_scheduled_with_others(dag: Any, asset_name: str) -> bool:
     """Whether the DAG waits for this asset and for another, as with a list or `&`."""
-    return any(joined and getattr(asset, "name", None) == asset_name for asset, joined in _assets(dag))
+    return any(joined and getattr(asset, "name", None) == asset_name for asset, joined in scheduling_assets(dag))
 
 
-def _assets(dag: Any) -> list[tuple[Any, bool]]:
+def scheduling_assets(dag: Any) -> list[tuple[Any, bool]]:
     def leaves(condition: Any, joined: bool) -> list[tuple[Any, bool]]:
         if (parts := getattr(condition, "objects", None)) is None:
             return [(condition, joined)]

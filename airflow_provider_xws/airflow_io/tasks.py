@@ -1,6 +1,7 @@
 """What the sensor and the operators share: templates, defaults, XCom keys and how errors end a task."""
 
 import os
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
@@ -107,3 +108,10 @@ def failing_at_once() -> Iterator[None]:
 def file_of(dag: Any) -> str:
     """Within its bundle, whose own path may change with each deployment."""
     return str(dag.relative_fileloc or Path(dag.fileloc).name)
+
+
+def loading_module() -> str:
+    """The name of the module whose top level is running. Empty for a DAG file, whose name varies with its path."""
+    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>")
+    name = next((str(frame.f_globals.get("__name__", "")) for frame in frames), "")
+    return "" if name.startswith("unusual_prefix_") else name

@@ -107,7 +107,7 @@ async def asset_events(
     await pollers.turn()
     arguments = parse(BarrierArguments, json.loads(given))
     channel = asset_channel(arguments.on_alert, name, dag_id)
-    definition = Definition(dag_id=dag_id, file=file) if dag_id else None
+    definition = Definition(dag_id=dag_id or "", file=file) if dag_id or file else None
     events = watch(pollers, arguments.barrier(), log, records, Inbox(records), channel, definition)
     async with aclosing(events):
         async for event in events:

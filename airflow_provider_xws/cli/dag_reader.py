@@ -128,7 +128,9 @@ def _add_task(subjects: Subjects, task: Any, render: Render) -> None:
         if isinstance(task, JobCompletionSensor):
             subjects.waiters.append(_sensor(name, task, render))
         elif isinstance(task, ClaimCompletionsOperator):
-            subjects.waiters.append(BarrierTask(name._replace(asset=task.asset.name), task.known_arguments()))
+            name = name._replace(asset=task.asset.name)
+            knows_dag = any(getattr(watcher.trigger, "claimed_in", None) for watcher in task.asset.watchers)
+            subjects.waiters.append(BarrierTask(name, task.known_arguments(), knows_dag=knows_dag))
         elif isinstance(task, LaunchJobOperator):
             if fault := _fault_upstream(task):
                 subjects.faults[name] = fault

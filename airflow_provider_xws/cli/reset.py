@@ -11,6 +11,7 @@ from airflow_provider_xws.cli.output import Exit, print_json, say, warn, working
 from airflow_provider_xws.cli.reading import with_pollers
 from airflow_provider_xws.core.arguments.values import moment_ms
 from airflow_provider_xws.core.calendar.periods import local_text
+from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.model.firing import Firing
 from airflow_provider_xws.core.times import iso
 from airflow_provider_xws.runtime.reset import Plan, plan_reset
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     since_ms = None if arguments.since is None else moment_ms("--since", arguments.since)
     with working("Reading Airflow's database") as update:
         from airflow_provider_xws.airflow_io.database.names import find_one
-        from airflow_provider_xws.airflow_io.database.reset import apply_reset, read_resettable
+        from airflow_provider_xws.airflow_io.database.reset import apply_reset, former_dag, read_resettable
         from airflow_provider_xws.airflow_io.database.tables import database
 
         with database() as session:
@@ -37,8 +38,13 @@ def run(arguments: argparse.Namespace) -> int:
         update("Reading the jobs' runs")
         plan = with_pollers(lambda pollers: plan_reset(pollers, found.barrier, found.values, found.receipts, since_ms))
 
-    name = found.entry.name
-    if is_agreed(arguments, list(_preview(name, plan)), f"Reset {name}?"):
+    name, former = found.entry.name, former_dag(found)
+    if former and plan.has_other_jobs:
+        raise ArgumentError(
+            f"Nothing was reset. DAG {former!r} has fired periods under the name {name!r}, with other jobs, and they "
+            "would count as fired for this barrier too. Give this barrier a new name."
+        )
+    if is_agreed(arguments, list(_preview(name, plan, former)), f"Reset {name}?"):
         with working("Resetting"), database() as session:
             apply_reset(session, found, plan, by)
         outcome = "stored"
@@ -54,12 +60,14 @@ def run(arguments: argparse.Namespace) -> int:
     return Exit.ATTENTION if outcome == "declined" else Exit.OK
 
 
-def _preview(name: str, plan: Plan) -> Iterator[str]:
+def _preview(name: str, plan: Plan, former: str | None) -> Iterator[str]:
     before, after = plan.before, plan.after
     yield f"{name} will count runs that end from {iso(plan.since_ms)}."
     if periods := plan.state.cursor.periods:
         yield f"Earlier runs count too, for the periods from {local_text(periods.zone, periods.awaited[0][0])} on."
         yield "Periods that have fired stay so."
+        if former:
+            yield f"DAG {former!r} fired them. If that was another barrier, give this one a new name instead."
     if before is None:
         yield "What it drops is unknown: its state is missing, corrupt, too old or for other jobs."
     else:

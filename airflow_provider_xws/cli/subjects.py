@@ -48,6 +48,7 @@ class BarrierTask(NamedTuple):
     caveats: Sequence[str] = ()  # what only a DAG run knows, and so is not in `arguments`
     templated: Sequence[Sequence[str]] = ()  # for each job, the names in a `match_parameters` that is left out
     has_window: bool = False
+    knows_dag: bool = True  # the watcher of an asset that is imported may not
 
 
 class LaunchTask(NamedTuple):

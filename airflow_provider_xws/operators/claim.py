@@ -11,8 +11,10 @@ from airflow_provider_xws.airflow_io.tasks import (
     as_only_writer,
     failing_at_once,
     file_of,
+    loading_module,
 )
 from airflow_provider_xws.core.arguments.barrier import BarrierArguments
+from airflow_provider_xws.core.arguments.callback import mentions_dag
 from airflow_provider_xws.core.arguments.values import parse
 from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.triggers import JobCompletionWatcher
@@ -38,9 +40,10 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
             raise ArgumentError(f"asset: {asset!r} is not a barrier; give what job_completion_asset() returned")
         self.asset = asset
         self._watcher = watcher
+        self._is_imported = watcher.file != loading_module() and not watcher.claimed_in
         self.inlets = [*self.inlets, asset]
         if self.get_dag():
-            watcher.name_dag(self.dag_id, file_of(self.dag))
+            self._tell_watcher()
             self._refuse_unsound_dag()
 
     def known_arguments(self) -> BarrierArguments:
@@ -49,8 +52,15 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
     def prepare_template(self) -> None:
         """Airflow calls this as it parses the DAG, once all the tasks are linked."""
         super().prepare_template()
-        self._watcher.name_dag(self.dag_id, file_of(self.dag))  # only now is its place in the bundle known
+        self._tell_watcher()  # only now is its place in the bundle known
         refuse_unfollowed_launch(self)
+
+    def _tell_watcher(self) -> None:
+        """Other files may import the asset too. If their watchers differed, each parse would replace the last one's."""
+        if not self._is_imported:
+            self._watcher.file = file_of(self.dag)
+        if not self._is_imported or mentions_dag(json.loads(self._watcher.barrier).get("on_alert")):
+            self._watcher.name_dag(self.dag_id)
 
     def _refuse_unsound_dag(self) -> None:
         name = self.asset.name
@@ -72,4 +82,4 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
         with failing_at_once():
             self._refuse_unsound_dag()
             refuse_unfollowed_launch(self)
-            return claim_from_asset(context, self.asset.name, self.known_arguments(), self.log)
+            return claim_from_asset(context, self.asset.name, self._watcher.file, self.known_arguments(), self.log)

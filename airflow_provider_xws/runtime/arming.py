@@ -25,7 +25,7 @@ class Armed(NamedTuple):
     present: Evaluation | None = None  # what it has just read, if nothing can have fired since
 
 
-async def refuse_clash(barrier: Barrier, records: BarrierRecords, stored: Stored, own: Definition) -> None:
+async def check_name(barrier: Barrier, records: BarrierRecords, stored: Stored, own: Definition) -> None:
     """For an asset's watcher or claim, before it arms."""
     if (state := current.state_in_force(stored)) and not current.fits(barrier, state):
         arming.refuse_clash(records.name, state, await records.definition(), own)

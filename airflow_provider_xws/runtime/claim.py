@@ -25,7 +25,7 @@ from airflow_provider_xws.core.stored.records import ALERTS, Alerts, Definition,
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.polling.subscription import Subscription
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
-from airflow_provider_xws.runtime.arming import ensure_armed, refuse_clash
+from airflow_provider_xws.runtime.arming import check_name, ensure_armed
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.refire import made_whole
 from airflow_provider_xws.runtime.reporter import Log, Reporter
@@ -184,7 +184,7 @@ async def _claim(waiter: Waiter, records: BarrierRecords, claimant: Claimant) ->
     if records.siblings:
         stored = await taken_over(waiter, records, stored, records.siblings, claimant)
     if records.watched:
-        await refuse_clash(barrier, records, stored, Definition(dag_id=claimant.dag_id, file=claimant.file))
+        await check_name(barrier, records, stored, Definition(dag_id=claimant.dag_id, file=claimant.file))
     stored = await _for_claim(records, stored, claimant)
     arming.refuse_contradiction(stored, waiter.wait)
     match claiming.decide_claim(barrier, stored, waiter.wait, claimant):

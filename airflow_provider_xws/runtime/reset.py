@@ -57,6 +57,7 @@ class Plan(NamedTuple):
     skipped: list[str]  # periods that are complete, and so do not fire
     withdrawn: list[Order]  # waivers and redos
     has_orders: bool
+    has_other_jobs: bool  # none of them is one that it had
     loses_orders: bool  # they are corrupt
 
     @property
@@ -138,6 +139,7 @@ async def plan_reset(
         after = _without_trouble(await check_from(subscription, barrier, start))
     periods, old_periods = after.verdict.cursor.periods, state.cursor.periods
     skipped = [each for each in periods.skipped if each not in old_periods.skipped] if periods and old_periods else []
+    old_jobs = set(stored.state.arming.jobs.values() if stored.state else ())
     return Plan(
         state=state,
         report=report_of(after),
@@ -148,6 +150,7 @@ async def plan_reset(
         loses_claims=lost,
         skipped=[firing.period for firing in skipped],
         withdrawn=_unused_orders(barrier, stored),
+        has_other_jobs=bool(old_jobs) and old_jobs.isdisjoint(state.arming.jobs.values()),
         has_orders=bool(stored.orders.orders),
         loses_orders=values.get(ORDERS) is not None and _intact(Orders, values[ORDERS]) is None,
     )

@@ -32,7 +32,7 @@ from airflow_provider_xws.core.stored.records import (
 from airflow_provider_xws.core.times import SECOND
 from airflow_provider_xws.polling.pollers import Pollers
 from airflow_provider_xws.runtime.alerts import Alerter, Channel
-from airflow_provider_xws.runtime.arming import ensure_armed, refuse_clash
+from airflow_provider_xws.runtime.arming import check_name, ensure_armed
 from airflow_provider_xws.runtime.inbox import Inbox, listening
 from airflow_provider_xws.runtime.records import BarrierRecords
 from airflow_provider_xws.runtime.reporter import Log, Reporter
@@ -86,9 +86,9 @@ async def _take_up(waiter: Waiter, records: BarrierRecords, definition: Definiti
     """Says whose barrier this is, and goes on from its alerts. Those of another with its name are left alone."""
     if definition and (known := await records.definition()) != definition:
         stored = await records.read() if known else Stored()
-        await refuse_clash(waiter.barrier, records, stored, definition)
+        await check_name(waiter.barrier, records, stored, definition)
         state = current.state_in_force(stored)
-        if state is None or state.owner in (None, definition.dag_id):
+        if state is None or not definition.dag_id or state.owner in (None, definition.dag_id):
             await records.write(DEFINITION, definition)
     if waiter.alerter:
         await waiter.alerter.keep_in(records)
@@ -115,7 +115,7 @@ async def _armed(
             await asyncio.sleep(HANDOVER_SECONDS)
             continue
         if definition:
-            await refuse_clash(waiter.barrier, records, stored, definition)
+            await check_name(waiter.barrier, records, stored, definition)
         if state and inbox and not current.fits(waiter.barrier, state):  # a dropped period is not late meanwhile
             stored = stored._replace(orders=await inbox.orders_for(current.last_cursor(stored)))
         state, present = await ensure_armed(waiter, records, stored, claimant=None)

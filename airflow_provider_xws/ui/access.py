@@ -19,6 +19,10 @@ from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.text import nearest, one_line
 
 NOT_PERMITTED = "To waive, redo or drop, you need permission to trigger each of the barrier's DAGs."
+NAME_IS_SHARED = (
+    "A DAG that you may not read runs on an asset with this name too, so this barrier may not fire. "
+    "Ask whoever runs your Airflow to look at its status."
+)
 
 
 class RefusedError(Exception):
@@ -35,19 +39,25 @@ class Choice(NamedTuple):
 
 
 def visible(user: GetUserDep, entries: list[Entry]) -> list[Entry]:
-    readable = get_auth_manager().get_authorized_dag_ids(user=user, method="GET")
+    readable = _readable(user)
     return [entry for entry in entries if readable.issuperset(entry.dag_ids)]
+
+
+def _readable(user: GetUserDep) -> set[str]:
+    return get_auth_manager().get_authorized_dag_ids(user=user, method="GET")
 
 
 def find_visible(
     session: Session, user: GetUserDep, name: str, finder: Callable[[Session, str], list[Entry]] = find
 ) -> list[Entry]:
     try:
-        entries = visible(user, finder(session, name.replace("\0", " ")))  # PostgreSQL takes no NUL
+        found = finder(session, name.replace("\0", " "))  # PostgreSQL takes no NUL
     except ArgumentError:  # its text can name a barrier that this user may not see
-        entries = []
-    if entries:
+        found = []
+    if entries := visible(user, found):
         return entries
+    if any(entry.facts.has_clash and _readable(user).intersection(entry.dag_ids) for entry in found):
+        raise RefusedError(403, NAME_IS_SHARED)
     known = {entry.name for entry in visible(user, list_barriers(session))}
     near = nearest(one_line(name), known) if known else ""
     raise RefusedError(404, "There is no such barrier, or you may not read its DAG.", near)

@@ -6,7 +6,8 @@ from tests.cli.scene import Scene
 
 
 @pytest.fixture
-def scene(databricks_emulator, tmp_path):
+def scene(databricks_emulator, tmp_path, run_dag):
+    """The database is empty, since a check compares its assets with those that are deployed."""
     return Scene(databricks_emulator, tmp_path)
 
 

@@ -165,3 +165,27 @@ def test_another_file_should_refer_to_a_barrier_by_its_name(xws, scene, inlet, f
     outcome = offline(xws, scene)
     assert outcome.code == failures
     assert sum("restarts its watcher" in each for each in details(outcome, "failed")) == failures
+
+
+@ASSETS
+@pytest.mark.parametrize(("text", "failures"), [("{{ alert.text }}", 0), ("{{ dag.dag_id }}", 1)])
+def test_files_that_import_one_asset_have_one_watcher_unless_its_alert_needs_the_dag(xws, scene, text, failures):
+    module = f"assets_{failures}"
+    on_alert = f"('tests.support.callbacks.Pager', {{'text': {text!r}}})"
+    scene.write(f"inputs = job_completion_asset('inputs', jobs=JOBS, on_alert={on_alert})", f"{module}.py")
+    tasks = {"sales": CLAIM, "audit": "BaseOperator(task_id='audit', inlets=[inputs])"}
+    for dag_id, task in tasks.items():
+        source = f"""
+            from airflow.sdk import BaseOperator
+            from {module} import inputs
+            with DAG({dag_id!r}, schedule={"[inputs]" if dag_id == "sales" else None}):
+                {task}
+        """
+        scene.write(source, f"{dag_id}.py")
+
+    def watcher_after_parse(dag_id):
+        sys.modules.pop(module, None)  # Airflow parses each file in a process of its own
+        return runpy.run_path(str(scene.folder / f"{dag_id}.py"))["inputs"].watchers[0].trigger.serialize()
+
+    assert len(details(offline(xws, scene), "failed")) == failures
+    assert (watcher_after_parse("sales") != watcher_after_parse("audit")) == failures

@@ -236,3 +236,11 @@ def test_a_reset_is_signed_too(entities, xws):
     entities.add("close_de")
     assert xws("reset", "close_de/wait", "--by", "ana", "--yes").code == 0
     assert [entry[:2] for entry in audit_log()] == [("xws_reset", "ana")]
+
+
+def test_commas_join_names_and_one_that_fits_nothing_refuses_the_order(entities, xws):
+    entities.add("close_de", "close_fr", "close_other", "risk", **DAYS)
+    assert xws("waive", "close_de/wait,close_xx/wait", *WAIVE[2:], "--reason", "down", "--yes").code == 2
+    assert audit_log() == []
+    outcomes = dict.fromkeys(["close_de", "close_fr", "risk"], "stored")
+    assert entities.order("waive", "close_de/wait, close_fr/wait,risk*", *WAIVE[2:]) == (0, outcomes)

@@ -284,3 +284,33 @@ def test_it_says_which_periods_it_skips_and_a_redo_fires_them(desk_for, xws):
     assert desk.run() is None
     assert desk.order("redo", "--period", YESTERDAY).code == 0
     assert desk.run() == complete
+
+
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_while_two_barriers_have_one_name_commands_keep_to_the_first_and_a_reset_is_refused(desk_for, xws):
+    desk = desk_for("asset", **DAYS)
+    desk.complete("sales", "rates", day=YESTERDAY)
+    assert desk.run()
+    asset_dag("audit", jobs=[EU])
+
+    [status] = xws("status", "--json").json
+    assert status["status"] == "blocked"
+    assert all(f"(DAG {dag_id!r})" in xws("status", "inputs").out for dag_id in ("audit", "close"))
+    code, _, said = xws("reset", "inputs", "--yes")
+    assert (code, "2 DAGs run on an asset of this name" in said) == (2, True)
+    assert desk.order("waive", "--conn", "us", "--period", TODAY).code == 0
+
+
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
+def test_another_barrier_does_not_inherit_the_fired_periods_of_a_name(desk_for, xws, company):
+    desk = desk_for("asset", **DAYS)
+    desk.complete("sales", "rates")
+    assert desk.run()
+    change_dag("close", is_stale=True)
+    company.eu.job(12)
+
+    asset_dag("audit", **DAYS | {"jobs": [EU | {"job_id": 12}]})
+    code, _, said = xws("reset", "inputs", "--yes")
+    assert (code, "Give this barrier a new name" in said) == (2, True)
+    asset_dag("audit", **DAYS | {"jobs": DAYS["jobs"][:1]})
+    assert "DAG 'close' fired them" in xws("reset", "inputs", "--dry-run").out

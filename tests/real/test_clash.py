@@ -1,6 +1,8 @@
 """Two teams' files give their barriers one name, on a real scheduler and triggerer."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -22,7 +24,33 @@ with DAG({team!r}, schedule=[inputs], max_active_runs=1, is_paused_upon_creation
 """
 # Each parse puts that file's watcher in the place of the other's, so the test says when.
 SETTINGS = {"AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600"}
+SETTINGS |= {"AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0"}
+# One asset that two files import is no clash.
+IMPORTING = {
+    "tax_assets.py": """
+from airflow_provider_xws import job_completion_asset
+inputs = job_completion_asset("tax_inputs", jobs=[dict(databricks_conn_id="eu", job_id=4)], poke_interval=1)
+""",
+    "tax.py": """
+from airflow.sdk import DAG
+from airflow_provider_xws import ClaimCompletionsOperator
+from tax_assets import inputs
+with DAG("tax", schedule=[inputs], is_paused_upon_creation=False):
+    ClaimCompletionsOperator(task_id="claim", asset=inputs)
+""",
+    "audit.py": """
+from airflow.sdk import DAG, BaseOperator
+from tax_assets import inputs
+with DAG("audit", schedule=None):
+    BaseOperator(task_id="audit", inlets=[inputs])
+""",
+}
 CLASH = "Two different barriers have the name 'inputs', in teams/sales.py (DAG 'sales') and teams/risk.py (DAG 'risk')"
+
+
+def watchers(airflow):
+    with closing(sqlite3.connect(airflow.home / "airflow.db")) as database:
+        return database.execute("select id, created_date from trigger where classpath like '%Watcher'").fetchall()
 
 
 def test_the_first_keeps_its_state_and_the_logs_name_both_files(tmp_path):
@@ -32,9 +60,11 @@ def test_the_first_keeps_its_state_and_the_logs_name_both_files(tmp_path):
 
     write("sales", "inputs", [1, 2])
     write("risk", "risk_inputs", [3])
+    for name, text in IMPORTING.items():
+        (tmp_path / name).write_text(text)
     with Emulator() as emulator:
         eu = emulator.workspace(111)
-        orders, rates, _ = (eu.job(job_id) for job_id in (1, 2, 3))
+        orders, rates, _, returns = (eu.job(job_id) for job_id in (1, 2, 3, 4))
         sales, risk = (eu.job(name=team, run_duration=0) for team in ("sales", "risk"))
         with LocalAirflow(tmp_path, connections={"eu": eu.connection()}, env=SETTINGS) as airflow:
             api = airflow.api
@@ -68,3 +98,12 @@ def test_the_first_keeps_its_state_and_the_logs_name_both_files(tmp_path):
             api.wait_for_task("risk", run_id, "claim", "failed")
             assert CLASH in api.task_log("risk", run_id, "claim")
             assert risk.launched == []
+
+            parse("tax")
+            logged("Asset 'tax_inputs': The barrier is armed")
+            before = watchers(airflow)
+            parse("audit")
+            assert watchers(airflow) == before
+            returns.complete()
+            run_id = api.wait_until(lambda: api.runs("tax"), "a run on the imported asset")[0]["dag_run_id"]
+            api.wait_for_task("tax", run_id, "claim", "success")

@@ -114,7 +114,7 @@ def test_an_outage_sends_one_blocked_and_one_late_and_one_command_releases_all_t
     print(blocked, late, sep="\n\n")
     assert all(name in text for name in BARRIERS for text in (blocked, late))
 
-    command = f"waive 'close_*' --conn us --period {world.day} --reason"
+    command = f"waive {','.join(BARRIERS)} --conn us --period {world.day} --reason"
     assert f"xws {command} ..." in late
     answers = on_call.xws(*shlex.split(command), "The US is down.", "--yes")
     began = time.time()

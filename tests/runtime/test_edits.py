@@ -337,22 +337,43 @@ def test_an_edit_during_an_outage_loses_nothing(form):
     story.play(form, script)
 
 
+IN_A_FILE = Definition(dag_id="close", file="close.py"), Definition(dag_id="audit", file="risk/audit.py")
+IMPORTED = Definition(dag_id="", file="close.assets"), Definition(dag_id="", file="risk.assets")
+
+
 @pytest.mark.parametrize("has_claimed", [False, True], ids=["armed", "has claimed"])
-def test_another_dags_barrier_with_the_same_name_is_no_edit(has_claimed):
+@pytest.mark.parametrize("ours", [IN_A_FILE[0], IMPORTED[0]], ids=str)
+@pytest.mark.parametrize("theirs", [IN_A_FILE[1], IMPORTED[1]], ids=str)
+def test_another_dags_barrier_with_the_same_name_is_no_edit(has_claimed, ours, theirs):
     story = Edited(3, watching=2)
-    cluster, ours = story.cluster, story.cluster.definition
+    cluster = story.cluster
+    cluster.definition = ours
 
     async def script():
         earlier = [await story.run(0, 1)] if has_claimed else []
         first = await story.run(0)
-        cluster.definition = Definition(dag_id="audit", file="risk/audit.py")
+        cluster.definition = theirs
         await story.change(jobs=story.upstreams[2:])
         await story.run(2)
-        assert "in close.py (DAG 'close') and risk/audit.py (DAG 'audit')" in cluster.log.texts("warning")[-1]
+        assert all(each in cluster.log.texts("warning")[-1] for each in (ours.file, f" and {theirs}."))
         cluster.definition = ours
         await story.change()
         second = await story.run(1)
         await sleep(MINUTE)
         assert story.launched == [*earlier, first + second]
+
+    story.play("asset", script)
+
+
+def test_an_edit_of_an_asset_that_is_imported_is_no_clash():
+    story = Edited(3, watching=2)
+    story.cluster.definition = IMPORTED[0]
+
+    async def script():
+        first = await story.run(0, 1)
+        await story.change(jobs=story.upstreams[1:])
+        second = await story.run(1, 2)
+        await sleep(MINUTE)
+        assert story.launched == [first, second]
 
     story.play("asset", script)

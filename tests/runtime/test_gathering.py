@@ -1,6 +1,8 @@
 """Many barriers on one triggerer, on a virtual clock that starts at 08:00 UTC on Friday, 15 January 2027."""
 
 import asyncio
+import copy
+import json
 from asyncio import sleep
 from datetime import UTC, datetime
 
@@ -59,7 +61,8 @@ class Company:
         self.calls += 1
         if self.is_refusing:
             raise ConnectionError
-        self.alerts.append(alert | {"at": f"{datetime.fromtimestamp(self.world.clock(), UTC):%T}"})
+        whole = {"barriers": alert["barriers"], **alert}
+        self.alerts.append(whole | {"at": f"{datetime.fromtimestamp(self.world.clock(), UTC):%T}"})
         self.has_received.set()
 
     def play(self, form, script):
@@ -113,7 +116,7 @@ def test_an_outage_under_twelve_barriers_sends_one_blocked_and_one_late(form):
     )
     assert f"{', '.join(company.names)}: {TODAY} is late. It was due at {TODAY} 08:30 UTC." in late["text"]
     assert late["text"].count("xws waive") == late["text"].count("status page") == 1
-    assert f"xws waive 'close_*' --conn us --period {TODAY} --reason" in late["text"]
+    assert f"xws waive {','.join(company.names)} --conn us --period {TODAY} --reason" in late["text"]
     assert (late["barrier"], late["url"], late["periods"]) == ("close_01", "http://airflow/close_01", [TODAY])
     assert len(late["jobs"]) == 12 + 3
     assert [(part["barrier"], len(part["jobs"])) for part in late["parts"][8:10]] == [("close_09", 1), ("close_10", 2)]
@@ -322,3 +325,13 @@ def test_the_text_about_many_barriers_fits_a_block_of_slacks(count, named):
     assert (sorted(alert["barriers"]), len(alert["jobs"])) == (sorted(company.names), 100)
     assert len(alert["text"]) <= 3000
     assert sum(f"{name}," in alert["text"] or f"{name}:" in alert["text"] for name in company.names) >= named
+
+
+@pytest.mark.parametrize("copied", [dict, copy.deepcopy, lambda alert: json.loads(json.dumps(alert)), {}.__or__])
+def test_a_callback_that_passes_the_alert_on_gets_each_barriers_own(copied):
+    company = Company(3)
+    for entity in company.entities:
+        entity.on_alert = lambda alert: company.receive(copied(alert))
+
+    company.play("asset", lambda: company.until("08:40"))
+    assert company.told == [("late", [name]) for name in company.names]

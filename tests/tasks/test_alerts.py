@@ -391,6 +391,8 @@ def test_a_module_in_the_dags_folder_is_refused_unless_that_is_on_pythonpath(mon
         ("{{ alert.barriers | length }} {{ alert.barrier }} {{ dag.dag_id }}", ["2 close/wait close"]),
         ("{{ alert.title[:6] }} {{ alert.barrier }}", ["close/ close/wait", "report report/wait"]),
         ("{{ alert.get('barrier') }} {{ alert.parts | length }}", ["close/wait 1", "report/wait 1"]),
+        ("{{ '{barrier} is {kind}'.format(**alert) }}", ["close/wait is at_risk", "report/wait is at_risk"]),
+        ("{{ (alert | tojson).count('2 barriers') }}", ["0", "0"]),
         ("{{ alert.title[:6] }} #{{ dag.dag_id }}", ["close/ #close", "report #report"]),
     ],
 )

@@ -8,7 +8,8 @@ import pytest
 
 from tests.cli.desk import DAYS, TODAY, YESTERDAY, Desk, audit_log
 from tests.cli.test_patterns import Entities
-from tests.support.company import Company
+from tests.support.barriers import asset_dag
+from tests.support.company import EU, Company
 
 pytestmark = pytest.mark.needs_airflow("3.1", reason="the page")
 
@@ -200,3 +201,11 @@ def test_the_openapi_page_shows_the_whole_document_and_loads_nothing(api):
     links = set(re.findall(r'(?:href|src)="([^"]*)"', page.text))
     assert links - {f"#{name}" for name in spec.json()["components"]["schemas"]} == {"openapi.json"}
     assert page.headers["content-security-policy"].startswith("default-src 'none'")
+
+
+def test_a_team_learns_that_a_dag_which_it_may_not_read_has_its_barriers_name(api, run_dag):
+    asset_dag("public_close")
+    asset_dag("secret_close", jobs=[EU])
+    reply = api.get("status", "guest", barrier="inputs")
+    assert (reply.status_code, "secret" in reply.text) == (403, False)
+    assert "runs on an asset with this name too" in reply.json()["detail"]

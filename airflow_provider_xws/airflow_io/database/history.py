@@ -23,7 +23,7 @@ from airflow_provider_xws.core.calendar.workdays import Workdays
 from airflow_provider_xws.core.model.barrier import Barrier, PeriodRules, Target
 from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.stored import current
-from airflow_provider_xws.core.stored.records import ARMING, STATE, State, Stored
+from airflow_provider_xws.core.stored.records import ARMING, DEFINITION, STATE, Definition, State, Stored
 
 
 class History(NamedTuple):
@@ -88,8 +88,19 @@ def _rendered(session: Session, sensor: Sensor) -> dict[str, Any] | None:
 
 def _declared(session: Session, entry: Entry) -> dict[str, Any] | None:
     """From the stored DAG: the watcher's trigger is deleted while its DAG is paused."""
-    watchers = (part for part in stored_dag_parts(session, entry.dag_ids[0]) if part.get("asset_name") == entry.name)
+    parts = stored_dag_parts(session, _own_dag(session, entry))
+    watchers = (part for part in parts if part.get("asset_name") == entry.name)
     return next((dict(json.loads(watcher["barrier"])) for watcher in watchers if "barrier" in watcher), None)
+
+
+def _own_dag(session: Session, entry: Entry) -> str:
+    """Of several DAGs with an asset of this name, the one whose state it is."""
+    if not entry.facts.has_clash:
+        return entry.dag_ids[0]
+    store = BarrierStore(session, entry)
+    state, definition = store.record(STATE, State), store.record(DEFINITION, Definition)
+    holders = (state and state.owner, definition and definition.dag_id)
+    return next((str(each) for each in holders if each in entry.dag_ids), entry.dag_ids[0])
 
 
 def dicts_in(value: object) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,7 @@
-"""Finds the barriers whose names fit a pattern, such as close_*."""
+"""Finds the barriers whose names fit a pattern, such as close_*, or any of several with commas between them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 
 from sqlalchemy.orm import Session
@@ -18,14 +18,19 @@ class NoMatchError(ArgumentError):
 
 def matching(session: Session, typed: str, visible: Callable[[list[Entry]], list[Entry]] = list) -> list[Entry] | None:
     """The most urgent first. None if the text is a name, and no pattern."""
-    pattern = typed.strip()
-    if not {"*", "?"} & set(pattern):
+    if not {"*", "?", ","} & set(typed):
         return None
     entries = visible(list_barriers(session))
-    if pattern in (names := {entry.name for entry in entries}):
+    if typed.strip() in (names := {entry.name for entry in entries}):
         return None
+    patterns = {each.strip() for each in typed.split(",")} - {""} or {typed}
+    chosen = {name for pattern in sorted(patterns) for name in _fitting(pattern, names)}
+    return [entry for entry in entries if entry.name in chosen]
+
+
+def _fitting(pattern: str, names: Collection[str]) -> list[str]:
     # A mapped sensor has brackets in its name, so they stand for themselves.
-    if found := [entry for entry in entries if fnmatchcase(entry.name, pattern.replace("[", "[[]"))]:
+    if found := [name for name in names if fnmatchcase(name, pattern.replace("[", "[[]"))]:
         return found
     hint = f" The nearest name is {nearest(one_line(pattern), names)!r}." if names else ""
     raise NoMatchError(

@@ -38,6 +38,8 @@ class Resettable(NamedTuple):
 
 def read_resettable(session: Session, entries: Sequence[Entry]) -> Resettable:
     entry = latest_of(entries)
+    if entry.facts.has_clash:
+        raise ArgumentError(f"Nothing was reset. {entry.view.note}")
     barrier = barrier_of(session, entry)
     if barrier.window:
         raise ArgumentError(
@@ -54,6 +56,13 @@ def read_resettable(session: Session, entries: Sequence[Entry]) -> Resettable:
     with suppress(StateError):  # a corrupt page must not stand in the way of a reset
         receipts += store.receipts(intact(values).sequence)
     return Resettable(entry, barrier, values, receipts[::-1])
+
+
+def former_dag(found: Resettable) -> str | None:
+    """The DAG that has fired periods under this name, if that is no longer the asset's."""
+    state = intact(found.values).state
+    has_fired = state and state.cursor.periods and state.cursor.periods.fired
+    return state.owner if state and has_fired and state.owner not in found.entry.dag_ids else None
 
 
 def apply_reset(session: Session, planned: Resettable, plan: Plan, by: str) -> None:

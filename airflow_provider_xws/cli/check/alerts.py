@@ -46,7 +46,8 @@ def check_alerts(
 def _try(waiter: BarrierTask, sends: bool) -> tuple[Result, str]:
     on_alert = waiter.arguments.on_alert
     assert on_alert is not None
-    path, channel = on_alert["path"], channel_of(on_alert, str(waiter.name), waiter.name.dag_id, on_triggerer=True)
+    dag_id = waiter.name.dag_id if waiter.knows_dag else None
+    path, channel = on_alert["path"], channel_of(on_alert, str(waiter.name), dag_id, on_triggerer=True)
     now_ms = round(time.time() * SECOND)
     test = channel.words.test("stuck" if waiter.arguments.due is None else "late", now_ms, _period(waiter, now_ms))
     alert = channel.words.context(test, is_test=True)
@@ -55,7 +56,7 @@ def _try(waiter: BarrierTask, sends: bool) -> tuple[Result, str]:
     try:
         # A template may have a branch for each kind, and one for tests.
         for each in (alert, *(channel.words.context(test._replace(kind=kind)) for kind in get_args(AlertKind))):
-            built(path, deepcopy(on_alert["kwargs"]), each, waiter.name.dag_id, on_triggerer=True, strict=True)
+            built(path, deepcopy(on_alert["kwargs"]), each, dag_id, on_triggerer=True, strict=True)
         if not sends:
             return "ok", f"{path} can be imported and built here. To send a test alert, add --alert."
         failure = "did not deliver the test alert"

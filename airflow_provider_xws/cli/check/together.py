@@ -85,7 +85,8 @@ def _about_dags(uses: Sequence["AssetUse"]) -> Iterator[tuple[Result, str]]:
             "Give the DAG schedule=[asset].",
         )
     claiming_files = {use.file for use in takers}
-    if takers and (others := [use for use in uses if use.barrier and use.file not in claiming_files]):
+    others = [use for use in uses if use.barrier and use.file not in claiming_files]
+    if others and any(use.names_dag for use in takers):
         yield (
             "failed",
             f"{_places(others)} has it without its claim, so Airflow restarts its watcher at each parse. "

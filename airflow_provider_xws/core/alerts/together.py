@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args
 
 from airflow_provider_xws.core.alerts.words import MAX_JOBS, WAIVING
@@ -13,6 +13,7 @@ from airflow_provider_xws.core.text import listed, one_line
 
 MAX_CHARACTERS = 2900  # a block of Slack's takes 3,000
 MAX_NAMING = 2000  # of those, for the lines that name the barriers
+MAX_PATTERN = 500
 _STATES: dict[AlertKind, str] = {
     "at_risk": "are at risk",
     "failed": "have a failed firing",
@@ -28,7 +29,8 @@ class JointAlert(dict[str, Any]):
     """The alert of several barriers, as a callback gets it.
 
     A callback that asks for "barrier" may choose the address by it, and the other barriers' people would then not
-    hear. So the alert becomes the first barrier's own, unless the callback has asked for them all before.
+    hear. So may whoever gets a copy, such as its JSON. So the alert then becomes the first barrier's own, unless the
+    callback has asked for them all before.
     """
 
     def __init__(self, whole: Part, first: Part) -> None:
@@ -43,6 +45,18 @@ class JointAlert(dict[str, Any]):
     def get(self, key: str, default: Any = None) -> Any:
         self._note(key)
         return super().get(key, default)
+
+    def __iter__(self) -> Iterator[str]:
+        self.narrow()
+        return super().__iter__()
+
+    def keys(self) -> Any:
+        self.narrow()
+        return super().keys()
+
+    def items(self) -> Any:
+        self.narrow()
+        return super().items()
 
     def narrow(self) -> None:
         if not (self._is_taken_whole or self.is_narrowed):
@@ -81,7 +95,7 @@ def as_one(parts: Sequence[Part]) -> Part:
         "periods": sorted({label for part in parts for label in part["periods"]}),
         "jobs": jobs[:MAX_JOBS],
         "title": title,
-        "text": _text(title, parts, unreadable, _waiving(parts, names, conn_ids)),
+        "text": _text(title, parts, unreadable, _waiving(parts, conn_ids)),
     }
     return JointAlert(whole, first)
 
@@ -132,21 +146,24 @@ def _naming(parts: Sequence[Part]) -> list[str]:
     return [f"{listed(names, len(_fitting(names, MAX_NAMING)))}. `xws status` says how each stands."]
 
 
-def _waiving(parts: Sequence[Part], names: Sequence[str], conn_ids: Sequence[str]) -> list[str]:
+def _waiving(parts: Sequence[Part], conn_ids: Sequence[str]) -> list[str]:
     """In an outage, one command takes the place of each barrier's own."""
     waivable = [part for part in parts if any(line.startswith(WAIVING) for line in _details(part))]
     if len(conn_ids) != 1 or len(waivable) < 2:
         return []
     period = min(label for part in waivable for label in part["periods"])
-    command = f"xws waive {_pattern(names)} --conn {shlex.quote(conn_ids[0])} --period {period} --reason ..."
+    pattern = _pattern(list(dict.fromkeys(part["barrier"] for part in waivable)))
+    command = f"xws waive {pattern} --conn {shlex.quote(conn_ids[0])} --period {period} --reason ..."
     return [f"To go without those jobs, after it has listed the barriers and asked: {command}"]
 
 
 def _pattern(names: Sequence[str]) -> str:
-    """Their first words, if they have those in common. "*" alone would be every team's barriers."""
+    """All of them, if there is room. Their first words may fit other teams' barriers too, which are not late."""
+    if len(every := ",".join(names)) <= MAX_PATTERN:
+        return shlex.quote(every)
     starts = [names[0][: found.end()] for found in re.finditer(r"(?<=\w)[_./-]", names[0])]
     common = [start for start in starts if all(name.startswith(start) for name in names)]
-    return shlex.quote(f"{common[-1]}*") if common else "PATTERN"
+    return shlex.quote(f"{common[-1]}*") if common else "NAME,NAME,..."
 
 
 def _fitting(texts: Iterable[str], room: int) -> list[str]:

@@ -51,7 +51,7 @@ class Claimant(NamedTuple):
     launch_ids: tuple[str, ...] = ()  # of the launches that follow it
     is_scheduled: bool = False  # its DAG runs on a clock, so a firing that it leaves has to wait
     is_for_event: bool = False  # an event of an asset started its DAG run
-    file: str = ""  # of its DAG
+    file: str = ""  # as in `Definition`
 
 
 def refuse_contradiction(stored: Stored, wait: Wait) -> None:
@@ -83,13 +83,13 @@ def _job_keys(barrier: Barrier) -> dict[str, str]:
 def refuse_clash(name: str, state: State, stored: Definition | None, own: Definition) -> None:
     """For an asset's state that does not fit. Only the DAG whose barrier it is may edit it."""
     holder = stored
-    if state.owner and (stored is None or stored.dag_id != state.owner):
-        holder = Definition(dag_id=state.owner)
-    if holder and holder.dag_id != own.dag_id:
+    if own.dag_id and state.owner and (stored is None or stored.dag_id != state.owner):
+        holder = Definition(dag_id=state.owner, file=stored.file if stored and not stored.dag_id else "")
+    if holder and not holder.is_same_as(own):
         raise StateError(
             f"Two different barriers have the name {name!r}, in {holder} and {own}. The first keeps its state, and "
-            f"the second does not arm. Give the second a name of its own. If DAG {holder.dag_id!r} no longer has "
-            "this barrier, as after a rename, run `xws reset`."
+            "the second does not arm. Give the second a name of its own. If they are one barrier, which you have "
+            "moved and edited at once, run `xws reset`."
         )
 
 

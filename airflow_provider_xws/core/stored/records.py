@@ -144,10 +144,15 @@ class Sensors:
 class Definition:
     """Where an asset's barrier is written. It tells an edit from another barrier that has the same name."""
 
-    dag_id: str  # that claims it
-    file: str = ""  # within its bundle
+    dag_id: str  # that claims it. The watcher of an asset that is imported does not know
+    file: str = ""  # within its bundle, or the name of the module that it is imported from
+
+    def is_same_as(self, other: "Definition") -> bool:
+        return self.dag_id == other.dag_id if self.dag_id and other.dag_id else self.file == other.file
 
     def __str__(self) -> str:
+        if not self.dag_id:
+            return f"module {self.file}"
         return f"{self.file} (DAG {self.dag_id!r})" if self.file else f"DAG {self.dag_id!r}"
 
 

@@ -9,7 +9,8 @@ from airflow_provider_xws.airflow_io.compat import BaseHook
 
 
 def page(context, team="data"):
-    _append(BaseHook.get_connection("pager"), context["alert"] | {"team": team})
+    alert = context["alert"]  # to read "barriers" first takes those of several barriers as one
+    _append(BaseHook.get_connection("pager"), {"barriers": alert["barriers"], **alert, "team": team})
 
 
 async def page_async(context):
