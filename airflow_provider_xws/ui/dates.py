@@ -55,6 +55,7 @@ class Lack(NamedTuple):
     url: str
     cause: Cause
     advice: str
+    is_early: bool  # its date has not begun, and it simply has not run yet, so there is nothing to do
 
 
 class Dates(NamedTuple):
@@ -162,7 +163,8 @@ def _lack(job: KnownJob, column: PeriodView, reported: PeriodReport, told: JobRe
         own = ["It has its run, but holds this date until it can be read, since it may have run again.", *own]
     run_ids = [each.run_id for each in about if each.run_id]
     advice = next_step(cause, has_schedule=bool(told and told.has_schedule))
-    return Lack(job, cell, own, _link(job, run_ids[0]) if run_ids else "", cause, advice)
+    is_early = column.state == "ahead" and cause in ("idle", "unscheduled")
+    return Lack(job, cell, own, _link(job, run_ids[0]) if run_ids else "", cause, advice, is_early)
 
 
 def _shortened(line: str, job: KnownJob, period: str) -> str:

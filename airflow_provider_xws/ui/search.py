@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 from sqlalchemy.orm import Session
 
@@ -21,18 +21,20 @@ from airflow_provider_xws.core.explain.results import failure_text
 from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.model.report import Report
 from airflow_provider_xws.core.model.result import LaunchOutcome
+from airflow_provider_xws.core.model.runs import TroubleKind
 from airflow_provider_xws.core.stored import codec, receipts
 from airflow_provider_xws.core.stored.records import ORDERS, STATE, Orders, Published, Receipt, Receipts, State
 from airflow_provider_xws.core.view.receipts import LaunchedRun, job_id_in
 
 _TERM = re.compile(r"(?:job|run) \d+(?!\S)|\S+")
 _MOMENT = re.compile(r"\d{4}-\d\d(-\d\d([t ]\d\d((:\d\d)+(\.\d+)?(z|[+-]\d\d:\d\d)?|(?<=t\d\d)))?)?")
+_PUNCTUATION = ",.;:()"  # it comes along when words are copied out of a sentence
 _LETTER_OR_DIGIT = r"[^\W_]"
 
 
 def search(session: Session, entries: Sequence[Entry], query: str) -> list[Entry]:
     """Those that have all of its terms. More is read only of those that what is at hand does not match."""
-    terms = _TERM.findall(" ".join(query.casefold().split()))
+    terms = _TERM.findall(" ".join(word.strip(_PUNCTUATION) or word for word in query.casefold().split()))
     lacking = [terms] * len(entries)
     for read in (_listed, _pushed, _ordered, _claimed, _launched_by_sensors):
         unmatched = [index for index, its in enumerate(lacking) if its]
@@ -63,6 +65,7 @@ def _reported(report: Report) -> Iterator[Any]:
     for job in report.jobs:
         yield from (job.label, job.name, _id("job", job.job_id), CAUSES[job.cause], job.text)
         yield job.cause == "mismatch" and "failed"  # as the timeline and the grid call it
+        yield bool(report.grid) and job.cause in get_args(TroubleKind) and "unreadable"
     for period in report.periods:
         yield from (period.label, period.state, *period.lines)
     yield from (*report.grid, *cells_of("".join(set("".join(report.grid.values())))))
@@ -106,7 +109,8 @@ def _claimed(session: Session, entries: Sequence[Entry]) -> Iterator[list[Any]]:
             if receipt.dag_id in ("", *entry.dag_ids):  # the page shows none of a DAG that no longer uses it
                 firing = receipt.claim.firing
                 parts += receipt.claim.run_id, firing.subject, *_launches(receipt.launches)
-                parts += [*(_id("run", run.run_id) for run in firing.completions), *(m.reason for m in firing.missing)]
+                parts += [_id("run", run.run_id) for run in firing.completions]
+                parts += ["waived" if each.reason == "waived" else "missing, optional" for each in firing.missing]
         yield parts
 
 

@@ -56,14 +56,18 @@ def give(
     return RedirectResponse(url("barrier", name=chosen.entry.name, period=asked.period and order.subject), 303)
 
 
-@router.get("/outcome")
-def outcome(chosen: Chosen, asked: Asked, number: int, about: str) -> Response:
-    """For a form that got no answer. Its order would have had that number, or a later one."""
+@router.post("/outcome")
+def outcome(chosen: Chosen, asked: Asked, number: int, about: str, reason: Annotated[str, Form()] = "") -> Response:
+    """Changes nothing. It is for a form that got no answer, whose order would have that number or a later one."""
+    try:
+        sent = about, asked._replace(reason=reason).checked_reason()
+    except XwsError as error:
+        return _form(chosen, asked, reason, in_page_words(error))
     with database() as session:
         given = [each.order for each in orders.orders_of(session, latest_of(chosen.entries))]
-    if order := next((each for each in given if each.number >= number and _about(each) == about), None):
+    if order := next((each for each in given if each.number >= number and (_about(each), each.reason) == sent), None):
         return render("stored.html", entry=chosen.entry, order=order, period=asked.period and order.subject)
-    return _form(chosen, asked, is_lost=True)
+    return _form(chosen, asked, reason, is_lost=True)
 
 
 def _about(order: Order) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from airflow_provider_xws.core.stored.records import REPORT, Published
 from airflow_provider_xws.core.times import to_ms
+from airflow_provider_xws.testing import Fault
 from tests.simulation.periods.story import DAILY, Story, both_forms
 from tests.simulation.stage import DAY, HOUR, MINUTE
 
@@ -237,6 +238,26 @@ def test_the_report_has_an_expected_finish_and_the_job_that_decides_it():
     assert friday.decided_by == "job 1 on connection 'w1'"
     assert abs(friday.expected_ms - to_ms(datetime(2027, 1, 15, 12, 49, tzinfo=UTC))) < 90_000
     assert "It is expected to finish at 2027-01-15 12:4" in str(story.report)
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_an_expected_finish_says_that_it_needs_a_rerun_and_there_is_none_in_an_outage(is_down):
+    story = Close(2)
+    with_a_week_behind(story, (10, 30), (10, 30))
+
+    async def script():
+        await story.until(FRIDAY, 10.5)
+        story.jobs[0].complete("DRIVER_ERROR", parameters={"day": FRIDAY})
+        story.jobs[1].complete(parameters={"day": FRIDAY})
+        await story.until(FRIDAY, 11)
+        if is_down:
+            story.jobs[1].workspace.inject(Fault.FORBIDDEN, times=None)
+        await story.until(FRIDAY, 12)
+
+    story.play("asset", script)
+    [friday] = [each for each in story.report.periods if each.label == FRIDAY]
+    assert (friday.expected_ms is None) == is_down
+    assert ("If what has failed is run again within 30 min, it is expected" in str(story.report)) != is_down
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_a_waiver_fires_the_sensor_and_says_who_and_why(get, press, run_dag, com
     ("user", "answers"),
     [
         ("reader", {"open": 403, "secret": 403, "shared": 403}),
-        ("guest", {"open": 303, "secret": 404, "shared": 404}),
+        ("guest", {"open": 303, "secret": 404, "shared": 403}),
         ("analyst", {"open": 303, "secret": 403, "shared": 403}),
     ],
 )

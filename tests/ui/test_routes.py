@@ -62,10 +62,14 @@ def test_a_user_sees_only_barriers_whose_every_dag_they_may_read(get, run_dag, c
     assert names(get("/", "guest")) == ["open"]
     assert "All 1 " in text(get("/", "guest"))
     unknown = get("/barrier", "guest", name="none")
-    for name in ("payroll/wait", "secret", "shared"):
-        for path in ("/barrier", "/timeline"):
+    for path in ("/barrier", "/timeline"):
+        for name in ("payroll/wait", "secret"):
             reply = get(path, "guest", name=name)
             assert (reply.status_code, reply.text) == (404, unknown.text)
+        # The guest's own DAG has this name, so its existence is no secret. The other DAG is.
+        notice = text(get(path, "guest", name="shared"), 403)
+        assert "A DAG that you may not read" in notice
+        assert "private_too" not in notice
 
 
 def test_the_list_names_the_job_to_look_at_and_asks_no_workspace(get, company):

@@ -35,6 +35,7 @@ class Entry:
     view: BarrierView
     has_left: bool = False  # no DAG or DAG run has it any more, and only its receipts are left
     is_past: bool = False  # of a DAG run that a later one has replaced in the list
+    is_taken_over: bool = False  # it is past, and has left its cursor to that later DAG run
     # Both are filled in by `with_chains`:
     chains: tuple[Chain, ...] = ()  # one for each of its jobs that another barrier launches
     holds_up: tuple[str, ...] = ()  # the barriers that wait for what it launches
@@ -54,7 +55,7 @@ class Entry:
     @property
     def next_step(self) -> str:
         """For a sensor that has given up, beyond what its jobs need."""
-        if not (self.sensor and self.facts.has_given_up):
+        if self.is_taken_over or not (self.sensor and self.facts.has_given_up):
             return ""
         return step_after_giving_up(self.sensor.task_id, self.sensor.run_id)
 

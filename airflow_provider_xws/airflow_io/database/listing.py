@@ -10,7 +10,7 @@ from airflow.utils.state import State
 from sqlalchemy import and_, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from airflow_provider_xws.airflow_io.database.endings import endings_of
+from airflow_provider_xws.airflow_io.database.endings import endings_of, pushed_by
 from airflow_provider_xws.airflow_io.database.entries import Entry, Sensor, by_urgency
 from airflow_provider_xws.airflow_io.database.results import standings
 from airflow_provider_xws.airflow_io.database.store import read_key, stored_name
@@ -29,6 +29,7 @@ from airflow_provider_xws.airflow_io.database.tables import (
 )
 from airflow_provider_xws.airflow_io.state_assets import BARRIER_URI
 from airflow_provider_xws.airflow_io.stores.access import BARRIER_XCOM, REPORT_XCOM
+from airflow_provider_xws.core.arguments.barrier import WINDOW_ARGUMENTS
 from airflow_provider_xws.core.model.errors import StateError
 from airflow_provider_xws.core.model.report import Report
 from airflow_provider_xws.core.stored import codec
@@ -60,9 +61,13 @@ def as_in_run(session: Session, entries: Sequence[Entry], dag_id: str, run_id: s
     kept = [entry for entry in entries if not entry.sensor or entry.sensor.run_id == run_id]
     listed = {entry.name for entry in kept if entry.sensor}
 
+    arguments = pushed_by(session, [_sensor(row) for row in rows], BARRIER_XCOM)
+
     def as_it_ended(entry: Entry) -> Entry:
-        facts = entry.facts._replace(is_paused=False)
-        return replace(entry, facts=facts, view=barrier_view(facts, entry.at_ms), is_past=True)
+        facts, given = entry.facts._replace(is_paused=False), entry.sensor and arguments.get(entry.sensor)
+        has_window = isinstance(given, dict) and any(map(given.get, WINDOW_ARGUMENTS))
+        view = barrier_view(facts, entry.at_ms)
+        return replace(entry, facts=facts, view=view, is_past=True, is_taken_over=not has_window)
 
     ended = _sensors(session, rows, set(), round(time.time() * SECOND))
     return by_urgency([*kept, *(as_it_ended(entry) for entry in ended if entry.name not in listed)])

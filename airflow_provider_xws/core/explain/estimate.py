@@ -69,7 +69,7 @@ class Estimator:
         return firing.claimed_ms + self.downstream.expected_ms(now_ms - firing.claimed_ms)
 
     def estimates(self, periods: Sequence[OpenPeriod], now_ms: int) -> Iterator[tuple[OpenPeriod, Estimate | None]]:
-        """Oldest first. There is none while a job's habit is unknown, or behind a period that has none."""
+        """Oldest first. There is none while a job's habit is unknown or it cannot be read, or behind one with none."""
         finishes_ms = {each.subject: self.finish_ms(each, now_ms) for each in self._cursor.followed}
         last_ms: int | None = now_ms  # of the last period that has had to wait
         for period in periods:
@@ -83,6 +83,8 @@ class Estimator:
             yield period, estimate
 
     def _estimate(self, period: OpenPeriod, now_ms: int, earliest_ms: int) -> Estimate | None:
+        if self._waits_to_read(period):
+            return None
         ends: list[tuple[int, int]] = []
         for slot in period.lacking:
             end_ms = self._end_ms(slot, now_ms)
@@ -94,6 +96,15 @@ class Estimator:
         inputs_ms, position = max(ends) if ends else (period.closed_ms or now_ms, None)
         downstream_ms = self.downstream.median_ms if self.downstream else 0
         return Estimate(inputs_ms, max(inputs_ms, earliest_ms, period.not_before_ms) + downstream_ms, position)
+
+    def _waits_to_read(self, period: OpenPeriod) -> bool:
+        """Even a job that has its run holds a period while it cannot be read, unless a waiver excuses it."""
+        pairs = zip(self._barrier.targets, self._snapshots, strict=True)
+        unreadable = {target.key for target, snapshot in pairs if snapshot.trouble and not target.optional}
+        if not unreadable:
+            return False
+        waived = {order.target for order in self._cursor.orders.about(period.period.label)}
+        return bool(unreadable - self._barrier.beside(waived))
 
     def _end_ms(self, slot: EmptySlot, now_ms: int) -> int | None:
         habit, (cause, run, *_) = self.habit(slot.position), slot.reason

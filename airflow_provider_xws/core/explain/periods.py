@@ -10,7 +10,7 @@ from airflow_provider_xws.core.calendar.periods import Period, labelled, length_
 from airflow_provider_xws.core.engine.diagnosis import Diagnosis, EmptySlot, Holder, OpenPeriod
 from airflow_provider_xws.core.engine.filing import fixed_default
 from airflow_provider_xws.core.engine.periods.needs import needs_of, why_off
-from airflow_provider_xws.core.explain.estimate import Estimate, Estimator
+from airflow_provider_xws.core.explain.estimate import RESTART_MS, Estimate, Estimator
 from airflow_provider_xws.core.explain.grid import grid_of
 from airflow_provider_xws.core.explain.reasons import reason_text
 from airflow_provider_xws.core.model.barrier import Barrier
@@ -114,7 +114,9 @@ def _open(
     lines = list(_remarks(barrier, cursor, each, now_ms, min(snapshot.read_ms or 0 for snapshot in snapshots)))
     decided_by = barrier.targets[estimate.position].label if estimate and estimate.position is not None else ""
     if estimate:
-        lines.append(_expectation(barrier, estimate, decided_by))
+        failed = (slot for slot in each.lacking if slot.reason.cause == "mismatch")
+        needs_rerun = any(not barrier.targets[slot.position].optional for slot in failed)
+        lines.append(_expectation(barrier, estimate, decided_by, needs_rerun=needs_rerun))
     for slot, text in lacks(barrier, snapshots, each.empty):
         run = slot.reason.run if slot.reason.cause in ("running", "mismatch", "other_parameters") else None
         about.append(LineAbout(len(lines), slot.position, run and run.run_id))
@@ -143,13 +145,14 @@ def _open(
     )
 
 
-def _expectation(barrier: Barrier, estimate: Estimate, decided_by: str) -> str:
+def _expectation(barrier: Barrier, estimate: Estimate, decided_by: str, *, needs_rerun: bool) -> str:
     inputs, finish = barrier.time_text(estimate.inputs_ms), barrier.time_text(estimate.finish_ms)
+    it = f"If what has failed is run again within {span_text(RESTART_MS)}, it" if needs_rerun else "It"
     if not decided_by:
-        return f"It is expected to finish at {finish}."
+        return f"{it} is expected to finish at {finish}."
     if estimate.finish_ms == estimate.inputs_ms:
-        return f"It is expected to have its runs at {inputs}, with {decided_by} last."
-    return f"It is expected to finish at {finish}, after {decided_by} ends at {inputs}."
+        return f"{it} is expected to have its runs at {inputs}, with {decided_by} last."
+    return f"{it} is expected to finish at {finish}, after {decided_by} ends at {inputs}."
 
 
 def holder_text(holder: Holder) -> str:

@@ -93,24 +93,32 @@ async function give(form, fields) {
   const request = ++latest;
   const unknown = () => warn("Airflow does not answer, so it is not known yet whether the order was stored. Still asking.");
   const slow = setTimeout(() => request === latest && unknown(), PATIENCE_MS);
-  let reply = await askForPage(shown, { method: "POST", body: fields });
+  const sent = { method: "POST", body: fields };
+  const { outcome } = form.dataset;
+  let reply = await askForPage(form.action, sent);
   clearTimeout(slow);
   const wasAnswered = Boolean(reply);
   while (!reply && request === latest) {
     unknown();
     await sleep(ASK_AGAIN_MS);
-    reply = await askForPage(form.dataset.outcome);
+    reply = await askForPage(outcome, sent);
   }
   if (request !== latest) return;
   if (reply.status === 401) {
-    const outcome = wasAnswered ? "the order was not stored" : "it is not known whether the order was stored";
-    return warn(`You are logged out, so ${outcome}. Reload this page.`);
+    const result = wasAnswered ? "the order was not stored" : "it is not known whether the order was stored";
+    return warn(`You are logged out, so ${result}. Reload this page.`);
   }
-  if (reply.redirected && reply.url.startsWith(location.origin + HOME)) {
-    setAddress(reply.url.slice(location.origin.length));
-    parent.history.replaceState(parent.history.state, "", PREFIX + shown);
-  }
+  // Any other answer belongs at the form's address, which a link may have changed while Airflow did not answer.
+  const isRedirect = reply.redirected && reply.url.startsWith(location.origin + HOME);
+  setAddress(isRedirect ? reply.url.slice(location.origin.length) : drawn);
+  parent.history.replaceState(parent.history.state, "", PREFIX + shown);
   draw(reply.page);
+  // A request that a proxy gave up on may still be at work.
+  while (!wasAnswered && request === latest && document.querySelector("[data-outcome]")) {
+    await sleep(ASK_AGAIN_MS);
+    reply = await askForPage(outcome, sent);
+    if (request === latest && reply?.page.querySelector("[data-key=stored]")) draw(reply.page);
+  }
 }
 
 function draw(page) {

@@ -13,7 +13,7 @@ from tests.browser import chromium
 
 @pytest.fixture
 def server(run_dag, company, monkeypatch):
-    """While `answers` is clear it hangs. `fail` says, by method, to fail "before" or "after" a request's work."""
+    """While `answers` is clear it hangs. `fail` says, by route, to fail "before" or "after" a request's work."""
     from airflow.api_fastapi import app as api
     from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
     from starlette.responses import PlainTextResponse
@@ -32,7 +32,7 @@ def server(run_dag, company, monkeypatch):
 
     async def gateway(scope, receive, send):
         await asyncio.to_thread(answers.wait)
-        when = fail.get(scope["method"])
+        when = fail.get(scope["path"].removeprefix("/xws/"))
         if when != "before":
             await mounted(scope, receive, unheard if when else send)
         if when:

@@ -44,6 +44,8 @@ def test_a_date_stays_late_after_a_waiver_and_shows_the_job_that_holds_it(page, 
     assert Keys("inputs")["report"]["report"]["last_order"] == 1
     page.reload()
     check()
+    page.goto("/xws/?q=unreadable")
+    expect(page.locator(".name")).to_have_text(["inputs"])
 
 
 def test_a_job_that_has_its_run_no_longer_holds_a_date_after_a_waiver_on_its_connection(page, company):
@@ -86,6 +88,9 @@ def test_a_day_next_week_is_dropped_and_a_long_reason_does_not_widen_the_page(pa
     page.goto("/xws/barrier?name=inputs")
     page.get_by_role("link", name="Later").click()
     day, reason = ago(-7), "x" * 500
+    expect(page.locator("#period h2")).to_contain_text("Ahead")
+    expect(page.locator("#period").get_by_role("link", name="Waive")).to_have_count(2)
+    expect(page.locator("#period .advice")).to_have_count(0)
     give(page, day, f"Drop {day}", reason)
     expect(page.locator("#period")).to_contain_text(f"by ada: {reason}")
     expect_cells(page, day, "dropped", "dropped", "dropped")

@@ -1,6 +1,8 @@
 """The list: its search, its pages and its theme."""
 
+import re
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 
 from playwright.sync_api import expect
 
@@ -34,6 +36,7 @@ def test_search_finds_what_the_page_shows_and_nothing_else(page, run_dag, compan
     for words, found in {
         "failed": ["inputs"],
         "job 33": ["inputs"],
+        "job 33, failed.": ["inputs"],
         "33": ["inputs"],
         "run 33": [],
         "Job 99": ["close/wait"],
@@ -82,3 +85,27 @@ def test_a_sensor_that_has_timed_out_says_to_clear_it(page, run_dag, company):
     expect(page.locator(".notes")).not_to_contain_text("window")
     page.goto("/xws/barrier?name=closed/wait")
     expect(page.locator(".notes")).to_contain_text("For a later run to count, give it a later until first")
+
+
+def test_an_earlier_dag_run_is_to_be_cleared_only_if_it_has_a_window_of_its_own(page, run_dag, company):
+    for dag, clearings in ((sensor_dag(), 0), (sensor_dag("window", since=timedelta(hours=1)), 1)):
+        earlier = quote(run_dag(dag).run_id)
+        run_dag(dag)
+        page.goto(f"/xws/?dag={dag.dag_id}&run={earlier}")
+        expect(page.get_by_text("clear task 'wait'")).to_have_count(clearings)
+        page.locator(".name").click()
+        expect(page.locator(".notes")).to_contain_text("in an earlier DAG run")
+        expect(page.get_by_text("no need to clear this one")).to_have_count(1 - clearings)
+        expect(page.locator(".advice")).to_have_count(3 * clearings)
+
+
+def test_the_tab_of_an_assets_dag_run_leads_with_what_that_run_took(page, run_dag, company):
+    dag = asset_dag()
+    watch()
+    company.complete_both()
+    watch()
+    run_id = run_dag(dag).run_id
+    page.goto(f"/xws/?dag=close&run={quote(run_id)}")
+    expect(page.locator("main")).to_have_text(
+        re.compile("What this DAG run took from inputs.*sales.*as it is now.*Held up by", re.DOTALL)
+    )

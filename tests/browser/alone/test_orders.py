@@ -27,21 +27,58 @@ def send(page, reason):
 
 def test_after_a_request_that_failed_it_says_whether_the_order_was_stored(server, page):
     page.goto(WAIVE)
-    server.fail.update(POST="before", GET="before")
+    server.fail.update(order="before", outcome="before")
     send(page, "US is down")
     expect(page.get_by_role("alert")).to_contain_text("not known yet whether the order was stored")
-    del server.fail["GET"]
-    expect(page.get_by_role("alert")).to_contain_text("The order was not stored. Send it again")
+    del server.fail["outcome"]
+    expect(page.get_by_role("alert")).to_contain_text("The order has not been stored so far. Send it again")
     expect(page.get_by_role("textbox", name="Reason")).to_have_value("US is down")
     assert reasons() == []
 
-    server.fail["POST"] = "after"
+    server.fail["order"] = "after"
     page.get_by_role("button", name="Waive").click()
     expect(page.get_by_role("status")).to_have_text(
         re.compile("The order was stored: the waiver .* by ada: US is down")
     )
     expect(page.get_by_role("alert")).to_have_count(0)
     assert reasons() == ["US is down"]
+
+
+def test_an_order_that_is_stored_after_its_request_was_given_up_is_reported(server, page):
+    still_at_work = page.context.new_page()
+    for each in (page, still_at_work):
+        each.goto(WAIVE)
+    server.fail["order"] = "before"
+    send(page, "US is down")
+    expect(page.get_by_role("alert")).to_contain_text("has not been stored so far")
+    server.fail.clear()
+    send(still_at_work, "US is down")
+    expect(page.get_by_role("status")).to_contain_text("The order was stored")
+
+
+def test_a_lost_order_is_not_taken_for_an_earlier_one_with_another_reason(server, page):
+    second = page.context.new_page()
+    for each in (page, second):
+        each.goto(WAIVE)
+    send(page, "US is down")
+    expect(page.locator(".notes")).to_contain_text("is stored")
+    server.fail["order"] = "after"
+    send(second, "INC-4711")
+    expect(second.get_by_role("alert")).to_contain_text("The order was not stored.")
+    expect(second.locator("main")).to_contain_text("given before, by ada: US is down")
+
+
+def test_a_form_still_works_after_a_link_that_led_nowhere(server, page):
+    page.goto(WAIVE)
+    server.fail["barrier"] = "before"
+    page.get_by_role("link", name="Cancel").click()
+    expect(page.get_by_role("alert")).to_contain_text("out of date")
+    server.fail.clear()
+    send(page, "x" * 501)
+    expect(page.get_by_role("alert")).to_contain_text("500 is the limit")
+    assert page.url == server.url + WAIVE
+    send(page, "US is down")
+    expect(page.locator(".notes")).to_contain_text("is stored, by ada: US is down")
 
 
 def test_a_second_waiver_is_not_stored_and_a_paused_dag_loses_the_button(page):
