@@ -107,6 +107,10 @@ class JobCompletionWatcher(BaseEventTrigger):
         """For `ClaimCompletionsOperator` alone."""
         self.claimed_in = dag_id
 
+    def name_file(self, file: str) -> None:
+        """For `ClaimCompletionsOperator` alone."""
+        self.file = file
+
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("asset_name", "barrier", *(name for name in ("claimed_in", "file") if getattr(self, name)))
         return f"{__name__}.JobCompletionWatcher", {name: getattr(self, name) for name in names}

@@ -58,7 +58,7 @@ class ClaimCompletionsOperator(BaseOperator, FiringSource):
     def _tell_watcher(self) -> None:
         """Other files may import the asset too. If their watchers differed, each parse would replace the last one's."""
         if not self._is_imported:
-            self._watcher.file = file_of(self.dag)
+            self._watcher.name_file(file_of(self.dag))
         if not self._is_imported or mentions_dag(json.loads(self._watcher.barrier).get("on_alert")):
             self._watcher.name_dag(self.dag_id)
 

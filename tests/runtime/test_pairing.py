@@ -112,6 +112,43 @@ def test_a_failed_rerun_holds_its_period_for_days_and_through_restarts(form, cur
     story.play(form, script)
 
 
+@both_forms
+@pytest.mark.parametrize("has_fired", [False, True], ids=["first firing", "refire"])
+def test_a_failed_rerun_is_not_forgotten_between_its_cure_and_the_firing(form, has_fired):
+    story, day = with_jobs(Story(**DAILY, on_rerun="refire"), date_from="day"), {"day": "2027-01-15"}
+    story.cluster.timeout_seconds = DAY
+    sales, rates = story.jobs
+
+    async def script():
+        for job in story.jobs if has_fired else ():
+            job.complete(parameters=day)
+            await sleep(10 * MINUTE)
+        other = rates.start(parameters=day)
+        await sleep(MINUTE)
+        sales.complete(parameters=day)
+        await sleep(MINUTE)
+        rerun = sales.start(parameters=day)
+        await sleep(MINUTE)
+        other.finish()
+        await sleep(MINUTE)
+        rerun.finish(FAILED)
+        await sleep(MINUTE)
+        for _ in range(30):  # these take its place among the latest runs
+            sales.complete(FAILED, start=timedelta(seconds=-5), parameters={"day": "2027-01-01"})
+        await sleep(8 * HOUR)
+        rates.workspace.inject(Fault.UNAVAILABLE, times=None)
+        await sleep(MINUTE)
+        cure = sales.complete(parameters=day)
+        await sleep(3 * HOUR)
+        story.cluster.kill_triggerer()
+        await sleep(HOUR)
+        rates.workspace.heal()
+        await sleep(HOUR)
+        assert story.launched[has_fired:] == [[cure.run_id, other.run_id]]
+
+    story.play(form, script)
+
+
 def test_a_run_that_was_skipped_is_no_rerun():
     story = Story(**DAILY)
 

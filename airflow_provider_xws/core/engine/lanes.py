@@ -125,7 +125,7 @@ def advanced(
 ) -> dict[str, Lane]:
     """The lanes after these arrivals, and short of the `rest`.
 
-    `passed` has the runs that it passes over, by position. `holding` are failed reruns that hold a period open.
+    `passed` has the runs that it passes over, by position. `holding` are failed reruns that an open period depends on.
     """
     lanes = [cursor.lanes[target.key] for target in barrier.targets]
     seen = [SeenRuns(lane.seen, joins=barrier.joins) for lane in lanes]

@@ -26,6 +26,7 @@ class Closing(NamedTuple):
     earliest: Place  # whatever further reads may show
     again: bool = False  # it has fired before
     held_by: Mapping[Need, Run] = {}  # the reruns that are active, or have failed with no success since
+    failed_reruns: tuple[Run, ...] = ()  # that put it off. Even if made good, they say which runs it fires with
     orders: tuple[Order, ...] = ()  # the waivers and the redo that stand for it
     complete_ms: int | None = None  # when it first had all its runs, once that is certain
     closed_ms: int | None = None  # under `in_order`, when it first closed. Reruns may have put it off since

@@ -27,7 +27,7 @@ class PeriodReplay(NamedTuple):
     cursor: Cursor  # with the period that fires still open, and with its lanes as they were
     backlog: int
     waiting: list[Closing]  # the other open periods, oldest first
-    failed_reruns: list[Run]  # that hold a period open
+    failed_reruns: list[Run]  # that have put off a period that is still open
     notices: tuple[str, ...]
 
 
@@ -72,7 +72,7 @@ def replay(reading: Reading, cursor: Cursor) -> PeriodReplay:
         cursor=cursor._replace(groups=groups, periods=periods, orders=orders).with_notices(*notices),
         backlog=max(len(ready) - 1, 0),
         waiting=waiting,
-        failed_reruns=[run for closing in closings for run in closing.held_by.values() if not run.active],
+        failed_reruns=[run for closing in closings for run in closing.failed_reruns],
         notices=tuple(notices),
     )
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from airflow_provider_xws.core.calendar.periods import Period, is_coarser
 from airflow_provider_xws.core.engine.arrival import Arrival
@@ -31,10 +32,12 @@ class Reruns:
     def first_firing(self, complete: Closing, complete_ms: int, waived: Mapping[Need, Place]) -> Closing:
         """Puts off the close of a period that had all its runs at `complete_ms`, for the reruns begun by then."""
         at, earliest, held_by = complete.at, complete.earliest, {}
+        failures: list[tuple[Need, Run]] = []
         for need, arrivals in complete.slots.items():
             runs = [run for run in self._of(complete.period, need, arrivals) if run.start_ms <= complete_ms]
             if not (arrivals and runs):
                 continue
+            failures += [(need, run) for run in runs if self._has_failed(need, run)]
             over, run = max(((self._over(need, run, arrivals), run) for run in runs), key=lambda each: each[0])
             released = min(over, self._release(complete.period, need, waived))
             at = max(at, released)
@@ -43,7 +46,8 @@ class Reruns:
                 held_by[need] = max((each for each in runs if each.active), key=lambda each: each.start_ms, default=run)
         # Until it is known when the period was complete, any later completion may belong to its next firing.
         is_known = complete_ms <= complete.earliest_ms
-        return complete._replace(at=at, earliest=earliest if is_known else complete.earliest, held_by=held_by)
+        earliest = earliest if is_known else complete.earliest
+        return complete._replace(at=at, earliest=earliest, held_by=held_by, failed_reruns=_last_of_each(failures))
 
     def refiring(
         self, period: Period, slots: Slots, since_ms: int, from_ms: int, waived: Mapping[Need, Place]
@@ -62,19 +66,21 @@ class Reruns:
         while True:  # waiting for a failure to be made good may run into further runs
             quiet_ms, is_busy = self._quiet(slots, not_before_ms, waived)
             held_by, made_good_ms = {}, 0
-            for need, run in (each for each in failures if each[1].end_ms <= quiet_ms):
+            ended = [(need, run) for need, run in failures if run.end_ms <= quiet_ms]
+            for need, run in ended:
                 over = min(self._over(need, run, slots[need]), self._release(period, need, waived))
                 made_good_ms = max(made_good_ms, over[0])
                 if over == NEVER:
                     held_by[need] = run
 
+            closing = partial(Closing, period, slots, again=True, held_by=held_by, failed_reruns=_last_of_each(ended))
             if is_busy:
-                return Closing(period, slots, NEVER, end_of(quiet_ms), again=True, held_by=held_by)
+                return closing(NEVER, end_of(quiet_ms))
             if held_by:  # a success that ended before these jobs' last read would have been seen
                 earliest_ms = max(quiet_ms, min(self._read_ms[need.position] for need in held_by) - 1)
-                return Closing(period, slots, NEVER, end_of(earliest_ms), again=True, held_by=held_by)
+                return closing(NEVER, end_of(earliest_ms))
             if made_good_ms <= quiet_ms:
-                return Closing(period, slots, end_of(quiet_ms), end_of(quiet_ms), again=True)
+                return closing(end_of(quiet_ms), end_of(quiet_ms))
             not_before_ms = made_good_ms
 
     def _quiet(self, slots: Slots, from_ms: int, waived: Mapping[Need, Place]) -> tuple[int, bool]:
@@ -121,6 +127,11 @@ class Reruns:
         if not self._barrier.targets[need.position].optional:
             return waived.get(need, NEVER)
         return min(waived.get(need, NEVER), end_of(self._barrier.period_rules.due_ms(period) or FAR_FUTURE_MS))
+
+
+def _last_of_each(failures: Sequence[tuple[Need, Run]]) -> tuple[Run, ...]:
+    """The success that makes a slot's last failure good makes the others good too."""
+    return tuple(dict(sorted(failures, key=lambda each: each[1].end_ms)).values())
 
 
 def _is_repair(run: Run, arrivals: Sequence[Arrival]) -> bool:
