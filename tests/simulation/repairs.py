@@ -172,7 +172,8 @@ class Story:
         async def both():
             databricks = asyncio.create_task(self._run_jobs())
             try:
-                await asyncio.wait_for(self._run_task(), LAST_SECOND)
+                async with asyncio.timeout(LAST_SECOND):  # `wait_for` takes other turns from Python 3.12 on
+                    await self._run_task()
             except TimeoutError:
                 self.judge.expect(False, "It never finished.")
             assert databricks.cancel(), databricks.exception()
@@ -244,7 +245,8 @@ class Story:
         limit = self.rng.uniform(1, 120) if self.happens(0.3) else None
         self._launcher = None
         with suppress(TimeoutError):
-            return await asyncio.wait_for(self._work(), limit)
+            async with asyncio.timeout(limit):
+                return await self._work()
         attempt = self._launcher and self._launcher.attempt
         took_effect, writes = [], self._store.writes.total()
 

@@ -10,5 +10,5 @@ def test_crashes_and_lost_replies_make_no_second_repair_and_no_second_run():
 
 
 def test_a_worker_that_dies_as_it_records_a_doubt_has_named_the_run():
-    judge = Story(2883).play()
+    judge = Story(18154).play()
     assert (judge.faults, judge.doubts, judge.starts) == ([], 1, 1)
