@@ -1,4 +1,4 @@
-from tests.simulation.repairs import Story
+from tests.simulation.repairs import Died, Story
 
 
 def test_crashes_and_lost_replies_make_no_second_repair_and_no_second_run():
@@ -10,5 +10,14 @@ def test_crashes_and_lost_replies_make_no_second_repair_and_no_second_run():
 
 
 def test_a_worker_that_dies_as_it_records_a_doubt_has_named_the_run():
-    judge = Story(18154).play()
+    class DiesThen(Story):
+        async def set(self, key, value):
+            await super().set(key, value)
+            if value["reported"] and value["run_id"] is None:
+                self.logged = self._log.doubt
+                raise Died
+
+    story = DiesThen(29)
+    judge = story.play()
+    assert f"Run {story.job.launched[0].run_id} " in story.logged
     assert (judge.faults, judge.doubts, judge.starts) == ([], 1, 1)
