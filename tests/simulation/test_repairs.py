@@ -11,10 +11,12 @@ def test_crashes_and_lost_replies_make_no_second_repair_and_no_second_run():
 
 def test_a_worker_that_dies_as_it_records_a_doubt_has_named_the_run():
     class DiesThen(Story):
+        logged = None
+
         async def set(self, key, value):
             await super().set(key, value)
-            if value["reported"] and value["run_id"] is None:
-                self.logged = self._log.doubt
+            if value["reported"] and value["run_id"] is None and self.logged is None:
+                self.logged = self._log.doubt or ""
                 raise Died
 
     story = DiesThen(29)
