@@ -57,7 +57,8 @@ for name in {SENSORS}:
 SETTINGS = {
     "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
     "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "2",
-    "AIRFLOW__XWS__ERROR_GRACE_SECONDS": "20",
+    # A firing that waits this long for its DAG run sends an alert too, and twelve claims can take a minute.
+    "AIRFLOW__XWS__ERROR_GRACE_SECONDS": "100",
 }
 ARMING_SECONDS = 50  # from writing their DAG file to `due`
 
@@ -107,10 +108,14 @@ def deploy(airflow, path, text, assets, sensors=()):
 def test_an_outage_sends_one_blocked_and_one_late_and_one_command_releases_all_twelve_once(world):
     api, on_call, names = world.api, world.on_call, [*ASSETS, *SENSORS]
     world.us.inject(Fault.UNAVAILABLE, times=None)
-    api.wait_until(lambda: any(page["kind"] == "late" for page in on_call.pages()), "the late alert", 240)
+
+    def pages():
+        return sorted(on_call.pages(), key=lambda page: page["kind"])
+
+    api.wait_until(lambda: {page["kind"] for page in pages()} >= {"blocked", "late"}, "both alerts", 240)
     told = [("blocked", BARRIERS), ("late", BARRIERS)]
-    assert [(page["kind"], page["barriers"]) for page in on_call.pages()] == told
-    blocked, late = (page["text"] for page in on_call.pages())
+    assert [(page["kind"], page["barriers"]) for page in pages()] == told
+    blocked, late = (page["text"] for page in pages())
     print(blocked, late, sep="\n\n")
     assert all(name in text for name in BARRIERS for text in (blocked, late))
 
@@ -129,4 +134,4 @@ def test_an_outage_sends_one_blocked_and_one_late_and_one_command_releases_all_t
     assert {run["state"] for name in names for run in api.runs(name)} == {"success"}
     launched = {name: [run.parameters["date"] for run in job.launched] for name, job in world.closes.items()}
     assert launched == {name: [world.day] for name in names} | {"payroll": []}
-    assert [(page["kind"], page["barriers"]) for page in on_call.pages()] == told
+    assert [(page["kind"], page["barriers"]) for page in pages()] == told
