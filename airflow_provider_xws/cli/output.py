@@ -10,7 +10,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import asdict
 from enum import IntEnum
 from typing import NamedTuple
@@ -100,13 +100,13 @@ def working(text: str) -> Iterator[Callable[[str], None]]:
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,
-        disable=not sys.stderr.isatty(),
     )
     task = progress.add_task(_text(text).plain)
     silenced = logging.root.manager.disable
     logging.disable()
     try:
-        with redirect_stdout(sys.stderr), progress:
+        # Under its own `disable`, an older rich would still print an empty line.
+        with redirect_stdout(sys.stderr), progress if sys.stderr.isatty() else nullcontext():
             yield lambda news: progress.update(task, description=_text(news).plain)
     finally:
         logging.disable(silenced)
