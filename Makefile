@@ -109,6 +109,9 @@ matrix-%: .venv-%/installed
 	.venv-$*/bin/pytest $(PYTEST_OPTIONS)
 	.venv-$*/bin/pytest -m real_airflow
 
+# CI has no time for the command line on 3.4 as well.
+test-3.4: VERSION_TESTS := $(filter-out tests/cli,$(VERSION_TESTS)) tests/cli/test_reset.py
+
 test-%: .venv-%/installed
 	.venv-$*/bin/pytest $(PYTEST_OPTIONS) $(VERSION_TESTS) $(SAME_ON_ALL:%=--ignore=%)
 
