@@ -111,6 +111,7 @@ def _in_short(shown: Shown) -> Iterator[str]:
     elif holder:
         yield str(holder)
         yield str(entry.chain_of(holder.label, holder.cause) or "")
+    yield entry.next_step
     if entry.holds_up:
         yield f"It holds up {listed(entry.holds_up)}."
     if len(shown.orders) > 1:

@@ -215,7 +215,8 @@ def test_a_sensor_that_has_ended_says_why(xws, run_dag, company, options, status
     assert entry["status"] == status
     assert reason in entry["note"]
     assert "has no runs" not in entry["note"]
-    assert "clear task 'wait' in DAG run" in " ".join(xws("status", "close/wait").out.split())
+    for advice in (entry["next_step"], xws("status").out, xws("status", "close/wait").out):
+        assert "clear task 'wait' in DAG run" in " ".join(advice.split())
 
 
 @KINDS

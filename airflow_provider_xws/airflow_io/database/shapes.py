@@ -117,6 +117,7 @@ class StatusJson:
     status: str
     needs_attention: bool
     note: str
+    next_step: str
     report: Report | None
     chains: list[Chain]
     holds_up: list[str]
@@ -231,6 +232,7 @@ def status_json(entry: Entry, orders: Sequence[OrderFate], waiting: Ahead | None
         status=entry.view.status,
         needs_attention=entry.view.needs_attention,
         note=entry.view.note,
+        next_step=entry.next_step,
         report=entry.report,
         chains=entry.holding_chains,
         holds_up=list(entry.holds_up),
