@@ -7,7 +7,7 @@ import pytest
 from airflow_provider_xws.core.arguments.barrier import WindowArguments
 from airflow_provider_xws.core.arguments.cron import Cron
 from airflow_provider_xws.core.arguments.values import parse
-from airflow_provider_xws.core.times import DAY, HOUR, to_ms
+from airflow_provider_xws.core.times import DAY, HOUR, from_ms, to_ms
 
 
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "UTC"])
@@ -36,3 +36,17 @@ def test_hours_are_time_that_passes_and_an_hourly_schedule_runs_in_each():
     morning_ms = to_ms(datetime.fromisoformat("2026-10-25T06:00+01:00"))
     assert cron.add(morning_ms, timedelta(hours=-6)) == morning_ms - 6 * HOUR
     assert cron.ticks(morning_ms - 6 * HOUR, morning_ms) == [morning_ms - hours * HOUR for hours in range(6, 0, -1)]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"])
+def test_a_schedule_for_every_quarter_of_an_hour_keeps_its_step_when_the_clocks_change(zone):
+    cron, step_ms = Cron(("*/15 * * * *",), ZoneInfo(zone)), HOUR // 4
+    start_ms = to_ms(datetime.fromisoformat("2026-01-01T00:00Z"))
+    days_ms = range(start_ms, start_ms + 365 * DAY, DAY)
+    offsets = {day_ms: from_ms(day_ms).astimezone(cron.zone).utcoffset() for day_ms in days_ms}
+    changes_ms = [day_ms for day_ms, next_ms in pairwise(days_ms) if offsets[day_ms] != offsets[next_ms]]
+    assert len(changes_ms) == 2
+    for day_ms in changes_ms:
+        ticks = cron.ticks(day_ms, day_ms + DAY)
+        assert ticks == list(range(day_ms, day_ms + DAY, step_ms))
+        assert [cron.next_tick(tick_ms) for tick_ms in ticks] == [tick_ms + step_ms for tick_ms in ticks]

@@ -1,5 +1,6 @@
 """The wall clock of a cron schedule, on which a day has 23 or 25 hours twice a year."""
 
+import heapq
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 from itertools import takewhile
@@ -29,10 +30,20 @@ class Cron(NamedTuple):
 
     def _ticks(self, expression: str, after_ms: int) -> Iterator[int]:
         """As Airflow has them: only a schedule for every hour runs twice in the hour that is repeated."""
-        start = from_ms(after_ms).astimezone(self.zone)
         if croniter(expression).expanded[1] == ["*"]:
-            return map(to_ms, croniter(expression, start).all_next(datetime))
-        return map(self._moment_ms, croniter(expression, start.replace(tzinfo=None)).all_next(datetime))
+            return heapq.merge(*(self._readings(expression, after_ms, fold) for fold in (0, 1)))
+        return map(self._moment_ms, self._wall_ticks(expression, after_ms))
+
+    def _readings(self, expression: str, after_ms: int, fold: int) -> Iterator[int]:
+        """Without the times that are skipped. Of one that is repeated, `fold` picks the first or the second."""
+        for wall_time in self._wall_ticks(expression, after_ms):
+            moment_ms = to_ms(wall_time.replace(tzinfo=self.zone, fold=fold))
+            if self._wall_time(moment_ms) == wall_time:
+                yield moment_ms
+
+    def _wall_ticks(self, expression: str, after_ms: int) -> Iterator[datetime]:
+        """croniter gets no zone, since the one of Airflow 2.11 and 3.0 misses the hour that is repeated."""
+        return croniter(expression, self._wall_time(after_ms)).all_next(datetime)
 
     def _moment_ms(self, wall_time: datetime) -> int:
         """Of a time that is skipped or repeated, Airflow takes the later reading."""
