@@ -2,10 +2,10 @@
 
 import pytest
 from airflow import DAG
-from airflow.providers.databricks.operators.databricks import DatabricksRunNowOperator
 
 from airflow_provider_xws import JobCompletionSensor, LaunchJobOperator
 from tests.support.company import EU, US
+from tests.support.official import DatabricksRunNowOperator, needs_official_operator
 
 CLOSE, REPORT = ({"databricks_conn_id": "finance", "job_id": job_id} for job_id in (99, 98))
 
@@ -63,7 +63,6 @@ def test_the_status_follows_a_chain_to_its_first_cause_and_back(xws, run_dag, co
             True,
         ),
         ({"databricks_conn_id": "finance", "json": {"job_id": 99}}, CLOSE, True),
-        (CLOSE | {"operator": DatabricksRunNowOperator}, CLOSE, True),
         (CLOSE | {"databricks_conn_id": "books"}, CLOSE, True),
         (CLOSE | {"databricks_conn_id": "eu"}, CLOSE, False),
         (REPORT, CLOSE, False),
@@ -73,7 +72,6 @@ def test_the_status_follows_a_chain_to_its_first_cause_and_back(xws, run_dag, co
         "by name",
         "both by name",
         "json",
-        "official",
         "another connection",
         "another workspace",
         "another job",
@@ -83,6 +81,12 @@ def test_a_job_is_recognised_however_it_is_given(xws, run_dag, company, launch, 
     company.emulator.connect("books", company.finance)
     waiting(run_dag, chained("close", [EU], **launch), chained("report", [job]))
     assert bool(status(xws)["report/wait"]["chains"]) == is_chain
+
+
+@needs_official_operator
+def test_the_official_operators_job_is_recognised(xws, run_dag, company):
+    waiting(run_dag, chained("close", [EU], DatabricksRunNowOperator, **CLOSE), chained("report", [CLOSE]))
+    assert status(xws)["report/wait"]["chains"]
 
 
 def test_a_templated_job_is_known_from_its_last_launch(xws, run_dag, company):

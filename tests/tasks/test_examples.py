@@ -129,6 +129,7 @@ def test_alerts(run_dag, company, slack):
     assert [run.parameters["business_date"] for run in company.close.launched] == [today["business_date"]]
 
 
+@pytest.mark.needs_airflow("3.1", reason="asset watchers")
 def test_business_dates(run_dag, databricks_emulator):
     company = Company.at(databricks_emulator, "2026-12-23T00:00+01:00")
     ledger, stock = company.us.job(name="ledger"), company.us.job(name="stock")

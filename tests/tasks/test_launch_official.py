@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 from airflow import DAG
-from airflow.providers.databricks.operators.databricks import DatabricksRunNowOperator
 
 from airflow_provider_xws import LaunchJobOperator
 from airflow_provider_xws.exceptions import ArgumentError
 from tests.support.log_capture import captured_log
+from tests.support.official import DatabricksRunNowOperator, needs_official_operator
 from tests.tasks.test_launch import after_a_sensor, launch
 
 GUIDE = (Path(__file__).parents[2] / "docs/guides/official-operator.md").read_text()
-OFFICIAL = inspect.signature(DatabricksRunNowOperator.__init__).parameters
+OFFICIAL = inspect.signature(DatabricksRunNowOperator.__init__).parameters if DatabricksRunNowOperator else {}
 NAMES = sorted(OFFICIAL.keys() - {"self", "kwargs"})
 # For each argument, a value that asks for something.
 SAMPLES = {
@@ -47,6 +47,7 @@ SAMPLES = {
 }
 
 
+@needs_official_operator
 @pytest.mark.parametrize("name", NAMES)
 def test_each_official_argument_is_taken_or_explained(name):
     assert name in SAMPLES, "The official operator has a new argument. Take it or explain it, and add a sample."
@@ -59,6 +60,7 @@ def test_each_official_argument_is_taken_or_explained(name):
             LaunchJobOperator(task_id="launch", **given)
 
 
+@needs_official_operator
 @pytest.mark.parametrize("name", sorted({*NAMES} - {"job_id", "job_name", "json", "job_parameters"}))
 def test_an_official_argument_in_default_args_is_taken_or_left_out_with_a_warning(name):
     with captured_log() as log, DAG("defaults", schedule=None, default_args={name: SAMPLES[name]}):
@@ -99,6 +101,7 @@ if "job_parameters" not in OFFICIAL:
     TYPICAL["by_name"] = {"job_name": "job-2", "json": {"job_parameters": TYPICAL["by_name"]["job_parameters"]}}
 
 
+@needs_official_operator
 def test_typical_tasks_send_the_same_run_now_as_under_the_official_operator(run_dag, company):
     jobs = [company.finance.job(number + 1, run_duration=0) for number in range(len(TYPICAL))]
     for operator in (DatabricksRunNowOperator, LaunchJobOperator):
@@ -115,6 +118,7 @@ def test_typical_tasks_send_the_same_run_now_as_under_the_official_operator(run_
         assert {name: value for name, value in ours.items() if value} == official
 
 
+@needs_official_operator
 def test_the_official_operator_finds_a_tasks_error_and_repairs_on_the_emulator(run_dag, company):
     job = company.finance.job(98, run_duration=0, run_outcome="RUN_EXECUTION_ERROR")
     with DAG("official", schedule=None) as dag:

@@ -22,13 +22,12 @@ def hook(workspace):
 
 
 def test_launch_cancel_and_repair(workspace, hook):
-    job = workspace.job(1, name="close", tasks=[f"t{n}" for n in range(120)])
+    job = workspace.job(1, name="close")
     workspace.job(2, name="CLOSE")
     assert hook.find_job_id_by_name("close") == 1
     run_id = hook.run_now({"job_id": 1, "job_parameters": {"a": "1"}})
     assert not hook.get_run_state(run_id).is_terminal
     assert hook.get_run_page_url(run_id).startswith(workspace.url)
-    assert len(hook.get_run_tasks(run_id)) == 120
     hook.cancel_run(run_id)
     assert hook.get_run_state(run_id).result_state == "CANCELED"
     assert hook.get_latest_repair_id(run_id) is None
@@ -36,6 +35,12 @@ def test_launch_cancel_and_repair(workspace, hook):
     assert hook.get_latest_repair_id(run_id) == repair_id
     job.launched[0].finish()
     assert hook.get_run_state(run_id).is_successful
+
+
+@left_out_unless(hasattr(DatabricksHook, "get_run_tasks"), "its Databricks hook reads only one page of tasks")
+def test_it_reads_each_page_of_tasks(workspace, hook):
+    workspace.job(1, tasks=[f"t{n}" for n in range(120)])
+    assert len(hook.get_run_tasks(hook.run_now({"job_id": 1}))) == 120
 
 
 def test_its_async_reads_send_arguments_in_the_body(workspace, hook):

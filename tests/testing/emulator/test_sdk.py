@@ -1,11 +1,18 @@
 """databricks-sdk, unchanged, as an independent client."""
 
+import inspect
+
 import pytest
 from databricks.sdk import WorkspaceClient, errors
 from databricks.sdk.service.jobs import QueueSettings, TerminationCodeCode
 
 from airflow_provider_xws.testing import Fault, Quirks
+from tests.support.versions import left_out_unless
 from tests.testing.emulator.client import MINUTE
+
+needs_workspace_id = left_out_unless(
+    "workspace_id" in inspect.signature(WorkspaceClient).parameters, "its SDK knows no unified host"
+)
 
 
 @pytest.fixture
@@ -71,6 +78,7 @@ def test_errors_map_to_its_classes(workspace, sdk):
         sdk.jobs.get(404)
 
 
+@needs_workspace_id
 @pytest.mark.parametrize("unified", [False, True])
 def test_oauth(databricks_emulator, workspace, unified):
     robot = workspace.identity("robot")
@@ -87,6 +95,7 @@ def test_oauth(databricks_emulator, workspace, unified):
         sdk.jobs.get(1)
 
 
+@needs_workspace_id
 def test_a_unified_host_goes_by_the_workspace_header(databricks_emulator, workspace):
     other = databricks_emulator.workspace(222)
     other.job(1, name="there")
