@@ -28,6 +28,7 @@ from airflow_provider_xws.airflow_io.tasks import (
     is_template,
     without_defaults,
 )
+from airflow_provider_xws.airflow_io.tries import is_new_try, note_deferral
 from airflow_provider_xws.core.arguments.barrier import (
     WINDOW_ARGUMENTS,
     BarrierArguments,
@@ -301,10 +302,13 @@ class JobCompletionSensor(KeepsPlainText, BaseSensorOperator, FiringSource):
         outcome = self._worker.poke()
         if not isinstance(outcome, bool):
             trigger = JobCompletionTrigger(**outcome.trigger_arguments)
+            note_deferral(context)
             self.defer(trigger=trigger, method_name="execute_complete", timeout=outcome.timeout)
         return outcome
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        if is_new_try(context):
+            return self.execute(context)
         # The base sensor would let `soft_fail` turn every error into a skip.
         try:
             if not is_deferral_timeout(next_method, next_kwargs):

@@ -22,6 +22,7 @@ from airflow_provider_xws.airflow_io.tasks import (
     RUN_PAGE_XCOM,
     FiringLaunch,
 )
+from airflow_provider_xws.airflow_io.tries import is_new_try, note_deferral
 from airflow_provider_xws.core.arguments.barrier import Duration
 from airflow_provider_xws.core.arguments.values import parse, parse_early
 from airflow_provider_xws.core.launch.request import TASK_PARAMETERS, LaunchArguments, fields_in
@@ -209,6 +210,8 @@ class LaunchJobOperator(OfficialArguments, DefaultRetries, FiringLaunch):
         return self.execute_complete(context)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        if is_new_try(context):
+            return self.execute(context)
         if is_deferral_timeout(next_method, next_kwargs):
             self.on_kill()
         return super().resume_execution(next_method, next_kwargs, context)
@@ -224,6 +227,7 @@ class LaunchJobOperator(OfficialArguments, DefaultRetries, FiringLaunch):
             self.run_id = self._worker.run_id if self._worker else None
         if deferral:
             trigger = LaunchedRunTrigger(**deferral.trigger_arguments)
+            note_deferral(context)
             self.defer(trigger=trigger, method_name="execute_complete", timeout=deferral.timeout)
         return self.run_id
 

@@ -66,6 +66,8 @@ def airflow(workspaces, tmp_path_factory):
     (dags / "close.py").write_text(DAG_FILE)
     connections = {"eu": eu.connection(), "finance": finance.connection()}
     env = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS), "AIRFLOW__XWS__STUCK_AFTER_SECONDS": "1"}
+    if AIRFLOW == (3, 0):  # it restarts a task that was cleared on its worker only after this time
+        env["AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT"] = "40"
     with LocalAirflow(dags, connections=connections, env=env) as airflow:
         yield airflow
 

@@ -7,7 +7,7 @@ import pytest
 from airflow import DAG
 
 from airflow_provider_xws import JobCompletionSensor
-from airflow_provider_xws.airflow_io.compat import AirflowSensorTimeout, AirflowSkipException
+from airflow_provider_xws.airflow_io.compat import AirflowSensorTimeout
 from airflow_provider_xws.exceptions import AccessError, HistoryError, MismatchError
 from tests.support.company import EU, US, run_ids
 from tests.tasks.test_sensor import waiting
@@ -87,11 +87,31 @@ def test_a_mismatch_that_the_trigger_finds_skips_under_soft_fail(run_dag, compan
     assert soft_fail or isinstance(result.error("wait").__cause__, MismatchError)
 
 
-def test_a_crash_of_the_trigger_is_no_skip_under_soft_fail():
-    sensor = waiting(soft_fail=True).get_task("wait")
-    with pytest.raises(Exception, match="Trigger failure") as raised:
-        sensor.resume_execution("__fail__", {"error": "Trigger failure"}, {})
-    assert not isinstance(raised.value, AirflowSkipException)
+def test_a_retry_after_a_deferral_waits_afresh(run_dag, company):
+    deferrals = []
+
+    def complete_in_the_second_try(trigger):
+        deferrals.append(trigger)
+        if deferrals[1:]:
+            company.complete_both()
+
+    dag = waiting(timeout=60, execution_timeout=timedelta(seconds=6), retries=1)
+    result = run_dag(dag, on_defer=complete_in_the_second_try)
+    assert (result.states["wait"], result.tries("wait"), len(deferrals)) == ("success", 2, 2)
+
+
+class Crashed(JobCompletionSensor):
+    """Resumes as the scheduler would have it after its trigger has raised."""
+
+    def execute(self, context):
+        return self.resume_execution("__fail__", {"error": "Trigger failure"}, context)
+
+
+def test_a_crash_of_the_trigger_is_no_skip_under_soft_fail(run_dag):
+    with DAG("crashed", schedule=None) as dag:
+        Crashed(task_id="wait", jobs=[EU, US], soft_fail=True, retries=0)
+    result = run_dag(dag)
+    assert (result.states["wait"], str(result.error("wait"))) == ("failed", "Trigger failure")
 
 
 class Abandoned(JobCompletionSensor):

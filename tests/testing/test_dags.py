@@ -13,6 +13,7 @@ from airflow.models.dagrun import DagRun
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
+from airflow_provider_xws.airflow_io.compat import AIRFLOW
 from airflow_provider_xws.testing import Fault, arm, temporary_database
 
 HEADER = """
@@ -92,7 +93,8 @@ def test_templates_see_the_run_conf(airflow_database, parse, eu):
 
 def test_a_missing_job_is_named(airflow_database, parse, eu):
     eu.jobs[11].delete()
-    with pytest.raises(RuntimeError, match=r"(?s)Task 'wait' could not arm.*job 11"):
+    cause = "See its log" if AIRFLOW == (3, 0) else "job 11"  # its `dag.test()` tells a callback no error
+    with pytest.raises(RuntimeError, match=rf"(?s)Task 'wait' could not arm.*{cause}"):
         arm(parse("sensor()")["dag"])
 
 
