@@ -14,4 +14,4 @@ def note_deferral(context: Context) -> None:
 def is_new_try(context: Context) -> bool:
     """Whether a task that Airflow resumes has in fact been retried since it deferred."""
     deferral = xcoms.pull(context["ti"], _DEFERRAL_XCOM) if AIRFLOW == (3, 0) else None
-    return bool(deferral) and deferral.get("try_number") != context["ti"].try_number
+    return isinstance(deferral, dict) and deferral.get("try_number") != context["ti"].try_number
