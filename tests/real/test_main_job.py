@@ -66,8 +66,6 @@ def airflow(workspaces, tmp_path_factory):
     (dags / "close.py").write_text(DAG_FILE)
     connections = {"eu": eu.connection(), "finance": finance.connection()}
     env = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS), "AIRFLOW__XWS__STUCK_AFTER_SECONDS": "1"}
-    if AIRFLOW == (3, 0):  # it restarts a task that was cleared on its worker only after this time
-        env["AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT"] = "40"
     with LocalAirflow(dags, connections=connections, env=env) as airflow:
         yield airflow
 
@@ -168,11 +166,10 @@ def test_clearing_a_launch_in_mid_run_cancels_its_run_and_starts_one_more(worksp
     for job in (on_worker, deferred):
         wait_for_reads(job)
         job.run_duration = 0
-    if AIRFLOW < (3, 0):  # its REST API leaves a running task as it is when asked to clear it
+    if AIRFLOW < (3, 1):  # 2.11's REST API does not clear a running task, and 3.0 does not start it again
         api.request("PATCH", task_path("killed", run, "on_worker"), {"new_state": "failed", "dry_run": False})
-        api.wait_until(
-            lambda: "terminated with exit code" in api.task_log("killed", run, "on_worker"), "the worker to end"
-        )
+        ending = "Task killed!" if AIRFLOW == (3, 0) else "terminated with exit code"
+        api.wait_until(lambda: ending in api.task_log("killed", run, "on_worker"), "the worker to end")
     api.clear("killed", run, ["on_worker", "deferred"])
     if AIRFLOW < (3, 4):  # the trigger cannot tell, so the next try attaches
         api.wait_until(lambda: api.task_instance("killed", run, "deferred")["try_number"] == 2, "the second try")
