@@ -290,7 +290,14 @@ class Course:
         unread = [s for s in slots if s.ends and s.key in claim.missing and self._goes_unread(s, s.ends[0][0], claim)]
         edited_ms = self._trace.edited_by_ms(claim.at_ms)
         seen = [slot._replace(ends=[]) if slot in unread else slot for slot in slots]
-        return self.close(slots, claim.arguments, orders), self.close(seen, claim.arguments, (), edited_ms)
+        known = [s._replace(runs=[run for run in s.runs if not self._began_unseen(s, run, claim)]) for s in slots]
+        return self.close(known, claim.arguments, orders), self.close(seen, claim.arguments, (), edited_ms)
+
+    def _began_unseen(self, slot, run, claim):
+        """A rerun of a job that goes unread cannot hold the period, unless a poll has got through since it began."""
+        polled_ms, conn_id = run.start_ms + 1000 * claim.arguments["poke_interval"], slot.job["databricks_conn_id"]
+        was_read = any(polled_ms < ms < claim.at_ms and conn == conn_id for ms, conn in self._trace.answered)
+        return not was_read and self._goes_unread(slot, run.start_ms, claim)
 
     def _later_cuts(self, slots, claim):
         _, orders = self._trace.standing(self.period.label, self.turn, claim.at_ms)

@@ -7,6 +7,7 @@ from tests.simulation.periods.dates import FOREVER
 
 LOOK_MS = 30_000  # between two looks at a DAG run
 SEEN_MS = 60_000
+STATE_READ_MS = 600_000  # between two reads of its state by a watcher that has no news
 
 
 class Results:
@@ -84,11 +85,19 @@ class Results:
                 for alert in sent
                 if alert.at_ms >= failed_ms and claim.subject in (alert.periods or [claim.subject])
             ]
-            by_ms = trace.calm_until_ms(failed_ms, LOOK_MS + 2 * SEEN_MS, trace.edits[-1].arguments["jobs"])
+            known_ms = max(failed_ms, self._known_ms(claim))
+            by_ms = trace.calm_until_ms(known_ms, LOOK_MS + 2 * SEEN_MS, trace.edits[-1].arguments["jobs"])
             if by_ms < min(owed_by_ms, self._outstanding_until_ms(claim)) and not any(ms <= by_ms for ms in own):
                 yield f"{claim.subject} failed at {failed_ms}, and no alert said so by {by_ms}."
         if sent and len(sent) > len(failures) and trace.was_calm(sent[0].at_ms - SEEN_MS, sent[-1].at_ms):
             yield f"{len(failures)} failures brought {sent}."
+
+    def _known_ms(self, claim):
+        """A DAG run that a person starts may claim a firing before the watcher has found it."""
+        rung = {firing_id for at_ms, firing_id in self._trace.rings if at_ms <= claim.at_ms}
+        if not self._trace.rings or claim.firing_id in rung:
+            return claim.at_ms
+        return claim.at_ms + min(1000 * claim.arguments["poke_interval"], STATE_READ_MS)
 
     def _outstanding_until_ms(self, claim):
         """When it was cleared, marked, dropped or followed by another firing of its subject."""

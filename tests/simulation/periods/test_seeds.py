@@ -16,8 +16,10 @@ RARE = {
     2947: "an edit between a firing and its rerun",
     4069: "a period that was in time, and fires with later runs",
     4655: "a spare DAG run before the watcher's poll",
+    4664: "a rerun that fails unseen, beside a waived job",
     5848: "a refire whose waived job cannot be read",
     5902: "an estimate from pages that come short",
+    7776: "a failure of a firing that the watcher has yet to find",
     8458: "a third firing, with a run that came on a day off",
 }
 SEEDS = (*range(100), *RARE)
