@@ -167,7 +167,8 @@ def test_clearing_a_launch_in_mid_run_cancels_its_run_and_starts_one_more(worksp
         wait_for_reads(job)
         job.run_duration = 0
     if AIRFLOW < (3, 1):  # 2.11's REST API does not clear a running task, and 3.0 does not start it again
-        api.request("PATCH", task_path("killed", run, "on_worker"), {"new_state": "failed", "dry_run": False})
+        failed = {"new_state": "failed"} | ({"dry_run": False} if AIRFLOW < (3, 0) else {})
+        api.request("PATCH", task_path("killed", run, "on_worker"), failed)
         ending = "Task killed!" if AIRFLOW == (3, 0) else "terminated with exit code"
         api.wait_until(lambda: ending in api.task_log("killed", run, "on_worker"), "the worker to end")
     api.clear("killed", run, ["on_worker", "deferred"])

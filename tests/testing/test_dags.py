@@ -93,7 +93,7 @@ def test_templates_see_the_run_conf(airflow_database, parse, eu):
 
 def test_a_missing_job_is_named(airflow_database, parse, eu):
     eu.jobs[11].delete()
-    cause = "See its log" if AIRFLOW == (3, 0) else "job 11"  # its `dag.test()` tells a callback no error
+    cause = "See its log" if (3, 0) <= AIRFLOW < (3, 3) else "job 11"  # their `dag.test()` tells a callback no error
     with pytest.raises(RuntimeError, match=rf"(?s)Task 'wait' could not arm.*{cause}"):
         arm(parse("sensor()")["dag"])
 
