@@ -242,22 +242,22 @@ async def _commit(
 ) -> Fired | None:
     barrier, log = waiter.barrier, waiter.reporter.log
     cursor = await _without_ended(waiter, records, found)
-    if effect.new_orders(found, await records.orders()):
+    whole: Progress | None = replace(found, cursor=cursor)
+    if found.firing and found.firing.again:
+        earlier = claiming.earlier_firing(found, await records.last_claim(state, found.firing.subject))
+        whole = earlier and await made_whole(waiter, replace(found, cursor=cursor), earlier)
+    if effect.new_orders(found, await records.orders()):  # after all that may take long
         waiter.go_on_from(found)
         return None
-    found = replace(found, cursor=cursor)
     state = arming.kept(barrier, state, {}) or state
     if records.watched and state.sequence == 0:  # until now only the watcher has had a copy, and it will replace that
         await records.write_marker(state)
-    if found.firing and found.firing.again:
-        earlier = claiming.earlier_firing(found, await records.last_claim(state, found.firing.subject))
-        if (whole := earlier and await made_whole(waiter, found, earlier)) is None:
-            state, notice = claiming.pass_over(barrier, state, found)
-            await records.save_claim(state, None)
-            log.warning("%s", notice)
-            return None
-        found = whole
-    state, fired = claiming.commit(barrier, state, found, claimant, waiter.pollers.now_ms())
+    if whole is None:
+        state, notice = claiming.pass_over(barrier, state, replace(found, cursor=cursor))
+        await records.save_claim(state, None)
+        log.warning("%s", notice)
+        return None
+    state, fired = claiming.commit(barrier, state, whole, claimant, waiter.pollers.now_ms())
     await records.save_claim(state, claiming.receipt_of(barrier, state))
     return fired
 
