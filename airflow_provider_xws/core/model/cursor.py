@@ -105,6 +105,8 @@ class Periods(NamedTuple):
     expired: Ranges = ()  # the latest, unless they have fired since
     dismissed_ms: Mapping[str, int] = {}  # by label: the reruns that had ended by then outdate nothing
     reach_ms: int = 0  # the start of the first period that the arming awaited; 0 before format 4
+    # By label: each target key and slot whose rerun held it at the job's last read. A waiver does not excuse that job
+    rerunning: Mapping[str, tuple[tuple[str, str], ...]] = {}
     # Under `in_order`:
     closed_ms: Mapping[str, int] = {}  # by label: when a period closed that waits for an earlier one
     after_redo: Ranges = ()  # those that are outdated because an earlier period has fired again

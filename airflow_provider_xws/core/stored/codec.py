@@ -131,7 +131,7 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
     Lane: ("refused", "filed", "scheduled_ms", "carried", "waived", "unseen_ms"),
     Group: ("used",),
     Applied: ("void",),
-    Periods: ("complete_ms", "expired", "dismissed_ms", "reach_ms", "closed_ms", "after_redo", "redo_ms"),
+    Periods: ("complete_ms", "expired", "dismissed_ms", "reach_ms", "closed_ms", "after_redo", "redo_ms", "rerunning"),
     Order: ("dismisses", "had_failed"),
     Receipt: ("finish_by_ms", "followed", "launches"),
     Followed: ("failure", "is_queued", "is_replaced", "dismissed_ms", "was_restarted", "earlier_success_ms"),

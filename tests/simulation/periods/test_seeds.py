@@ -20,7 +20,10 @@ RARE = {
     5848: "a refire whose waived job cannot be read",
     5902: "an estimate from pages that come short",
     7776: "a failure of a firing that the watcher has yet to find",
+    8050: "a restart while a failed rerun cannot be read, beside a waived job",
+    8266: "a redo while a claim reads the runs of a second firing",
     8458: "a third firing, with a run that came on a day off",
+    8579: "a job that is forbidden after its rerun has failed, beside a waived job",
 }
 SEEDS = (*range(100), *RARE)
 

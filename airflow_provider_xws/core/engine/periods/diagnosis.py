@@ -39,7 +39,8 @@ def diagnose_periods(reading: Reading, cursor: Cursor, waiting: Sequence[Closing
                 return EmptySlot(*need, Reason("running" if rerun.active else "mismatch", rerun), is_rerun=True)
             return EmptySlot(*need, found)
 
-        empty = [need for need, runs in closing.slots.items() if need in closing.held_by or not (runs or closing.again)]
+        rerunning = reading.rerunning(closing)
+        empty = [need for need, runs in closing.slots.items() if need in rerunning or not (runs or closing.again)]
         return OpenPeriod(
             period=closing.period,
             due_ms=barrier.period_rules.due_ms(closing.period),

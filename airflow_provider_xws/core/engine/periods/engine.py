@@ -142,11 +142,11 @@ def edit_note(edit: Edit) -> str:
 
 
 def needs_saving(old: Cursor, new: Cursor) -> bool:
-    """A period has been settled with no firing, or is outdated."""
+    """A period has been settled with no firing, is outdated, or is held by a rerun."""
 
     def states(cursor: Cursor) -> object:
         periods = cursor.period_states
-        return periods.awaited, periods.outdated.keys(), periods.is_skipping
+        return periods.awaited, periods.outdated.keys(), periods.is_skipping, periods.rerunning
 
     return states(old) != states(new)
 
@@ -156,10 +156,11 @@ def needs_checkpoint(old: Cursor, new: Cursor) -> bool:
 
 
 def needs_state(old: Cursor, new: Cursor, snapshots: Sequence[Snapshot]) -> bool:
-    """What was skipped at arming, a day off that has passed, or the slot of a failure that a repair may move."""
+    """What was skipped at arming, a day off that has passed, a rerun that holds, or a failure's slot."""
     for (key, lane), snapshot in zip(new.lanes.items(), snapshots, strict=True):
         filed = dict(lane.filed).keys() - dict(old.lanes[key].filed).keys()
         if any(run.repairable and run.run_id in filed for run in snapshot.ended_from(old.lanes[key].floor_ms)):
-            return True
+            return True  # a repair may move it
     before, now = old.period_states, new.period_states
-    return before.fired != now.fired or before.is_skipping != now.is_skipping
+    is_newly_held = any(set(slots) - set(before.rerunning.get(label, ())) for label, slots in now.rerunning.items())
+    return is_newly_held or before.fired != now.fired or before.is_skipping != now.is_skipping

@@ -43,6 +43,7 @@ class Reading:
         self.begun_ms = max(self.now_ms, host_ms) if is_blind else self.now_ms  # periods begin during an outage too
         self.table = SlotTable(barrier, cursor, arrivals)
         self.reruns = Reruns(barrier, cursor, snapshots, self.read_ms)
+        self._rerunning = cursor.period_states.rerunning
 
     # Places
 
@@ -69,6 +70,18 @@ class Reading:
         """For a period that has fired. What it fired with has gone into the cursor."""
         return arrival.new and self.table.is_fresh(arrival)
 
+    def rerunning(self, closing: Closing) -> list[Need]:
+        """The slots that a rerun holds. For a job that shows no runs just now, the cursor remembers that."""
+
+        def was_held(need: Need) -> bool:
+            snapshot, key = self.snapshots[need.position], self.barrier.targets[need.position].key
+            is_unread = bool(snapshot.trouble) or snapshot.read_ms is None
+            return is_unread and (key, need.slot.label) in remembered
+
+        if not (remembered := self._rerunning.get(closing.period.label, ())):
+            return list(closing.held_by)
+        return [need for need in closing.slots if need in closing.held_by or was_held(need)]
+
     # Finality
 
     def is_final(self, closing: Closing) -> bool:
@@ -82,6 +95,7 @@ class Reading:
         # Whoever waives a job knows that its workspace may be down.
         targets, excused = self.barrier.targets, self.barrier.beside({order.target for order in closing.orders})
         needed = {need.position for need in closing.slots if targets[need.position].key not in excused}
+        needed |= {n.position for n in self.rerunning(closing) if not waiver_of(self.barrier, closing.orders, n)}
         if now_ms > self.final_moments(closing)[-1]:
             needed = {position for position in needed if not targets[position].optional}
         return all(

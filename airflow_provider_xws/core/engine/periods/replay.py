@@ -50,6 +50,7 @@ def replay(reading: Reading, cursor: Cursor) -> PeriodReplay:
         is_skipping=periods.is_skipping and _may_yet_skip(reading, waiting),
         complete_ms={each.period.label: each.complete_ms for each in closings if each.complete_ms is not None},
         closed_ms={each.period.label: each.closed_ms for each in closings if each.closed_ms is not None},
+        rerunning=_rerunning(reading, waiting),
     )
     # The period that fires keeps its runs too. Until it is claimed, an edit or an order may call for others.
     still_open = {closing.period.label for closing in closings}
@@ -75,6 +76,14 @@ def replay(reading: Reading, cursor: Cursor) -> PeriodReplay:
         failed_reruns=[run for closing in closings for run in closing.failed_reruns],
         notices=tuple(notices),
     )
+
+
+def _rerunning(reading: Reading, waiting: Sequence[Closing]) -> dict[str, tuple[tuple[str, str], ...]]:
+    return {
+        closing.period.label: tuple((reading.barrier.targets[need.position].key, need.slot.label) for need in needs)
+        for closing in waiting
+        if (needs := reading.rerunning(closing))
+    }
 
 
 def _in_order(barrier: Barrier, cursor: Cursor, closings: Sequence[Closing], final: Sequence[Closing]) -> list[Closing]:
