@@ -292,6 +292,36 @@ def test_a_waiver_ends_the_wait_to_read_the_completed_jobs_of_its_workspace(form
 
 
 @both_forms
+@pytest.mark.parametrize("has_failed", [True, False], ids=["failed", "active"])
+def test_a_waiver_does_not_excuse_an_unread_job_whose_rerun_was_holding_the_period(form, has_failed):
+    jobs = [{"databricks_conn_id": "eu", "job_id": job_id, "date_from": "date"} for job_id in (1, 2)]
+    story, day = Story(**DAILY, jobs=jobs), {"date": "2027-01-15"}
+    done, _ = (story.workspace.job(job_id) for job_id in (1, 2))
+
+    async def script():
+        done.complete(parameters=day)
+        await sleep(11 * MINUTE)
+        rerun = done.start(parameters=day)
+        if has_failed:
+            rerun.finish("RUN_EXECUTION_ERROR")
+        await sleep(21 * MINUTE)
+        story.workspace.inject(Fault.UNAVAILABLE, times=None)
+        story.cluster.kill_triggerer()
+        await sleep(11 * MINUTE)
+        await story.order("waive", job="2", period="2027-01-15")
+        await sleep(11 * MINUTE)
+        assert story.launched == []
+        story.workspace.heal()
+        if has_failed:
+            rerun = done.start(parameters=day)
+        rerun.finish()
+        await sleep(HOUR)
+        assert story.launched == [[rerun.run_id]]
+
+    story.play(form, script)
+
+
+@both_forms
 def test_a_redo_has_a_run_from_before_the_arming_for_a_job_that_was_waived(form):
     jobs = [{"databricks_conn_id": f"w{job_id}", "job_id": job_id, "date_from": "date"} for job_id in (1, 2)]
     story, old = Story(**DAILY, jobs=jobs), {"date": "2027-01-10"}
