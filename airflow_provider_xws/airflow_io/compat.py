@@ -16,7 +16,6 @@ from airflow_provider_xws.core.model.errors import ArgumentError
 from airflow_provider_xws.core.times import to_ms
 
 AIRFLOW = tuple(int(part) for part in airflow.__version__.split(".")[:2])
-HAS_ASSETS = AIRFLOW >= (3, 0)
 HAS_STATE_STORES = AIRFLOW >= (3, 3)
 
 # Not through the common-compat provider: under Airflow's own constraints it can be too old to have these names.
@@ -73,7 +72,6 @@ else:
 __all__ = [
     "AIRFLOW",
     "DAG",
-    "HAS_ASSETS",
     "HAS_STATE_STORES",
     "AirflowFailException",
     "AirflowNotFoundException",
@@ -169,7 +167,8 @@ def redacted(text: str) -> str:
     if AIRFLOW >= (3, 1):
         maskers = ["airflow._shared.secrets_masker", "airflow.sdk._shared.secrets_masker"]
     else:
-        maskers = ["airflow.sdk.execution_time.secrets_masker" if HAS_ASSETS else "airflow.utils.log.secrets_masker"]
+        package = "airflow.sdk.execution_time" if AIRFLOW >= (3, 0) else "airflow.utils.log"
+        maskers = [f"{package}.secrets_masker"]
     for masker in maskers:
         text = str(import_module(masker).redact(text))
     return text

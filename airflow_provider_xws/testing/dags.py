@@ -7,9 +7,9 @@ from typing import Any
 
 from airflow.models.dagrun import DagRun
 from airflow.utils.session import create_session
-from sqlalchemy import delete, select
+from sqlalchemy import delete
 
-from airflow_provider_xws.airflow_io.compat import AIRFLOW, DAG, Asset
+from airflow_provider_xws.airflow_io.compat import DAG
 from airflow_provider_xws.airflow_io.database.store import read_key
 from airflow_provider_xws.core.stored.keys import sensor_name
 from airflow_provider_xws.core.stored.records import STATE
@@ -51,8 +51,6 @@ def arm(dag: DAG, *, run_conf: Mapping[str, Any] | None = None) -> None:
         )
     if not (task_ids := _unarmed(barriers)):
         return
-    if AIRFLOW == (3, 0):
-        _activate_inlets(dag, task_ids)
     time.sleep(1)  # a workspace tells its time in whole seconds, and a run that has just ended must lie before it
     errors = _check_once(dag, barriers, task_ids, run_conf)
     if task_ids := _unarmed(barriers):
@@ -76,19 +74,6 @@ def _barriers(dag: DAG) -> dict[str, str]:
 def _unarmed(barriers: Mapping[str, str]) -> list[str]:
     with create_session() as session:
         return [task_id for task_id, name in barriers.items() if not read_key(session, STATE, [name])]
-
-
-def _activate_inlets(dag: DAG, task_ids: Collection[str]) -> None:
-    """The `dag.test()` of Airflow 3.0 stores no assets, and yet fails a task whose own are not active."""
-    from airflow.models.asset import AssetActive, AssetModel
-
-    with create_session() as session:
-        stored = set(session.scalars(select(AssetModel.name)))
-        inlets = (inlet for task_id in task_ids for inlet in dag.get_task(task_id).inlets if isinstance(inlet, Asset))
-        for name, asset in {asset.name: asset for asset in inlets if asset.name not in stored}.items():
-            session.add(AssetModel(name=name, uri=asset.uri, group=asset.group))
-            session.flush()
-            session.add(AssetActive(name=name, uri=asset.uri))
 
 
 def _check_once(

@@ -140,7 +140,7 @@ def test_hashes_are_the_same(old):
     assert internals.hashes(stage.hashed_arguments(old["case"]), stage.WORKSPACE_IDS) == old["hashes"]
 
 
-@pytest.mark.needs_airflow("3.0", reason="assets")
+@pytest.mark.needs_airflow("3.1", reason="assets that are only inlets")
 @each("inlets")
 def test_state_is_kept_under_the_same_asset(old):
     assert stage.inlets(closing(old["case"])) == old["inlets"]

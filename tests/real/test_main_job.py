@@ -66,6 +66,8 @@ def airflow(workspaces, tmp_path_factory):
     (dags / "close.py").write_text(DAG_FILE)
     connections = {"eu": eu.connection(), "finance": finance.connection()}
     env = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS), "AIRFLOW__XWS__STUCK_AFTER_SECONDS": "1"}
+    if AIRFLOW == (3, 0):  # each clean-up deactivates the assets that are only inlets, which must fail no sensor
+        env["AIRFLOW__SCHEDULER__PARSING_CLEANUP_INTERVAL"] = "1"
     with LocalAirflow(dags, connections=connections, env=env) as airflow:
         yield airflow
 
