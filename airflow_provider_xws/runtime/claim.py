@@ -241,11 +241,11 @@ async def _commit(
     waiter: Waiter, records: BarrierRecords, state: State, found: Progress, claimant: Claimant
 ) -> Fired | None:
     barrier, log = waiter.barrier, waiter.reporter.log
-    cursor = await _without_ended(waiter, records, found)
-    whole: Progress | None = replace(found, cursor=cursor)
+    trimmed = replace(found, cursor=await _without_ended(waiter, records, found))
+    whole: Progress | None = trimmed
     if found.firing and found.firing.again:
         earlier = claiming.earlier_firing(found, await records.last_claim(state, found.firing.subject))
-        whole = earlier and await made_whole(waiter, replace(found, cursor=cursor), earlier)
+        whole = earlier and await made_whole(waiter, trimmed, earlier)
     if effect.new_orders(found, await records.orders()):  # after all that may take long
         waiter.go_on_from(found)
         return None
@@ -253,7 +253,7 @@ async def _commit(
     if records.watched and state.sequence == 0:  # until now only the watcher has had a copy, and it will replace that
         await records.write_marker(state)
     if whole is None:
-        state, notice = claiming.pass_over(barrier, state, replace(found, cursor=cursor))
+        state, notice = claiming.pass_over(barrier, state, trimmed)
         await records.save_claim(state, None)
         log.warning("%s", notice)
         return None
